@@ -1,0 +1,160 @@
+//! [`Store`] on S3.
+
+use async_trait::async_trait;
+use aws_config::SdkConfig;
+use aws_sdk_s3::{
+    Client,
+    error::ProvideErrorMetadata,
+    primitives::DateTime,
+    types::{ChecksumAlgorithm, CompletedMultipartUpload, CompletedPart, Delete, ObjectIdentifier},
+};
+use bytes::Bytes;
+use futures::StreamExt;
+use jiff::Timestamp;
+
+use super::{causes, describe, status};
+use crate::{
+    error::{Error, Fault, Result},
+    ports::{Condition, Download, Object, Page, PartReceipt, Resume, Store, Version},
+    table::Uri,
+};
+
+pub struct S3(Client);
+
+impl S3 {
+    pub fn new(config: &SdkConfig) -> Self {
+        // A stand-in for S3 has no host name per bucket.
+        let config = aws_sdk_s3::config::Builder::from(config).force_path_style(config.endpoint_url().is_some());
+        Self(Client::from_conf(config.build()))
+    }
+}
+
+fn unquoted(etag: Option<&str>) -> String {
+    etag.unwrap_or_default().trim_matches('"').to_owned()
+}
+
+fn quoted(etag: &str) -> String {
+    format!("\"{etag}\"")
+}
+
+fn version(etag: Option<&str>, modified: Option<&DateTime>, size: Option<i64>) -> Version {
+    let modified = Timestamp::from_second(modified.map_or(0, DateTime::secs)).unwrap_or_default();
+    Version { etag: unquoted(etag), modified, size: size.unwrap_or(0) as u64 }
+}
+
+#[async_trait]
+impl Store for S3 {
+    async fn head(&self, uri: &Uri) -> Result<Option<Version>> {
+        match self.0.head_object().bucket(&uri.bucket).key(&uri.key).send().await {
+            Ok(found) => Ok(Some(version(found.e_tag(), found.last_modified(), found.content_length()))),
+            Err(error) if status(&error) == Some(404) => Ok(None),
+            Err(error) => Err(describe("s3:HeadObject", uri, &error)),
+        }
+    }
+
+    async fn get(&self, uri: &Uri, resume: Option<Resume<'_>>) -> Result<Option<Download>> {
+        let request = self.0.get_object().bucket(&uri.bucket).key(&uri.key);
+        let request = request.set_if_match(resume.map(|resume| quoted(resume.etag)));
+        let range = resume.filter(|resume| resume.offset > 0).map(|resume| format!("bytes={}-", resume.offset));
+        let found = match request.set_range(range).send().await {
+            Ok(found) => found,
+            Err(error) if error.code() == Some("NoSuchKey") => return Ok(None),
+            Err(error) => return Err(describe("s3:GetObject", uri, &error)),
+        };
+        let version = version(found.e_tag(), found.last_modified(), found.content_length());
+        let (uri, mut body) = (uri.clone(), Box::pin(found.body));
+        let body = futures::stream::poll_fn(move |context| body.as_mut().poll_next(context)).map(move |bytes| {
+            bytes.map_err(|error| {
+                Error::new(Fault::Unanswered, format!("s3:GetObject on {uri} broke off: {}", causes(&error)))
+            })
+        });
+        Ok(Some(Download { version, body: body.boxed() }))
+    }
+
+    async fn put(&self, uri: &Uri, body: Bytes, condition: Condition<'_>) -> Result<String> {
+        let request = self.0.put_object().bucket(&uri.bucket).key(&uri.key).body(body.into());
+        let request = match condition {
+            Condition::Always => request,
+            Condition::IfAbsent => request.if_none_match("*"),
+            Condition::IfMatch(etag) => request.if_match(quoted(etag)),
+        };
+        // The CRC that the SDK sends guards the body at a fraction of the cost of signing it.
+        match request.customize().disable_payload_signing().send().await {
+            Ok(written) => Ok(unquoted(written.e_tag())),
+            Err(error) if error.code() == Some("NoSuchKey") => {
+                Err(Error::new(Fault::Changed, format!("{uri} has been deleted")))
+            }
+            Err(error) => Err(describe("s3:PutObject", uri, &error)),
+        }
+    }
+
+    async fn delete(&self, bucket: &str, keys: &[String]) -> Result<()> {
+        let objects = keys.iter().map(|key| ObjectIdentifier::builder().key(key).build()).collect::<Result<_, _>>();
+        let delete = objects.and_then(|objects| Delete::builder().set_objects(Some(objects)).quiet(true).build());
+        let request =
+            self.0.delete_objects().bucket(bucket).delete(delete.map_err(|error| Error::service(causes(&error)))?);
+        let answer =
+            request.send().await.map_err(|error| describe("s3:DeleteObjects", Uri::new(bucket, ""), &error))?;
+        let Some(failure) = answer.errors().first() else { return Ok(()) };
+        let [key, code, message] = [failure.key(), failure.code(), failure.message()].map(Option::unwrap_or_default);
+        Err(Error::service(format!("s3:DeleteObjects on {} failed: {code}: {message}", Uri::new(bucket, key))))
+    }
+
+    async fn list(&self, prefix: &Uri, page: Option<String>) -> Result<Page<Object>> {
+        let request = self.0.list_objects_v2().bucket(&prefix.bucket).prefix(&prefix.key).set_continuation_token(page);
+        let listed = request.send().await.map_err(|error| describe("s3:ListObjectsV2", prefix, &error))?;
+        let object = |object: &aws_sdk_s3::types::Object| Object {
+            uri: Uri::new(&prefix.bucket, object.key().unwrap_or_default()),
+            version: version(object.e_tag(), object.last_modified(), object.size()),
+        };
+        Ok(Page { items: listed.contents().iter().map(object).collect(), next: listed.next_continuation_token })
+    }
+
+    async fn start_upload(&self, uri: &Uri) -> Result<String> {
+        let request = self
+            .0
+            .create_multipart_upload()
+            .bucket(&uri.bucket)
+            .key(&uri.key)
+            .checksum_algorithm(ChecksumAlgorithm::Crc32);
+        let started = request.send().await.map_err(|error| describe("s3:CreateMultipartUpload", uri, &error))?;
+        Ok(started.upload_id.unwrap_or_default())
+    }
+
+    async fn upload_part(&self, uri: &Uri, upload: &str, number: usize, body: Bytes) -> Result<PartReceipt> {
+        let request =
+            self.0.upload_part().bucket(&uri.bucket).key(&uri.key).upload_id(upload).part_number(number as i32);
+        let request = request
+            .checksum_algorithm(ChecksumAlgorithm::Crc32)
+            .body(body.into())
+            .customize()
+            .disable_payload_signing();
+        let part = request.send().await.map_err(|error| describe("s3:UploadPart", uri, &error))?;
+        Ok(PartReceipt { number, etag: part.e_tag.unwrap_or_default(), checksum: part.checksum_crc32 })
+    }
+
+    async fn complete_upload(&self, uri: &Uri, upload: &str, parts: &[PartReceipt]) -> Result<String> {
+        let part = |part: &PartReceipt| {
+            CompletedPart::builder()
+                .part_number(part.number as i32)
+                .e_tag(&part.etag)
+                .set_checksum_crc32(part.checksum.clone())
+                .build()
+        };
+        let parts = CompletedMultipartUpload::builder().set_parts(Some(parts.iter().map(part).collect())).build();
+        let request = self
+            .0
+            .complete_multipart_upload()
+            .bucket(&uri.bucket)
+            .key(&uri.key)
+            .upload_id(upload)
+            .multipart_upload(parts);
+        let completed = request.send().await.map_err(|error| describe("s3:CompleteMultipartUpload", uri, &error))?;
+        Ok(unquoted(completed.e_tag()))
+    }
+
+    async fn abort_upload(&self, uri: &Uri, upload: &str) -> Result<()> {
+        let request = self.0.abort_multipart_upload().bucket(&uri.bucket).key(&uri.key).upload_id(upload);
+        request.send().await.map(drop).map_err(|error| describe("s3:AbortMultipartUpload", uri, &error))
+    }
+}

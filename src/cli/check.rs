@@ -1,0 +1,136 @@
+//! `hivedrop check`: what a load would do, at a glance.
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, atomic::AtomicBool},
+};
+
+use clap::Args;
+
+use super::{
+    options::{Resources, Settings, TableChoice, read_anywhere},
+    terminal::{self, counted, say},
+};
+use crate::{
+    convert::{Conversion, convert},
+    error::Result,
+    report::{Audience, Outcome, Report, excerpt, fix_to_paste, printable},
+    table::Recipe,
+};
+
+const MAX_CELL_CHARACTERS: usize = 24;
+const MAX_PARTITIONS_SHOWN: usize = 10;
+const MAX_GROUPS_SHOWN: usize = 30;
+
+/// Show the types, first rows, partitions and bad rows of files, writing nothing
+#[derive(Args)]
+#[command(after_help = "Examples:
+  hivedrop check orders.csv --ddl orders.sql
+  hivedrop check s3://lake/incoming/orders/march.csv --table sales.orders --set date_format=%d/%m/%Y")]
+pub struct Check {
+    /// Local files or s3:// objects
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    table: TableChoice,
+    #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
+    resources: Resources,
+    /// Print one JSON report per line
+    #[arg(long)]
+    json: bool,
+}
+
+impl Check {
+    pub async fn run(self) -> Result<u8> {
+        let recipe = Arc::new(self.table.recipe(&self.settings).await?);
+        let mut status = 0;
+        for file in &self.files {
+            let (shared, budget) = (Arc::clone(&recipe), self.resources.budget());
+            let checked = read_anywhere(file, &recipe.source, move |input, bytes| {
+                convert(&shared, input, bytes, None, &budget, &AtomicBool::new(false))
+            });
+            let conversion =
+                checked.await.unwrap_or_else(|error| Conversion { error: Some(error), ..Conversion::default() });
+            let report = conversion.report(&recipe, Report::new(file.display(), Some(recipe.name()), Outcome::Loaded));
+            if self.json {
+                say(report.to_json(Audience::Local));
+            } else {
+                preview(&recipe, &conversion, &report);
+            }
+            status = status.max(report.exit_status());
+        }
+        Ok(status)
+    }
+}
+
+fn preview(recipe: &Recipe, conversion: &Conversion, report: &Report) {
+    let counts = conversion.counts;
+    let verdict = if report.error.is_some() { "would not load" } else { "would load" };
+    say(format!("{} {verdict} into {}", printable(&report.source), recipe.name()));
+    say(format!(
+        "{} read, {} bad, {} skipped",
+        counted(counts.rows_read, "row"),
+        counts.rows_rejected,
+        counted(counts.lines_skipped, "line")
+    ));
+    if !conversion.ignored_columns.is_empty() {
+        say(format!("Ignored columns: {}", printable(&conversion.ignored_columns.join(", "))));
+    }
+
+    // A column to a line, so that wide tables fit the screen.
+    let header = ["COLUMN".into(), "TYPE".into()]
+        .into_iter()
+        .chain((1..=conversion.sample.len()).map(|row| format!("ROW {row}")));
+    let lines = recipe.columns.iter().enumerate().map(|(index, column)| {
+        let role = if index < recipe.stored_columns().len() { "" } else { " (partition)" };
+        let cell = |row: &Vec<Option<String>>| match row[index].as_deref() {
+            None => "NULL".to_owned(),
+            Some(text) if column.ty.is_text() => format!("\"{}\"", excerpt(text, MAX_CELL_CHARACTERS)),
+            Some(value) => excerpt(value, 2 * MAX_CELL_CHARACTERS),
+        };
+        [printable(&column.name), printable(&format!("{}{role}", column.ty))]
+            .into_iter()
+            .chain(conversion.sample.iter().map(cell))
+            .collect()
+    });
+    say(format!("\n{}", terminal::table(header.collect(), lines)));
+
+    if !recipe.partition_keys().is_empty() && !conversion.outputs.is_empty() {
+        let mut outputs: Vec<_> = conversion.outputs.iter().collect();
+        outputs.sort_by_key(|output| &output.partition);
+        let lines = outputs
+            .iter()
+            .take(MAX_PARTITIONS_SHOWN)
+            .map(|output| vec![printable(output.partition.folder()), output.rows.to_string()]);
+        say(format!("\n{}", terminal::table(vec!["PARTITION".into(), "ROWS".into()], lines)));
+        say_rest(outputs.len(), MAX_PARTITIONS_SHOWN);
+    }
+
+    let mut groups: Vec<_> = conversion.rejects.groups().collect();
+    groups.sort_by_key(|group| group.first.line);
+    for group in groups.iter().take(MAX_GROUPS_SHOWN) {
+        let first = &group.first;
+        let place = first.column.as_ref().map_or(String::new(), |column| format!(" in column {}", printable(column)));
+        let value = first
+            .value
+            .as_ref()
+            .map_or(String::new(), |value| format!(": \"{}\"", excerpt(value, MAX_CELL_CHARACTERS)));
+        say(format!(
+            "\n{}{place}, first on line {}{value}\n  {}",
+            counted(group.count, "bad row"),
+            first.line.unwrap_or(0),
+            printable(&first.message)
+        ));
+        fix_to_paste(first, None, Audience::Local).into_iter().for_each(|fix| say(format!("  Fix: {fix}")));
+    }
+    say_rest(groups.len(), MAX_GROUPS_SHOWN);
+    report.message(Audience::Local).into_iter().for_each(|message| eprintln!("\n{}: {message}", report.outcome.name()));
+}
+
+fn say_rest(count: usize, shown: usize) {
+    if count > shown {
+        say(format!(" … and {} more", count - shown));
+    }
+}

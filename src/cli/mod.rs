@@ -1,0 +1,73 @@
+//! The command line. Results go to standard output; errors and progress to standard error.
+
+mod check;
+mod convert;
+mod create;
+mod infer;
+mod load;
+mod options;
+mod status;
+mod terminal;
+
+use std::{process::ExitCode, sync::Arc};
+
+use clap::{Parser, Subcommand};
+
+use crate::{
+    aws,
+    convert::Budget,
+    load::Loader,
+    report::{Audience, explain},
+};
+
+/// CSV and TSV files in S3 become typed, partitioned Parquet for Athena.
+///
+/// With no arguments inside Lambda, this program is the function.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Examples:
+  hivedrop infer orders.csv > orders.sql
+  hivedrop check orders.csv --ddl orders.sql
+  hivedrop create --ddl orders.sql
+  hivedrop load sales.orders
+  hivedrop status sales.orders --since 24h
+
+Exit status: 0 done, 1 data rejected, 2 wrong usage or table definition, 3 AWS or disk failure"
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Convert(convert::Convert),
+    Check(check::Check),
+    Infer(infer::Infer),
+    Create(create::Create),
+    Load(load::Load),
+    Unload(load::Unload),
+    Status(status::Status),
+}
+
+pub async fn run() -> ExitCode {
+    let (result, audience) = match Arguments::parse().command {
+        Command::Convert(command) => (command.run().await, Audience::Local),
+        Command::Check(command) => (command.run().await, Audience::Local),
+        Command::Infer(command) => (command.run().await, Audience::Local),
+        Command::Create(command) => (command.run().await, Audience::Local),
+        Command::Load(command) => (command.run().await, Audience::Catalog),
+        Command::Unload(command) => (command.run().await, Audience::Catalog),
+        Command::Status(command) => (command.run().await, Audience::Catalog),
+    };
+    ExitCode::from(result.unwrap_or_else(|error| {
+        eprintln!("error: {}", explain(&error, None, audience));
+        error.fault.exit_status()
+    }))
+}
+
+async fn connect(budget: Budget) -> Loader {
+    let config = aws::config().await;
+    Loader::new(Arc::new(aws::S3::new(&config)), Arc::new(aws::Glue::new(&config)), budget)
+}

@@ -1,0 +1,62 @@
+//! How reports, tables and progress look on a terminal.
+
+use std::{fmt::Display, io::Write};
+
+use comfy_table::{Table, presets};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::report::{Audience, Outcome, Report, printable};
+
+/// Unlike `println!`, does not panic when the output is piped to `head`.
+pub fn say(text: impl Display) {
+    let _ = writeln!(std::io::stdout(), "{text}");
+}
+
+/// Drawn only on a terminal.
+fn progress(length: u64, template: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::new(length).with_style(style).with_finish(ProgressFinish::AndClear)
+}
+
+pub fn byte_progress(size: u64) -> ProgressBar {
+    progress(size, "{wide_bar} {bytes}/{total_bytes} {bytes_per_sec} {eta}")
+}
+
+pub fn file_progress(files: usize) -> ProgressBar {
+    progress(files as u64, "{wide_bar} {pos}/{len} files {eta}")
+}
+
+/// Columns line up for Japanese text too. The cells must be printable.
+pub fn table(header: Vec<String>, rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    Table::new().load_style(presets::NOTHING).set_header(header).add_rows(rows).trim_fmt()
+}
+
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn tell(report: &Report, audience: Audience, as_json: bool) {
+    if as_json {
+        return say(report.to_json(audience));
+    }
+    if let Some(message) = report.message(audience) {
+        eprintln!("{}: {message}", report.outcome.name());
+    } else {
+        let mut line = format!("{}: {}", report.outcome.name(), printable(&report.source));
+        if report.outcome == Outcome::Loaded {
+            line += &format!(": {}", counted(report.counts.rows_written, "row"));
+        }
+        let notes = [
+            (report.partitions > 0).then(|| format!(" in {}", counted(report.partitions as u64, "partition"))),
+            (report.counts.rows_rejected > 0)
+                .then(|| format!(", {} left out", counted(report.counts.rows_rejected, "bad row"))),
+            (!report.ignored_columns.is_empty())
+                .then(|| format!(", ignoring {}", printable(&report.ignored_columns.join(", ")))),
+            report.reason.as_ref().map(|reason| format!(" ({reason})")),
+        ];
+        say(notes.into_iter().flatten().fold(line, |line, note| line + &note));
+    }
+    if let Some(rejects) = &report.rejects {
+        eprintln!("  the problems are listed in {}", printable(rejects));
+    }
+}

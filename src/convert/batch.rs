@@ -1,0 +1,59 @@
+//! What every kind of source is turned into: batches of typed rows, sorted by partition, with their bad rows.
+
+use arrow::array::ArrayRef;
+
+use super::{
+    assemble::Assembled,
+    partition::{self, Grouping},
+    rejects::{Evidence, Flagged, Found},
+};
+use crate::{
+    error::Result,
+    table::{Column, Spelling},
+};
+
+#[derive(Default)]
+pub struct Batch {
+    /// One array per column. Only the rows that `grouping` lists are good.
+    pub arrays: Vec<ArrayRef>,
+    pub grouping: Grouping,
+    pub found: Found,
+    pub rows_read: u64,
+    pub lines_skipped: u64,
+}
+
+/// The part of making a batch that can run on any thread.
+pub type Job<'a> = Box<dyn FnOnce(&Settler) -> Result<Batch> + Send + 'a>;
+
+pub trait Batches<'a>: Send {
+    fn next(&mut self) -> Result<Option<Job<'a>>>;
+    fn ignored_columns(&self) -> Vec<String>;
+    /// Lines that never reached a batch.
+    fn lines_dropped(&self) -> u64;
+}
+
+/// The last steps of every job.
+#[derive(Clone, Copy)]
+pub struct Settler<'a> {
+    pub partition_keys: &'a [Column],
+    /// The bytes of an S3 key that are left for a partition's folders.
+    pub folder_room: usize,
+    /// How many more bad rows are wanted in full.
+    pub rejects_room: usize,
+}
+
+impl Settler<'_> {
+    pub fn group(&self, assembled: &mut Assembled) -> Grouping {
+        partition::group(self.partition_keys, &assembled.arrays, self.folder_room, &mut assembled.bad)
+    }
+
+    pub fn describe(
+        &self,
+        flagged: Vec<Flagged>,
+        evidence: &dyn Evidence,
+        columns: &[Column],
+        spelling: &Spelling,
+    ) -> Found {
+        Found::new(flagged, evidence, columns, spelling, self.rejects_room)
+    }
+}

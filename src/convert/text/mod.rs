@@ -1,0 +1,77 @@
+//! Delimited text as a stream of batches. Reading and splitting are serial; typing a chunk can run on any thread.
+
+pub mod chunks;
+pub mod decode;
+pub mod header;
+pub mod records;
+pub mod split;
+
+use std::{io::Read, sync::Arc};
+
+use chunks::{Chunk, Chunker};
+use decode::TextReader;
+use records::Records;
+use split::Dialect;
+
+use super::{
+    batch::{Batches, Job},
+    binding::Wants,
+    cause::Cause,
+};
+use crate::error::Result;
+
+/// Bounds a chunk of very short records, whose arrays are far larger than their text.
+const MAX_OVERHEAD_PER_CHUNK: usize = 2 << 20;
+const MAX_RECORDS_PER_CHUNK: usize = 16 << 10;
+
+pub struct TextBatches<'a> {
+    chunker: Chunker<'a>,
+    dialect: Dialect,
+    chunk_bytes: usize,
+    chunk_records: usize,
+    passed_over: Option<(Chunk, Cause)>,
+    records: Arc<Records<'a>>,
+}
+
+impl<'a> TextBatches<'a> {
+    pub fn open(name: &str, bytes: impl Read + Send + 'a, wants: &Wants<'a>, chunk_bytes: usize) -> Result<Self> {
+        let reading = wants.reading;
+        let mut chunker = Chunker::new(TextReader::new(name, bytes, reading.encoding)?, reading.skip_footer_lines);
+        let dialects = header::begin(&mut chunker, reading)?;
+        let mut shape = header::read_shape(&mut chunker, wants, &dialects)?;
+        chunker.drops_blank_ending |= shape.width == 1;
+        let chunk_records =
+            (MAX_OVERHEAD_PER_CHUNK / shape.binding.overhead_per_row().max(1)).clamp(1, MAX_RECORDS_PER_CHUNK);
+        let (dialect, passed_over) = (shape.dialect, shape.passed_over.take());
+        let records = Arc::new(Records::new(shape, wants.columns(), &reading.spelling));
+        Ok(Self { chunker, dialect, chunk_bytes, chunk_records, passed_over, records })
+    }
+}
+
+impl<'a> Batches<'a> for TextBatches<'a> {
+    fn next(&mut self) -> Result<Option<Job<'a>>> {
+        let records = Arc::clone(&self.records);
+        if let Some((chunk, cause)) = self.passed_over.take() {
+            return Ok(Some(Box::new(move |settler| records.inspect(&chunk, cause, settler))));
+        }
+        let Some(chunk) = self.chunker.next(self.dialect, self.chunk_bytes, self.chunk_records)? else {
+            return Ok(None);
+        };
+        // Reading more than the next chunk will take would copy the surplus again and again.
+        if chunk.split.records.len() == self.chunk_records {
+            self.chunk_bytes = self.chunk_bytes.min(chunk.text.len());
+        }
+        Ok(Some(Box::new(move |settler| records.convert(&chunk, settler))))
+    }
+
+    fn ignored_columns(&self) -> Vec<String> {
+        self.records.binding().ignored_columns()
+    }
+
+    fn lines_dropped(&self) -> u64 {
+        self.chunker.lines_dropped
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,140 @@
+//! The one error type. It keeps cell values apart from its message, so that the function can leave them out.
+
+use std::{fmt, io, ops::Deref};
+
+use serde::{Deserialize, Serialize};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Where the trouble lies, which decides the outcome and the exit status.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Fault {
+    /// The file is wrong, and trying again will not help.
+    #[default]
+    Data,
+    /// The table definition or the command line is wrong.
+    Usage,
+    /// AWS or the disk refused, or time ran out.
+    Service,
+    /// A conditional call found another version than it asked for.
+    Changed,
+    /// A call got no clear answer, so a write may yet take effect.
+    Unanswered,
+}
+
+impl Fault {
+    pub fn exit_status(self) -> u8 {
+        match self {
+            Self::Data => 1,
+            Self::Usage => 2,
+            Self::Service | Self::Changed | Self::Unanswered => 3,
+        }
+    }
+}
+
+/// A table property that would mend the problem.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fix {
+    pub property: String,
+    pub value: String,
+}
+
+impl Fix {
+    /// `name` lacks the `hivedrop.` prefix.
+    pub fn new(name: &str, value: impl Into<String>) -> Self {
+        Self { property: format!("hivedrop.{name}"), value: value.into() }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Details {
+    #[serde(skip)]
+    pub fault: Fault,
+    /// Never holds a cell's value.
+    pub message: String,
+    pub line: Option<u64>,
+    pub column: Option<String>,
+    /// The text at fault. Only the command line shows it.
+    #[serde(skip)]
+    pub value: Option<String>,
+    pub fix: Option<Fix>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Error(Box<Details>);
+
+impl Error {
+    pub fn new(fault: Fault, message: impl Into<String>) -> Self {
+        Self(Box::new(Details { fault, message: message.into(), ..Details::default() }))
+    }
+
+    pub fn data(message: impl Into<String>) -> Self {
+        Self::new(Fault::Data, message)
+    }
+
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self::new(Fault::Usage, message)
+    }
+
+    pub fn service(message: impl Into<String>) -> Self {
+        Self::new(Fault::Service, message)
+    }
+
+    pub fn at_line(mut self, line: impl Into<Option<u64>>) -> Self {
+        self.0.line = line.into();
+        self
+    }
+
+    pub fn in_column(mut self, column: impl Into<String>) -> Self {
+        self.0.column = Some(column.into());
+        self
+    }
+
+    pub fn with_value(mut self, value: impl Into<String>) -> Self {
+        self.0.value = Some(value.into());
+        self
+    }
+
+    pub fn with_fix(mut self, fix: impl Into<Option<Fix>>) -> Self {
+        self.0.fix = fix.into();
+        self
+    }
+
+    pub fn reworded(mut self, reword: impl FnOnce(&str) -> String) -> Self {
+        self.0.message = reword(&self.0.message);
+        self
+    }
+
+    /// Recovers one of our errors that travelled through `Read` or `Write`, or else describes the foreign one.
+    pub fn from_io(error: io::Error, otherwise: impl FnOnce(io::Error) -> Self) -> Self {
+        error.downcast::<Self>().unwrap_or_else(otherwise)
+    }
+}
+
+impl Deref for Error {
+    type Target = Details;
+
+    fn deref(&self) -> &Details {
+        &self.0
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.line, &self.column) {
+            (Some(line), Some(column)) => write!(f, "line {line}, column {column}: ")?,
+            (Some(line), None) => write!(f, "line {line}: ")?,
+            (None, Some(column)) => write!(f, "column {column}: ")?,
+            (None, None) => {}
+        }
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        Self::other(error)
+    }
+}

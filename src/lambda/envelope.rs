@@ -1,0 +1,137 @@
+//! Unwraps S3's notices from however they were delivered: directly, by SQS, SNS, SNS in SQS, or EventBridge.
+
+use aws_lambda_events::{eventbridge::EventBridgeEvent, s3::S3Entity};
+use percent_encoding::percent_decode_str;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::{
+    error::{Error, Result},
+    load::{Change, Deadline},
+    ports::Store,
+    table::Uri,
+};
+
+/// SNS in SQS around EventBridge is the deepest real wrapping.
+const MAX_WRAPPINGS: usize = 3;
+
+pub enum Event {
+    Notices(Vec<Notice>),
+    Queue(Vec<Message>),
+}
+
+pub struct Message {
+    pub id: String,
+    pub notices: Result<Vec<Notice>>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Notice {
+    pub object: Uri,
+    /// Absent for events such as tagging.
+    pub change: Option<Change>,
+    /// AWS does not say whether EventBridge encodes keys. This is the key decoded, if that differs, with the event's ETag.
+    pub other_reading: Option<(Uri, String)>,
+}
+
+impl Event {
+    pub fn parse(payload: Value) -> Result<Self> {
+        let records = payload["Records"]
+            .as_array()
+            .filter(|records| records.iter().any(|record| record["eventSource"] == "aws:sqs"));
+        let Some(records) = records else { return notices(&payload, 0).map(Self::Notices) };
+        let message = |record: &Value| {
+            // An unknown or empty id would fail the whole batch anyway.
+            let id = record["messageId"].as_str().ok_or_else(unrecognised)?.to_owned();
+            Ok(Message { id, notices: unwrap(&record["body"], 1) })
+        };
+        records.iter().map(message).collect::<Result<_>>().map(Self::Queue)
+    }
+}
+
+fn unrecognised() -> Error {
+    Error::usage(
+        "the payload is not an S3 event, sent directly or through SQS, SNS or EventBridge; events/ has a sample of each",
+    )
+}
+
+fn typed<T: DeserializeOwned>(value: &Value) -> Result<T> {
+    T::deserialize(value).map_err(|_| unrecognised())
+}
+
+fn unwrap(text: &Value, wrappings: usize) -> Result<Vec<Notice>> {
+    let inner = text.as_str().filter(|_| wrappings <= MAX_WRAPPINGS).and_then(|text| serde_json::from_str(text).ok());
+    notices(&inner.ok_or_else(unrecognised)?, wrappings)
+}
+
+fn notices(payload: &Value, wrappings: usize) -> Result<Vec<Notice>> {
+    if let Some(records) = payload["Records"].as_array() {
+        let of_record = |record: &Value| match record.get("Sns") {
+            Some(sns) => unwrap(&sns["Message"], wrappings + 1),
+            None => Ok(vec![direct(record)?]),
+        };
+        Ok(records.iter().map(of_record).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+    } else if payload["Event"] == "s3:TestEvent" {
+        Ok(Vec::new())
+    } else if payload["Type"] == "Notification" {
+        unwrap(&payload["Message"], wrappings + 1)
+    } else if payload["source"] == "aws.s3" {
+        Ok(vec![from_event_bridge(&typed(payload)?)?])
+    } else {
+        Err(unrecognised())
+    }
+}
+
+/// Keys are form-encoded: a space is `+`, and a plus is `%2B`.
+fn decode_key(key: &str) -> String {
+    percent_decode_str(&key.replace('+', " ")).decode_utf8_lossy().into_owned()
+}
+
+/// Only the `s3` part is read, since stand-ins for S3 leave out fields that the rest requires.
+fn direct(record: &Value) -> Result<Notice> {
+    let S3Entity { bucket, object, .. } = typed(&record["s3"])?;
+    let (bucket, key) = bucket.name.zip(object.key).ok_or_else(unrecognised)?;
+    let name = record["eventName"].as_str().unwrap_or("ObjectCreated").trim_start_matches("s3:");
+    let change = match name.split(':').next() {
+        Some("ObjectCreated") => Some(Change::Created),
+        Some("ObjectRemoved") => Some(Change::Deleted),
+        Some("LifecycleExpiration") => Some(Change::Expired),
+        _ => None,
+    };
+    Ok(Notice { object: Uri::new(bucket, decode_key(&key)), change, other_reading: None })
+}
+
+fn from_event_bridge(event: &EventBridgeEvent) -> Result<Notice> {
+    let detail = &event.detail;
+    let (bucket, key) =
+        detail["bucket"]["name"].as_str().zip(detail["object"]["key"].as_str()).ok_or_else(unrecognised)?;
+    let change = match event.detail_type.as_str() {
+        "Object Created" => Some(Change::Created),
+        "Object Deleted" if detail["reason"] == "Lifecycle Expiration" => Some(Change::Expired),
+        "Object Deleted" => Some(Change::Deleted),
+        _ => None,
+    };
+    let etag = detail["object"]["etag"].as_str().unwrap_or_default().to_owned();
+    let other_reading =
+        Some(decode_key(key)).filter(|decoded| decoded != key).map(|decoded| (Uri::new(bucket, decoded), etag));
+    Ok(Notice { object: Uri::new(bucket, key), change, other_reading })
+}
+
+impl Notice {
+    /// The objects to look at. Looking at one too many does no harm.
+    pub async fn objects(&self, store: &dyn Store, deadline: &Deadline) -> Vec<Uri> {
+        let raw = self.object.clone();
+        let Some((decoded, etag)) = self.other_reading.clone() else { return vec![raw] };
+        if self.change == Some(Change::Created) {
+            let etag_of =
+                async |uri| deadline.bound(store.head(uri)).await.map(|found| found.map(|version| version.etag));
+            match (etag_of(&raw).await, etag_of(&decoded).await) {
+                (Ok(Some(found)), Ok(other)) if found == etag && other.as_ref() != Some(&etag) => return vec![raw],
+                (_, Ok(None)) => return vec![raw],
+                (Ok(None), Ok(Some(_))) => return vec![decoded],
+                _ => {}
+            }
+        }
+        vec![raw, decoded]
+    }
+}

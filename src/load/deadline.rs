@@ -1,0 +1,69 @@
+//! When work must stop: at the function's time limit, or when a person interrupts a command.
+
+use std::{future::Future, time::Duration};
+
+use futures::future::pending;
+use tokio::{sync::watch, time::Instant};
+
+use crate::error::{Error, Result};
+
+/// Kept back from a function's time limit to abort uploads and answer. A short limit gives a fifth.
+const RESERVE: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub struct Deadline {
+    at: Option<Instant>,
+    interrupted: watch::Sender<bool>,
+}
+
+impl Deadline {
+    pub fn none() -> Self {
+        Self { at: None, interrupted: watch::Sender::new(false) }
+    }
+
+    /// For a process that will be killed after `limit`.
+    pub fn within(limit: Duration) -> Self {
+        Self { at: Some(Instant::now() + limit - RESERVE.min(limit / 5)), ..Self::none() }
+    }
+
+    /// Stops all but the publishing that is under way.
+    pub fn interrupt(&self) {
+        self.interrupted.send_replace(true);
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        *self.interrupted.borrow()
+    }
+
+    pub(super) fn instant(&self) -> Option<Instant> {
+        self.at
+    }
+
+    pub(super) fn error(&self) -> Error {
+        let cause = if self.is_interrupted() { "interrupted" } else { "the function ran out of time" };
+        Error::service(format!("{cause}; `hivedrop load` finishes the work from any machine, with no time limit"))
+    }
+
+    pub(super) fn ensure_left(&self, needed: Duration) -> Result<()> {
+        let is_short = self.at.is_some_and(|at| Instant::now() + needed >= at);
+        if is_short || self.is_interrupted() { Err(self.error()) } else { Ok(()) }
+    }
+
+    /// Runs work that is safe to abandon.
+    pub async fn bound<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let time_is_up = async {
+            match self.at {
+                Some(at) => tokio::time::sleep_until(at).await,
+                None => pending().await,
+            }
+        };
+        self.ensure_left(Duration::ZERO)?;
+        let mut interrupted = self.interrupted.subscribe();
+        tokio::select! {
+            biased;
+            result = work => result,
+            () = time_is_up => Err(self.error()),
+            _ = interrupted.wait_for(|interrupted| *interrupted) => Err(self.error()),
+        }
+    }
+}

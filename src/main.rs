@@ -1,0 +1,14 @@
+use std::{env, process::ExitCode};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+// One thread is enough for the network. Conversions have their own.
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    if env::var_os("AWS_LAMBDA_RUNTIME_API").is_some() && env::args_os().len() <= 1 {
+        hivedrop::lambda::run().await
+    } else {
+        hivedrop::cli::run().await
+    }
+}

@@ -1,0 +1,145 @@
+//! What loading needs from object storage and from the catalog. Each method is one call to the service.
+
+use std::{collections::BTreeMap, future::Future};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::stream::BoxStream;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    error::Result,
+    table::{ColumnDefinition, Definition, TableName, Uri},
+};
+
+/// The limits of S3 and Glue.
+pub const MIN_PART_BYTES: usize = 5 << 20;
+pub const MAX_DELETES_PER_CALL: usize = 1000;
+pub const MAX_PARTITION_READS_PER_CALL: usize = 1000;
+pub const MAX_PARTITION_WRITES_PER_CALL: usize = 100;
+
+/// The time is part of it, so that uploading the same bytes again loads them again.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Version {
+    /// Without quotes.
+    pub etag: String,
+    /// In whole seconds.
+    pub modified: Timestamp,
+    pub size: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Object {
+    pub uri: Uri,
+    pub version: Version,
+}
+
+pub struct Download {
+    /// After a resume, the size is that of the rest.
+    pub version: Version,
+    pub body: BoxStream<'static, Result<Bytes>>,
+}
+
+/// Asks for the rest of one exact version.
+#[derive(Clone, Copy, Debug)]
+pub struct Resume<'a> {
+    pub etag: &'a str,
+    pub offset: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Condition<'a> {
+    Always,
+    IfAbsent,
+    IfMatch(&'a str),
+}
+
+pub struct Page<T> {
+    pub items: Vec<T>,
+    pub next: Option<String>,
+}
+
+/// A condition that does not hold is an error with `Fault::Changed`. A missing object is `None`.
+#[async_trait]
+pub trait Store: Send + Sync {
+    async fn head(&self, uri: &Uri) -> Result<Option<Version>>;
+    async fn get(&self, uri: &Uri, resume: Option<Resume<'_>>) -> Result<Option<Download>>;
+    /// Returns the ETag.
+    async fn put(&self, uri: &Uri, body: Bytes, condition: Condition<'_>) -> Result<String>;
+    /// Absent keys count as deleted.
+    async fn delete(&self, bucket: &str, keys: &[String]) -> Result<()>;
+    async fn list(&self, prefix: &Uri, page: Option<String>) -> Result<Page<Object>>;
+    /// Returns the upload's id. Nothing of it can be seen until it is completed.
+    async fn start_upload(&self, uri: &Uri) -> Result<String>;
+    /// Parts count from 1. Returns what `complete_upload` needs to know of the part.
+    async fn upload_part(&self, uri: &Uri, upload: &str, number: usize, body: Bytes) -> Result<PartReceipt>;
+    async fn complete_upload(&self, uri: &Uri, upload: &str, parts: &[PartReceipt]) -> Result<String>;
+    async fn abort_upload(&self, uri: &Uri, upload: &str) -> Result<()>;
+}
+
+#[derive(Clone, Debug)]
+pub struct PartReceipt {
+    pub number: usize,
+    pub etag: String,
+    pub checksum: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CatalogPartition {
+    pub values: Vec<String>,
+    pub location: String,
+    pub columns: Vec<ColumnDefinition>,
+    pub serde: String,
+    pub parameters: BTreeMap<String, String>,
+}
+
+pub struct PartitionsFound {
+    pub found: Vec<CatalogPartition>,
+    /// To be asked for again.
+    pub unprocessed: Vec<Vec<String>>,
+}
+
+/// A failure that Glue reports inside a successful answer.
+#[derive(Clone, Debug)]
+pub struct PartitionError {
+    pub values: Vec<String>,
+    pub code: String,
+    pub message: String,
+}
+
+#[async_trait]
+pub trait Catalog: Send + Sync {
+    async fn table(&self, name: &TableName) -> Result<Option<Definition>>;
+    async fn tables(&self, database: &str, page: Option<String>) -> Result<Page<Definition>>;
+    /// Whether it had to be created.
+    async fn ensure_database(&self, name: &str) -> Result<bool>;
+    /// False if the table exists already.
+    async fn create_table(&self, table: &Definition) -> Result<bool>;
+    async fn partitions(&self, table: &TableName, values: &[Vec<String>]) -> Result<PartitionsFound>;
+    async fn create_partitions(
+        &self,
+        table: &Definition,
+        partitions: &[CatalogPartition],
+    ) -> Result<Vec<PartitionError>>;
+    async fn update_partitions(
+        &self,
+        table: &Definition,
+        partitions: &[CatalogPartition],
+    ) -> Result<Vec<PartitionError>>;
+}
+
+/// Follows a listing to its end.
+pub async fn all_pages<T, F: Future<Output = Result<Page<T>>>>(page: impl Fn(Option<String>) -> F) -> Result<Vec<T>> {
+    let Page { mut items, mut next } = page(None).await?;
+    while next.is_some() {
+        let following = page(next).await?;
+        items.extend(following.items);
+        next = following.next;
+    }
+    Ok(items)
+}
+
+pub async fn list_all(store: &dyn Store, prefix: &Uri) -> Result<Vec<Object>> {
+    all_pages(|page| store.list(prefix, page)).await
+}

@@ -1,0 +1,170 @@
+//! What became of one source for one table, and how that is told to each audience.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{
+    error::{Error, Fault},
+    table::{TableName, ddl},
+};
+
+/// Longer values are for the rejects file.
+const MAX_SHOWN_CHARACTERS: usize = 60;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    pub rows_read: u64,
+    pub rows_written: u64,
+    pub rows_rejected: u64,
+    pub lines_skipped: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    Loaded,
+    Unchanged,
+    Removed,
+    Skipped,
+    Unrouted,
+    Rejected,
+    Failed,
+}
+
+impl Outcome {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Loaded => "loaded",
+            Self::Unchanged => "unchanged",
+            Self::Removed => "removed",
+            Self::Skipped => "skipped",
+            Self::Unrouted => "unrouted",
+            Self::Rejected => "rejected",
+            Self::Failed => "failed",
+        }
+    }
+}
+
+/// Decides whether cell values are shown, and the form of a fix.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Audience {
+    /// Logs and failure queues, whose readers may not be allowed to see the data.
+    Function,
+    /// A command about a table in the catalog.
+    Catalog,
+    /// A command that takes `--set`.
+    Local,
+}
+
+#[derive(Clone, Debug)]
+pub struct Report {
+    pub source: String,
+    pub table: Option<TableName>,
+    pub outcome: Outcome,
+    pub counts: Counts,
+    pub partitions: usize,
+    pub ignored_columns: Vec<String>,
+    /// Why the source was skipped or unrouted.
+    pub reason: Option<String>,
+    /// Where the bad rows are kept.
+    pub rejects: Option<String>,
+    pub error: Option<Error>,
+    pub bytes_read: u64,
+    pub seconds: f64,
+}
+
+impl Report {
+    pub fn new(source: impl ToString, table: Option<&TableName>, outcome: Outcome) -> Self {
+        Self {
+            source: source.to_string(),
+            table: table.cloned(),
+            outcome,
+            counts: Counts::default(),
+            partitions: 0,
+            ignored_columns: Vec::new(),
+            reason: None,
+            rejects: None,
+            error: None,
+            bytes_read: 0,
+            seconds: 0.0,
+        }
+    }
+
+    pub fn because(self, reason: impl Into<String>) -> Self {
+        Self { reason: Some(reason.into()), ..self }
+    }
+
+    pub fn failing(self, error: Error) -> Self {
+        let outcome = if error.fault == Fault::Data { Outcome::Rejected } else { Outcome::Failed };
+        Self { outcome, error: Some(error), partitions: 0, counts: Counts { rows_written: 0, ..self.counts }, ..self }
+    }
+
+    pub fn exit_status(&self) -> u8 {
+        self.error.as_ref().map_or(0, |error| error.fault.exit_status())
+    }
+
+    /// The whole story of the error: object, line, column, cause and remedy.
+    pub fn message(&self, audience: Audience) -> Option<String> {
+        let error = self.error.as_ref()?;
+        Some(format!("{}: {}", printable(&self.source), explain(error, self.table.as_ref(), audience)))
+    }
+
+    pub fn to_json(&self, audience: Audience) -> Value {
+        let error = self
+            .error
+            .as_ref()
+            .map(|error| json!({ "message": self.message(audience), "line": error.line, "column": error.column }));
+        json!({
+            "source": self.source,
+            "table": self.table.as_ref().map(TableName::to_string),
+            "outcome": self.outcome.name(),
+            "rows_read": self.counts.rows_read,
+            "rows_written": self.counts.rows_written,
+            "rows_rejected": self.counts.rows_rejected,
+            "lines_skipped": self.counts.lines_skipped,
+            "partitions": self.partitions,
+            "ignored_columns": self.ignored_columns,
+            "reason": self.reason,
+            "rejects": self.rejects,
+            "error": error,
+        })
+    }
+}
+
+pub fn explain(error: &Error, table: Option<&TableName>, audience: Audience) -> String {
+    let mut text = printable(&error.to_string());
+    if let Some(value) = error.value.as_ref().filter(|_| audience != Audience::Function) {
+        text += &format!(". The value is \"{}\"", excerpt(value, MAX_SHOWN_CHARACTERS));
+    }
+    if let Some(fix) = fix_to_paste(error, table, audience) {
+        text += &format!(". Fix: {fix}");
+    }
+    text
+}
+
+pub fn fix_to_paste(error: &Error, table: Option<&TableName>, audience: Audience) -> Option<String> {
+    let fix = error.fix.as_ref()?;
+    Some(match table {
+        Some(table) if audience != Audience::Local => ddl::alter_table(table, &fix.property, &fix.value),
+        _ => format!("--set {}", shell_word(&format!("{}={}", fix.property, fix.value))),
+    })
+}
+
+pub fn shell_word(text: &str) -> String {
+    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "=._-/,:%".contains(c));
+    if is_plain { text.to_owned() } else { format!("'{}'", printable(text).replace('\'', r"'\''")) }
+}
+
+/// `text` with its control characters spelt out, so that it cannot steer a terminal or forge a line.
+pub fn printable(text: &str) -> String {
+    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars()
+        .map(|c| if c.is_control() || reorders(c) { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
+}
+
+pub fn excerpt(text: &str, characters: usize) -> String {
+    match text.char_indices().nth(characters) {
+        Some((end, _)) => printable(&text[..end]) + "…",
+        None => printable(text),
+    }
+}

@@ -1,0 +1,198 @@
+//! Athena's `CREATE TABLE`, read into definitions and written from them.
+
+use std::collections::BTreeMap;
+
+use super::{ColumnDefinition, Definition, Format, TableName, Type, scanner::Scanner};
+use crate::error::{Error, Result};
+
+#[derive(Debug)]
+pub struct CreateTable {
+    pub table: Definition,
+    pub if_not_exists: bool,
+}
+
+/// Reads every statement. `CREATE DATABASE name` is passed over, since a table names its database.
+pub fn parse(text: &str) -> Result<Vec<CreateTable>> {
+    let mut scanner = Scanner::new(text);
+    statements(&mut scanner).map_err(|error| error.at_line(scanner.line()))
+}
+
+fn statements(scanner: &mut Scanner) -> Result<Vec<CreateTable>> {
+    let mut tables = Vec::new();
+    while !scanner.at_end() {
+        if scanner.keywords("CREATE DATABASE") || scanner.keywords("CREATE SCHEMA") {
+            scanner.keywords("IF NOT EXISTS");
+            scanner.name()?;
+        } else if scanner.keywords("CREATE VIEW") || scanner.keywords("CREATE OR REPLACE VIEW") {
+            return Err(Error::usage("a view holds no files, so nothing can be loaded into it"));
+        } else if !scanner.symbol(';') {
+            tables.push(create_table(scanner)?);
+        }
+    }
+    if tables.is_empty() { Err(scanner.expected("CREATE EXTERNAL TABLE")) } else { Ok(tables) }
+}
+
+fn create_table(scanner: &mut Scanner) -> Result<CreateTable> {
+    if !scanner.keywords("CREATE TABLE") {
+        scanner.expect_keywords("CREATE EXTERNAL TABLE")?;
+    }
+    let if_not_exists = scanner.keywords("IF NOT EXISTS");
+    let first = scanner.name()?;
+    let name = if scanner.symbol('.') {
+        TableName::new(&first, &scanner.name()?)
+    } else {
+        // SHOW CREATE TABLE can put both parts in one pair of backquotes.
+        first.parse().unwrap_or_else(|_| TableName::new("default", &first))
+    };
+    let columns = scanner.list('(', ')', column)?;
+    let mut table = Definition { name, columns, format: Format::text(), ..Definition::default() };
+    while !scanner.at_end() && !scanner.symbol(';') {
+        clause(scanner, &mut table)?;
+    }
+    Ok(CreateTable { table, if_not_exists })
+}
+
+fn column(scanner: &mut Scanner) -> Result<ColumnDefinition> {
+    let name = scanner.name()?;
+    let ty = Type::scan(scanner, 0).map_err(|error| error.in_column(&name))?.to_string();
+    let comment = scanner.keywords("COMMENT").then(|| scanner.literal()).transpose()?;
+    Ok(ColumnDefinition { name, ty, comment })
+}
+
+fn clause(scanner: &mut Scanner, table: &mut Definition) -> Result<()> {
+    if scanner.keywords("COMMENT") {
+        table.comment = Some(scanner.literal()?);
+    } else if scanner.keywords("PARTITIONED BY") {
+        table.partition_keys = scanner.list('(', ')', column).map_err(|error| {
+            error.reworded(|cause| format!("{cause} (a partition key has a name and a type; Iceberg is not supported)"))
+        })?;
+    } else if scanner.keywords("CLUSTERED BY") {
+        scanner.list('(', ')', Scanner::name)?;
+        scanner.expect_keywords("INTO")?;
+        table.buckets = scanner.number()?.try_into().unwrap_or(i32::MAX);
+        scanner.expect_keywords("BUCKETS")?;
+    } else if scanner.keywords("ROW FORMAT DELIMITED") {
+        delimited(scanner, &mut table.format.serde_parameters)?;
+    } else if scanner.keywords("ROW FORMAT SERDE") {
+        table.format.serde = scanner.literal()?;
+    } else if scanner.keywords("WITH SERDEPROPERTIES") {
+        table.format.serde_parameters.extend(properties(scanner)?);
+    } else if scanner.keywords("STORED AS") {
+        stored_as(scanner, &mut table.format)?;
+    } else if scanner.keywords("LOCATION") {
+        table.location = Some(scanner.literal()?);
+    } else if scanner.keywords("TBLPROPERTIES") {
+        table.parameters.extend(properties(scanner)?);
+    } else {
+        return Err(scanner.expected("PARTITIONED BY, ROW FORMAT, STORED AS, LOCATION, TBLPROPERTIES or `;`"));
+    }
+    Ok(())
+}
+
+fn delimited(scanner: &mut Scanner, parameters: &mut BTreeMap<String, String>) -> Result<()> {
+    const PHRASES: [(&str, &str); 6] = [
+        ("FIELDS TERMINATED BY", "field.delim"),
+        ("ESCAPED BY", "escape.delim"),
+        ("COLLECTION ITEMS TERMINATED BY", "collection.delim"),
+        ("MAP KEYS TERMINATED BY", "mapkey.delim"),
+        ("LINES TERMINATED BY", "line.delim"),
+        ("NULL DEFINED AS", "serialization.null.format"),
+    ];
+    while let Some((_, parameter)) = PHRASES.iter().find(|(phrase, _)| scanner.keywords(phrase)) {
+        parameters.insert((*parameter).to_owned(), scanner.literal()?);
+    }
+    Ok(())
+}
+
+fn stored_as(scanner: &mut Scanner, format: &mut Format) -> Result<()> {
+    if scanner.keywords("INPUTFORMAT") {
+        format.input = scanner.literal()?;
+        scanner.expect_keywords("OUTPUTFORMAT")?;
+        format.output = scanner.literal()?;
+    } else if scanner.keywords("PARQUET") {
+        *format = Format::parquet();
+    } else if !scanner.keywords("TEXTFILE") {
+        return Err(scanner.expected("PARQUET, TEXTFILE or INPUTFORMAT"));
+    }
+    Ok(())
+}
+
+fn properties(scanner: &mut Scanner) -> Result<Vec<(String, String)>> {
+    scanner.list('(', ')', |scanner| {
+        let name = scanner.literal()?;
+        scanner.expect('=')?;
+        Ok((name, scanner.literal()?))
+    })
+}
+
+/// `text` as a DDL string literal.
+pub fn literal(text: &str) -> String {
+    let mut quoted = String::from('\'');
+    for c in text.chars() {
+        match c {
+            '\\' | '\'' => quoted.extend(['\\', c]),
+            '\t' => quoted.push_str("\\t"),
+            _ if c.is_control() => quoted.push_str(&format!("\\u{:04x}", c as u32)),
+            _ => quoted.push(c),
+        }
+    }
+    quoted + "'"
+}
+
+/// Backquotes always, since many ordinary names (`date`, `order`) are reserved.
+fn identifier(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+/// The statement that sets one property.
+pub fn alter_table(name: &TableName, property: &str, value: &str) -> String {
+    let (database, table) = (identifier(&name.database), identifier(&name.table));
+    format!("ALTER TABLE {database}.{table} SET TBLPROPERTIES ({} = {})", literal(property), literal(value))
+}
+
+/// The statement that creates an unpartitioned Parquet table.
+pub fn create_parquet_table(table: &Definition) -> String {
+    let indented = |items: Vec<String>| format!("(\n  {}\n)", items.join(",\n  "));
+    let columns = table.columns.iter().map(|column| format!("{} {}", identifier(&column.name), column.ty));
+    let properties = table.parameters.iter().map(|(name, value)| format!("{} = {}", literal(name), literal(value)));
+    format!(
+        "CREATE EXTERNAL TABLE {}.{} {}\nSTORED AS PARQUET\nLOCATION {}\nTBLPROPERTIES {};",
+        identifier(&table.name.database),
+        identifier(&table.name.table),
+        indented(columns.collect()),
+        literal(table.location.as_deref().unwrap_or_default()),
+        indented(properties.collect()),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_what_show_create_table_prints() {
+        let text =
+            "-- orders\nCREATE EXTERNAL TABLE IF NOT EXISTS `Sales.Raw`(`Id` INT COMMENT 'it\\'s', tags array<string>)
+            COMMENT 'x' PARTITIONED BY (dt date) /* why not */
+            ROW FORMAT DELIMITED FIELDS TERMINATED BY '\\001' ESCAPED BY '\\\\' NULL DEFINED AS '\\u002d'
+            STORED AS INPUTFORMAT 'in' OUTPUTFORMAT 'out' LOCATION 's3://b/raw' TBLPROPERTIES (\"a\"='\\t');;";
+        let [CreateTable { table, if_not_exists: true }] = &parse(text).unwrap()[..] else { panic!() };
+        assert_eq!(table.name.to_string(), "sales.raw");
+        assert_eq!((table.columns[0].name.as_str(), table.columns[0].comment.as_deref()), ("id", Some("it's")));
+        assert_eq!(table.partition_keys[0].ty, "date");
+        let settings = ["field.delim", "escape.delim", "serialization.null.format", "a"];
+        assert_eq!(settings.map(|name| table.serde_setting(name).unwrap()), ["\u{1}", "\\", "-", "\t"]);
+    }
+
+    #[test]
+    fn a_mistake_is_given_its_line() {
+        let error = parse("CREATE TABLE t (\n a int,\n b texts)").unwrap_err();
+        assert_eq!(error.to_string(), "line 3, column b: \"texts\" is not an Athena type");
+    }
+
+    #[test]
+    fn any_text_survives_a_literal() {
+        let text = "a'); DROP TABLE x; --\\n\t\n\u{1}1\\%日本";
+        assert_eq!(Scanner::new(&literal(text)).literal().unwrap(), text);
+    }
+}

@@ -1,0 +1,148 @@
+//! A table as the catalog holds it, before any validation.
+
+use std::{collections::BTreeMap, fmt, str::FromStr};
+
+use crate::error::{Error, Result};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TableName {
+    pub database: String,
+    pub table: String,
+}
+
+impl TableName {
+    pub fn new(database: &str, table: &str) -> Self {
+        Self { database: database.to_lowercase(), table: table.to_lowercase() }
+    }
+}
+
+impl FromStr for TableName {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.split_once('.') {
+            Some((database, table)) if !database.is_empty() && !table.is_empty() && !text.contains('/') => {
+                Ok(Self::new(database, table))
+            }
+            _ => Err(Error::usage(format!("{text:?} is not a table name like database.table"))),
+        }
+    }
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.database, self.table)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ColumnDefinition {
+    pub name: String,
+    pub ty: String,
+    pub comment: Option<String>,
+}
+
+impl ColumnDefinition {
+    /// The name and type, in a form that can be compared.
+    pub fn essence(&self) -> String {
+        format!("{} {}", self.name, self.ty.replace(' ', "")).to_lowercase()
+    }
+}
+
+/// The Hive classes that read and write a table's files.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Format {
+    pub input: String,
+    pub output: String,
+    pub serde: String,
+    pub serde_parameters: BTreeMap<String, String>,
+}
+
+impl Format {
+    pub fn parquet() -> Self {
+        let class = |name| format!("org.apache.hadoop.hive.ql.io.parquet.{name}");
+        Self {
+            input: class("MapredParquetInputFormat"),
+            output: class("MapredParquetOutputFormat"),
+            serde: class("serde.ParquetHiveSerDe"),
+            serde_parameters: BTreeMap::new(),
+        }
+    }
+
+    pub fn text() -> Self {
+        Self {
+            input: "org.apache.hadoop.mapred.TextInputFormat".into(),
+            output: "org.apache.hadoop.hive.ql.io.HiveIgnoreKeyTextOutputFormat".into(),
+            serde: "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe".into(),
+            serde_parameters: BTreeMap::new(),
+        }
+    }
+
+    pub fn is_parquet(&self) -> bool {
+        self.serde.ends_with("ParquetHiveSerDe")
+    }
+
+    pub fn is_lazy_simple(&self) -> bool {
+        self.serde.ends_with("LazySimpleSerDe")
+    }
+
+    pub fn is_open_csv(&self) -> bool {
+        self.serde.ends_with("OpenCSVSerde")
+    }
+
+    pub fn is_text(&self) -> bool {
+        self.is_lazy_simple() || self.is_open_csv()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Definition {
+    pub name: TableName,
+    /// Glue's `TableType`; absent means external.
+    pub kind: Option<String>,
+    pub comment: Option<String>,
+    pub columns: Vec<ColumnDefinition>,
+    pub partition_keys: Vec<ColumnDefinition>,
+    pub location: Option<String>,
+    pub format: Format,
+    pub buckets: i32,
+    pub parameters: BTreeMap<String, String>,
+}
+
+impl Definition {
+    /// Athena's DDL keeps the case of property names, so they are matched without it.
+    pub fn parameter(&self, name: &str) -> Option<&str> {
+        find(&self.parameters, name)
+    }
+
+    /// A SerDe setting. The table's own properties win, as in Trino.
+    pub fn serde_setting(&self, name: &str) -> Option<&str> {
+        self.parameter(name).or_else(|| find(&self.format.serde_parameters, name))
+    }
+
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.parameters.retain(|other, _| !other.eq_ignore_ascii_case(name));
+        self.parameters.insert(name.to_owned(), value.to_owned());
+    }
+
+    pub fn is_served(&self) -> bool {
+        self.parameter("hivedrop.source").is_some()
+    }
+
+    /// A Parquet table of the same columns that reads this one.
+    pub fn parquet_reader(&self, name: TableName, location: String) -> Self {
+        Self {
+            name,
+            columns: self.columns.clone(),
+            partition_keys: self.partition_keys.clone(),
+            location: Some(location),
+            format: Format::parquet(),
+            parameters: [("hivedrop.source".to_owned(), self.name.to_string())].into(),
+            ..Self::default()
+        }
+    }
+}
+
+fn find<'a>(settings: &'a BTreeMap<String, String>, name: &str) -> Option<&'a str> {
+    settings.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
+}

@@ -1,0 +1,111 @@
+//! Where a column's values come from: the meaning of `column.NAME.from`.
+
+use super::{Type, properties::nearest};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DatePart {
+    Year,
+    Month,
+    Day,
+    Hour,
+    Date,
+}
+
+impl DatePart {
+    pub fn named(name: &str) -> Option<Self> {
+        Some(match name.trim().to_ascii_lowercase().as_str() {
+            "year" => Self::Year,
+            "month" => Self::Month,
+            "day" => Self::Day,
+            "hour" => Self::Hour,
+            "date" => Self::Date,
+            _ => return None,
+        })
+    }
+
+    /// How many characters the part takes in a text column.
+    pub fn width(self) -> usize {
+        match self {
+            Self::Year => 4,
+            Self::Month | Self::Day | Self::Hour => 2,
+            Self::Date => 10,
+        }
+    }
+
+    fn fits(self, ty: &Type) -> bool {
+        match self {
+            _ if ty.is_text() => ty.max_characters().is_none_or(|most| most >= self.width()),
+            Self::Date => *ty == Type::Date,
+            Self::Year => ty.is_integer() && *ty != Type::TinyInt,
+            _ => ty.is_integer(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// The key if it gives the column's name, else the field of that name.
+    OwnName,
+    /// A header name, which may end in `#N` for its Nth occurrence.
+    Header(String),
+    /// A field, counted from 0.
+    Position(usize),
+    /// A part of the table's column at this index.
+    Derived(DatePart, usize),
+    Key,
+    Path,
+    Line,
+    FileModifiedTime,
+    Extra,
+}
+
+impl Origin {
+    /// Reads `from` for a column of type `ty` in a table of `columns`. Fails with what was expected.
+    pub(super) fn parse(from: &str, ty: &Type, columns: &[(String, Type)]) -> Result<Self, String> {
+        let from = from.trim();
+        let needing = |fits: bool, origin, need: &str| {
+            if fits { Ok(origin) } else { Err(format!("something that gives {ty}: {from} needs {need}")) }
+        };
+        if let Some(Ok(position)) = from.strip_prefix('#').map(str::parse::<usize>) {
+            return position.checked_sub(1).map(Self::Position).ok_or("a position counted from #1".into());
+        }
+        if let Some((function, argument)) = from.strip_suffix(')').and_then(|call| call.split_once('('))
+            && let Some(part) = DatePart::named(function)
+        {
+            let argument = argument.trim().trim_matches('`').to_lowercase();
+            let Some(index) = columns.iter().position(|(name, _)| *name == argument) else {
+                let nearest = nearest(&argument, columns.iter().map(|(name, _)| name.as_str()));
+                return Err(format!("about one of the table's columns, such as {nearest}"));
+            };
+            let has_part =
+                columns[index].1 == Type::Timestamp || (columns[index].1 == Type::Date && part != DatePart::Hour);
+            if !has_part {
+                return Err(format!(
+                    "about a date or timestamp column that has that part, and {argument} is {}",
+                    columns[index].1
+                ));
+            }
+            let need =
+                if part == DatePart::Date { "a date or text column" } else { "an integer or text column wide enough" };
+            return needing(part.fits(ty), Self::Derived(part, index), need);
+        }
+        match from {
+            "" => Err("a header name, #N, a function such as date(column), or a name beginning with $".into()),
+            "$key" => Ok(Self::Key),
+            "$path" => needing(ty.is_text(), Self::Path, "a text column"),
+            "$line" => needing(ty.is_text() || ty.is_integer(), Self::Line, "an integer or text column"),
+            "$file_modified_time" => needing(*ty == Type::Timestamp, Self::FileModifiedTime, "a timestamp column"),
+            "$extra" => needing(ty.to_string() == "map<string,string>", Self::Extra, "a map<string,string> column"),
+            _ if from.starts_with('$') && !from.contains('#') => {
+                Err(format!("$key, $path, $line, $file_modified_time or $extra; for a header so named, write {from}#1"))
+            }
+            _ => Ok(Self::Header(from.to_owned())),
+        }
+    }
+}
+
+/// The form in which header names are compared.
+pub fn normalise_name(name: &str) -> String {
+    let name = name.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+    name.to_lowercase().replace("\r\n", "_").replace(|c: char| c.is_whitespace() || c == '-', "_")
+}

@@ -1,0 +1,245 @@
+//! Everything that a load needs to know about a table. A `Recipe` that exists is valid.
+
+use std::collections::HashSet;
+
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::{
+    ColumnDefinition, Definition, Layout, Origin, Reading, TableName, TimeFormat, Type, Uri, normalise_name,
+    properties::Properties, refusals, serde_settings,
+};
+use crate::error::{Error, Fix, Result};
+
+/// A file that touches more partitions than this was most likely partitioned by the wrong column.
+const DEFAULT_MAX_PARTITIONS: usize = 10_000;
+
+#[derive(Clone, Debug)]
+pub struct Column {
+    pub name: String,
+    pub ty: Type,
+    pub origin: Origin,
+    pub format: Option<TimeFormat>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compression {
+    Snappy,
+    Zstd,
+    Gzip,
+    Uncompressed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnDelete {
+    Keep,
+    Remove,
+}
+
+/// What `hivedrop.source` names.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    Folder(Uri),
+    Table(TableName),
+}
+
+impl Source {
+    pub fn of(table: &Definition) -> Result<Self> {
+        let Some(source) = table.parameter("hivedrop.source").map(str::trim) else {
+            Properties::of(table, None)?;
+            let fix = Fix::new("source", "s3://bucket/incoming/");
+            return Err(Error::usage("it does not say where its files arrive").with_fix(fix));
+        };
+        Uri::folder(source).map(Self::Folder).or_else(|_| source.parse().map(Self::Table)).map_err(|_| {
+            Error::usage(format!("hivedrop.source is {source:?}, but must be an s3:// folder or database.table"))
+        })
+    }
+
+    /// The folder where files arrive. `source_table` is the table that `self` names, if it was found.
+    pub fn folder(&self, source_table: Option<&Definition>) -> Result<Uri> {
+        match (self, source_table) {
+            (Self::Folder(folder), _) => Ok(folder.clone()),
+            (Self::Table(name), None) => Err(Error::usage(format!("its source table {name} does not exist"))),
+            (Self::Table(name), Some(table)) => Uri::folder(table.location.as_deref().unwrap_or_default())
+                .map_err(|_| Error::usage(format!("its source table {name} has no s3:// location"))),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Recipe {
+    pub definition: Definition,
+    pub location: Uri,
+    pub source: Uri,
+    /// The columns stored in files, then the partition keys.
+    pub columns: Vec<Column>,
+    pub reading: Reading,
+    pub compression: Compression,
+    pub max_partitions: usize,
+    pub on_delete: OnDelete,
+    /// Changes when the definitions change in a way that could change a load's result, and never with the program.
+    pub fingerprint: String,
+}
+
+impl Recipe {
+    /// `source_table` is the table that `hivedrop.source` names, if it names one.
+    pub fn new(target: &Definition, source_table: Option<&Definition>) -> Result<Self> {
+        Self::validate(target, source_table).map_err(|error| Self::blame(&target.name, error))
+    }
+
+    pub fn blame(table: &TableName, error: Error) -> Error {
+        error.reworded(|cause| format!("table {table} cannot be loaded: {cause}"))
+    }
+
+    fn validate(target: &Definition, source_table: Option<&Definition>) -> Result<Self> {
+        refusals::check_kind(target)?;
+        if !target.format.is_parquet() {
+            return Err(Error::usage("it is not STORED AS PARQUET; `hivedrop create --like` makes a table that is"));
+        }
+        let location = Uri::folder(target.location.as_deref().unwrap_or_default())
+            .map_err(|_| Error::usage("it has no s3:// LOCATION"))?;
+        let source = Source::of(target)?.folder(source_table)?;
+        if source.below(&location).is_some() {
+            return Err(Error::usage(format!(
+                "its source {source} is inside its location {location}, where Athena expects only Parquet"
+            )));
+        }
+        if let Some(table) = source_table {
+            refusals::check_kind(&Definition { buckets: 0, ..table.clone() })
+                .map_err(|error| error.reworded(|cause| format!("as for its source table {}, {cause}", table.name)))?;
+        }
+        let properties = Properties::of(target, source_table)?;
+        let max_partitions = properties.get("max_partitions", |count| {
+            count.trim().parse().ok().filter(|count| *count > 0).ok_or("a whole number above 0")
+        })?;
+        let on_delete = properties.choice("on_delete", [("keep", OnDelete::Keep), ("remove", OnDelete::Remove)])?;
+        let recipe = Self {
+            columns: columns(target, &properties)?,
+            reading: Reading::new(&properties, source_table)?,
+            compression: compression(target)?,
+            max_partitions: max_partitions.unwrap_or(DEFAULT_MAX_PARTITIONS),
+            on_delete: on_delete.unwrap_or(OnDelete::Keep),
+            fingerprint: fingerprint(target, &location, source_table, &properties),
+            definition: target.clone(),
+            location,
+            source,
+        };
+        refusals::check_projection(target, &recipe.location, recipe.partition_keys())?;
+        recipe.check_fields_can_be_found()?;
+        Ok(recipe)
+    }
+
+    pub fn name(&self) -> &TableName {
+        &self.definition.name
+    }
+
+    pub fn stored_columns(&self) -> &[Column] {
+        &self.columns[..self.definition.columns.len()]
+    }
+
+    pub fn partition_keys(&self) -> &[Column] {
+        &self.columns[self.definition.columns.len()..]
+    }
+
+    /// Finds now what would otherwise reject every file.
+    fn check_fields_can_be_found(&self) -> Result<()> {
+        let reading = &self.reading;
+        for (index, column) in self.columns.iter().enumerate() {
+            let problem = match (&column.origin, &reading.layout) {
+                (Origin::Header(_), Layout::Headerless) => "names a header, but hivedrop.header is false",
+                (Origin::OwnName, Layout::SourceTable(source)) if index < self.stored_columns().len() => {
+                    let groups = reading.key_pattern.iter().flat_map(|pattern| pattern.capture_names().flatten());
+                    let mut known = source.columns.iter().chain(&reading.folder_keys).map(String::as_str).chain(groups);
+                    if reading.allow_missing_columns
+                        || known.any(|name| normalise_name(name) == normalise_name(&column.name))
+                    {
+                        continue;
+                    }
+                    "is needed, since the source table has no column of this name"
+                }
+                _ => continue,
+            };
+            return Err(Error::usage(format!("hivedrop.column.{}.from {problem}", column.name)).in_column(&column.name));
+        }
+        Ok(())
+    }
+}
+
+fn columns(table: &Definition, properties: &Properties) -> Result<Vec<Column>> {
+    if table.columns.is_empty() {
+        return Err(Error::usage("it lists no columns (a schema kept in a registry is not read)"));
+    }
+    let mut names = HashSet::new();
+    let mut typed = Vec::new();
+    for (index, column) in table.columns.iter().chain(&table.partition_keys).enumerate() {
+        let name = column.name.to_lowercase();
+        let ty: Type = column.ty.parse().map_err(|error: Error| error.in_column(&name))?;
+        if !names.insert(name.clone()) {
+            return Err(Error::usage("two columns have this name").in_column(name));
+        }
+        if index >= table.columns.len() && (ty.is_nested() || ty == Type::Binary) {
+            return Err(Error::usage(format!("{ty} cannot be a partition key")).in_column(name));
+        }
+        typed.push((name, ty));
+    }
+    let column = |(name, ty): &(String, Type)| {
+        let origin = properties.get(&format!("column.{name}.from"), |from| Origin::parse(from, ty, &typed))?;
+        let format = properties.get(&format!("column.{name}.format"), |format| match ty {
+            Type::Date | Type::Timestamp => TimeFormat::parse(format),
+            _ if ty.is_nested() => TimeFormat::parse(format),
+            _ => Err("left out, since the column is not a date or timestamp"),
+        })?;
+        Ok(Column { name: name.clone(), ty: ty.clone(), origin: origin.unwrap_or(Origin::OwnName), format })
+    };
+    let columns = typed.iter().map(column).collect::<Result<Vec<_>>>()?;
+    for column in &columns {
+        if let Origin::Derived(_, of) = column.origin
+            && matches!(columns[of].origin, Origin::Derived(..))
+        {
+            let message = format!("it is derived from {}, which is itself derived", columns[of].name);
+            return Err(Error::usage(message).in_column(&column.name));
+        }
+    }
+    Ok(columns)
+}
+
+fn compression(table: &Definition) -> Result<Compression> {
+    Ok(match table.parameter("parquet.compression").unwrap_or("snappy").trim().to_ascii_lowercase().as_str() {
+        "snappy" => Compression::Snappy,
+        "zstd" => Compression::Zstd,
+        "gzip" => Compression::Gzip,
+        "uncompressed" | "none" => Compression::Uncompressed,
+        other => {
+            return Err(Error::usage(format!(
+                "parquet.compression is {other:?}, but must be snappy, zstd, gzip or uncompressed"
+            )));
+        }
+    })
+}
+
+/// Leaves out comments, statistics and timestamps, which crawlers and Athena rewrite all the time.
+fn fingerprint(
+    target: &Definition,
+    location: &Uri,
+    source_table: Option<&Definition>,
+    properties: &Properties,
+) -> String {
+    let columns =
+        |columns: &[ColumnDefinition]| -> Vec<String> { columns.iter().map(ColumnDefinition::essence).collect() };
+    let source = source_table.map(|table| {
+        let settings: Vec<_> =
+            serde_settings::NAMES.iter().filter_map(|name| Some((name, table.serde_setting(name)?))).collect();
+        json!([columns(&table.columns), columns(&table.partition_keys), table.location, table.format.serde, settings])
+    });
+    let properties: Vec<_> = properties.iter().filter(|(name, _)| *name != "on_delete").collect();
+    let compression = target.parameter("parquet.compression").map(str::to_ascii_lowercase);
+    let essence = json!([
+        columns(&target.columns),
+        columns(&target.partition_keys),
+        location.to_string(),
+        compression,
+        properties,
+        source
+    ]);
+    hex::encode(&Sha256::digest(essence.to_string())[..16])
+}

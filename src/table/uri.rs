@@ -1,0 +1,71 @@
+//! S3 addresses. Keys are always held decoded.
+
+use std::{fmt, str::FromStr};
+
+use crate::error::{Error, Result};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Uri {
+    pub bucket: String,
+    pub key: String,
+}
+
+impl Uri {
+    pub fn new(bucket: impl Into<String>, key: impl Into<String>) -> Self {
+        Self { bucket: bucket.into(), key: key.into() }
+    }
+
+    /// Parses a folder, whether or not it ends in `/`.
+    pub fn folder(text: &str) -> Result<Self> {
+        text.parse().map(Self::into_folder)
+    }
+
+    pub fn into_folder(mut self) -> Self {
+        if !self.key.is_empty() && !self.key.ends_with('/') {
+            self.key.push('/');
+        }
+        self
+    }
+
+    pub fn join(&self, rest: &str) -> Self {
+        Self::new(&self.bucket, format!("{}{rest}", self.key))
+    }
+
+    /// The part of the key below `folder`, if it lies there.
+    pub fn below(&self, folder: &Self) -> Option<&str> {
+        self.key.strip_prefix(&folder.key).filter(|_| self.bucket == folder.bucket)
+    }
+}
+
+impl FromStr for Uri {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        // Tables made by Spark and Hadoop spell the scheme their own way.
+        let rest = ["s3://", "s3a://", "s3n://"].iter().find_map(|scheme| text.strip_prefix(scheme));
+        match rest.map(|rest| rest.split_once('/').unwrap_or((rest, ""))) {
+            Some((bucket, key)) if !bucket.is_empty() => Ok(Self::new(bucket, key)),
+            _ => Err(Error::usage(format!("{text:?} is not an address like s3://bucket/folder/"))),
+        }
+    }
+}
+
+impl fmt::Display for Uri {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "s3://{}/{}", self.bucket, self.key)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_does_not_hold_its_namesakes() {
+        let folder = Uri::folder("s3a://lake/in").unwrap();
+        assert_eq!(Uri::new("lake", "in/a.csv").below(&folder), Some("a.csv"));
+        assert_eq!(Uri::new("lake", "inbox/a.csv").below(&folder), None);
+        assert_eq!(Uri::new("pond", "in/a.csv").below(&folder), None);
+        assert!(Uri::folder("s3:///in").is_err());
+    }
+}
