@@ -257,6 +257,3 @@ impl From<arrow::error::ArrowError> for Error {
         Self::service(format!("building rows failed: {error}"))
     }
 }
-
-#[cfg(test)]
-pub mod tests;

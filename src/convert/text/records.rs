@@ -67,7 +67,7 @@ impl<'a> Records<'a> {
 
     /// Makes sure that no row is lost among the lines passed over at the top.
     pub fn inspect(&self, chunk: &Chunk, cause: Cause, settler: &Settler) -> Result<Batch> {
-        let (rows, ..) = self.sort(chunk);
+        let (rows, ..) = self.sort_against(chunk, None);
         let assembled = assemble(&rows, self.binding(), self.columns, &self.spelling)?;
         let bad: HashSet<u32> = assembled.bad.iter().map(|cell| cell.row).collect();
         let telling: Vec<_> = (self.columns.iter().zip(&self.binding().feeds).zip(&assembled.arrays))
@@ -90,6 +90,11 @@ impl<'a> Records<'a> {
 
     /// The rows, the misshapen records, and how many lines were blank.
     pub fn sort<'c>(&'c self, chunk: &'c Chunk) -> (Rows<'c>, Vec<Flagged>, u64) {
+        self.sort_against(chunk, self.shape.header.as_deref())
+    }
+
+    /// A repeat of `header` is misshapen.
+    fn sort_against<'c>(&'c self, chunk: &'c Chunk, header: Option<&[String]>) -> (Rows<'c>, Vec<Flagged>, u64) {
         let count = chunk.split.records.len();
         let mut rows = Rows {
             chunk,
@@ -99,7 +104,7 @@ impl<'a> Records<'a> {
         };
         let (mut flagged, mut blank_lines) = (Vec::new(), 0);
         for (index, record) in (0..).zip(&chunk.split.records) {
-            match self.classify(chunk, record) {
+            match self.classify(chunk, record, header) {
                 Kind::Row => {
                     rows.records.push(index);
                     rows.first_fields.push(record.first_field);
@@ -112,8 +117,8 @@ impl<'a> Records<'a> {
     }
 
     #[inline]
-    fn classify(&self, chunk: &Chunk, record: &Record) -> Kind {
-        let Shape { width, header, .. } = &self.shape;
+    fn classify(&self, chunk: &Chunk, record: &Record, header: Option<&[String]>) -> Kind {
+        let width = &self.shape.width;
         let fields = chunk.split.fields_of(record);
         let bytes = |field: &Field| &chunk.text.as_bytes()[field.start()..field.end()];
         let is_empty = |field: &Field| bytes(field).iter().all(|byte| *byte == b' ');

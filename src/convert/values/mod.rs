@@ -300,6 +300,3 @@ fn to_half_width(text: &str) -> Cow<'_, str> {
     };
     text.chars().map(narrow).collect()
 }
-
-#[cfg(test)]
-mod tests;

@@ -1,0 +1,61 @@
+VENV := .tools/venv
+PYTHON := $(VENV)/bin/python
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+export PATH := $(abspath $(VENV))/bin:$(PATH)
+export PYTHONPATH := $(abspath infra/local)
+
+.PHONY: help tools demo demo-serve test lint simulate fuzz bench
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
+
+tools: $(VENV)/installed ## Install the pinned tools into .tools/
+
+$(VENV)/installed: infra/local/requirements.txt
+	python3 -m venv $(VENV)
+	$(PYTHON) -m pip install --quiet --requirement $<
+	touch $@
+
+demo: tools ## Run the function on a sample, against a local stand-in for AWS
+	$(PYTHON) infra/local/demo.py
+
+demo-serve: tools ## The same, then keep running so that you can invoke it by hand
+	$(PYTHON) infra/local/demo.py --serve
+
+test: lint ## Lint, then run every test
+	cargo test --locked
+	cargo build --locked
+	HIVEDROP=$(abspath $(TARGET))/debug/hivedrop $(PYTHON) -m pytest --quiet
+
+lint: tools ## Check formatting, lints and types
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- --deny warnings
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m mypy
+
+simulate: ## Run 100,000 histories of the load protocol
+	HIVEDROP_HISTORIES=100000 cargo test --locked --release --test integration random_histories
+
+FUZZ_SECONDS := 600
+FUZZ_TARGETS := splitter values types ddl
+COVERAGE := -Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=4 -Cllvm-args=-sanitizer-coverage-inline-8bit-counters \
+	-Cllvm-args=-sanitizer-coverage-pc-table -Cllvm-args=-sanitizer-coverage-trace-compares -Cdebug-assertions -Copt-level=1
+
+fuzz: $(FUZZ_TARGETS:%=fuzz-%) ## Fuzz the four parsers for ten minutes each
+
+fuzzer:
+	cargo rustc --locked --release --features fuzz --example fuzz -- $(COVERAGE)
+
+fuzz-%: fuzzer
+	mkdir -p $(TARGET)/fuzz/$* && cp infra/example/* $(TARGET)/fuzz/$*
+	FUZZ_TARGET=$* $(TARGET)/release/examples/fuzz $(TARGET)/fuzz/$* -dict=tests/fixtures/fuzz.dict -max_len=600 -timeout=10 \
+		-max_total_time=$(FUZZ_SECONDS) -artifact_prefix=$(TARGET)/fuzz/$*- -verbosity=0 -print_final_stats=1
+
+$(VENV)/bench-installed: bench/requirements.txt $(VENV)/installed
+	$(PYTHON) -m pip install --quiet --requirement $<
+	touch $@
+
+bench: $(VENV)/bench-installed ## Compare speed, memory and size with other converters
+	cargo build --locked --release --bins --example arrow_baseline
+	$(PYTHON) bench/run.py $(TARGET) $(BENCH)

@@ -1,0 +1,120 @@
+//! Converts text in memory, and reads the Parquet back with the `parquet` crate's reader.
+
+pub mod lake;
+pub mod memory;
+
+use std::{collections::BTreeMap, sync::atomic::AtomicBool};
+
+use bytes::Bytes;
+use hivedrop::{
+    convert::{Budget, Conversion, Input, Partition, Sink, convert, values::show},
+    error::{Error, Result},
+    table::{Definition, Recipe, ddl},
+};
+use parking_lot::Mutex;
+use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+
+pub const NULL: &str = "∅";
+
+/// `columns` may go on with `) PARTITIONED BY (…`. `properties` are `name=value`, without the prefix.
+pub fn definition(columns: &str, properties: &[&str]) -> Definition {
+    let text = format!("CREATE EXTERNAL TABLE db.t ({columns}) STORED AS PARQUET LOCATION 's3://lake/t/'");
+    let mut table = ddl::parse(&text).unwrap().remove(0).table;
+    for (name, value) in
+        ["source=s3://lake/in/"].iter().chain(properties).map(|setting| setting.split_once('=').unwrap())
+    {
+        table.set(&if name.starts_with("parquet.") { name.to_owned() } else { format!("hivedrop.{name}") }, value);
+    }
+    table
+}
+
+pub fn table(columns: &str, properties: &[&str]) -> Recipe {
+    Recipe::new(&definition(columns, properties), None).unwrap()
+}
+
+pub fn input(key: &str) -> Input {
+    Input { key: key.into(), path: format!("s3://lake/in/{key}"), modified: "2024-03-05T20:00:00Z".parse().unwrap() }
+}
+
+pub fn budget() -> Budget {
+    Budget::new(1, 64 << 20, std::env::temp_dir())
+}
+
+#[derive(Default)]
+struct Files(Mutex<BTreeMap<Partition, Vec<u8>>>);
+
+impl Sink for Files {
+    fn append(&self, partition: &Partition, bytes: &[u8]) -> Result<()> {
+        self.0.lock().entry(partition.clone()).or_default().extend_from_slice(bytes);
+        Ok(())
+    }
+}
+
+pub struct Converted {
+    pub conversion: Conversion,
+    pub files: BTreeMap<Partition, Vec<u8>>,
+    recipe: Recipe,
+}
+
+pub fn convert_with(recipe: &Recipe, key: &str, bytes: impl std::io::Read + Send, budget: &Budget) -> Converted {
+    let files = Files::default();
+    let conversion = convert(recipe, &input(key), bytes, Some(&files), budget, &AtomicBool::new(false));
+    Converted { conversion, files: files.0.into_inner(), recipe: recipe.clone() }
+}
+
+pub fn convert_as(recipe: &Recipe, key: &str, bytes: impl AsRef<[u8]>) -> Converted {
+    convert_with(recipe, key, bytes.as_ref(), &budget())
+}
+
+pub fn run(columns: &str, properties: &[&str], bytes: impl AsRef<[u8]>) -> Converted {
+    convert_as(&table(columns, properties), "in.csv", bytes)
+}
+
+impl Converted {
+    /// Each row as `a|b|folder/`, by partition and then in the file's order.
+    #[track_caller]
+    pub fn rows(&self) -> Vec<String> {
+        assert_eq!(self.conversion.error, None);
+        let in_folder = |row: String, folder: &str| if folder.is_empty() { row } else { format!("{row}|{folder}") };
+        let rows_of = |(partition, bytes): (&Partition, &Vec<u8>)| -> Vec<String> {
+            read_rows(bytes.clone().into(), &self.recipe)
+                .into_iter()
+                .map(|row| in_folder(row, partition.folder()))
+                .collect()
+        };
+        self.files.iter().flat_map(rows_of).collect()
+    }
+
+    #[track_caller]
+    pub fn error(&self) -> &Error {
+        self.conversion.error.as_ref().expect("the file should be rejected")
+    }
+
+    /// The error with its fix, as `line 2, column n: cause [hivedrop.round=true]`.
+    #[track_caller]
+    pub fn assert_says(&self, parts: &[&str]) {
+        let fix = self.error().fix.as_ref().map(|fix| format!("[{}={}]", fix.property, fix.value));
+        let said = format!("{} {}", self.error(), fix.unwrap_or_default());
+        assert!(parts.iter().all(|part| said.contains(part)), "{said:?} lacks one of {parts:?}");
+    }
+
+    pub fn rejects(&self) -> Vec<serde_json::Value> {
+        serde_json::Deserializer::from_slice(&self.conversion.rejects.json_lines)
+            .into_iter()
+            .map(|entry| entry.unwrap())
+            .collect()
+    }
+}
+
+pub fn read_rows(parquet: Bytes, recipe: &Recipe) -> Vec<String> {
+    let fields: Vec<_> = recipe.stored_columns().iter().map(|column| column.ty.field(&column.name)).collect();
+    let options = ArrowReaderOptions::new().with_schema(arrow::datatypes::Schema::new(fields).into());
+    let mut rows = Vec::new();
+    for batch in ParquetRecordBatchReaderBuilder::try_new_with_options(parquet, options).unwrap().build().unwrap() {
+        let batch = batch.unwrap();
+        let cells =
+            |row| batch.columns().iter().map(|array| show(array, row).unwrap_or(NULL.into())).collect::<Vec<_>>();
+        rows.extend((0..batch.num_rows()).map(|row| cells(row).join("|")));
+    }
+    rows
+}
