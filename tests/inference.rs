@@ -30,6 +30,7 @@ fn types_fit_every_row_and_codes_stay_text() {
     let types = "n bigint|price decimal(18,2)|ratio double|code string|zip string|ok boolean|day date|at timestamp|vague string|blank string";
     assert_eq!(proposed(&[], text).join("|"), types);
     assert_eq!(proposed(&["date_format=%d/%m/%Y"], text)[8], "vague date");
+    assert_eq!(proposed(&[], "at\n2024-03-05 00:00:00\n"), ["at timestamp"]);
     assert_eq!(proposed(&["header=false"], "13101,\"1000001\"\n"), ["column_1 bigint", "column_2 string"]);
 }
 

@@ -122,7 +122,7 @@ impl Cause {
                 "not a {ty} in a spelling that is read unaided, like 2024-03-05 10:20:30; declare it in hivedrop.{}_format",
                 if *ty == Type::Timestamp { "timestamp" } else { "date" }
             ),
-            Self::NotInFormat => format!("not a {ty} in the declared format; correct the value, or set hivedrop.column.NAME.format"),
+            Self::NotInFormat => format!("not a {ty} in the declared format; correct the value, or the format"),
             Self::AmbiguousDate { .. } => {
                 format!("the order of day and month in a {ty} is never guessed; declare the format, swapping %d and %m if need be")
             }

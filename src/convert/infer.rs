@@ -129,6 +129,7 @@ struct Profile {
     has_bare: bool,
     has_label_digits: bool,
     has_exponent: bool,
+    has_time: bool,
     whole_digits: usize,
     scale: usize,
     significant_digits: usize,
@@ -143,13 +144,14 @@ impl Profile {
         if spelling.date_formats.iter().chain(&spelling.timestamp_formats).any(is_pattern) {
             candidates.swap(0, 1);
         }
-        let (has_values, has_bare, has_label_digits, has_exponent) = Default::default();
+        let (has_values, has_bare, has_label_digits, has_exponent, has_time) = Default::default();
         Self {
             candidates,
             has_values,
             has_bare,
             has_label_digits,
             has_exponent,
+            has_time,
             whole_digits: 0,
             scale: 0,
             significant_digits: 0,
@@ -176,6 +178,7 @@ impl Profile {
         for (field, value) in cells.iter().filter_map(|field| Some((field, cells.value(field, spelling)?))) {
             self.has_values = true;
             self.has_bare |= !field.has(Field::QUOTED);
+            self.has_time |= value.contains(':');
             if !is_numeric && self.has_bare {
                 break;
             } else if is_numeric && let Ok(number) = number::standardise(&value, spelling, false) {
@@ -214,6 +217,8 @@ impl Profile {
             Some(Type::Double) => {
                 Type::Decimal { precision: if digits <= 18 { 18 } else { 38 }, scale: self.scale as u8 }
             }
+            // Tomorrow's file may not be all midnights.
+            Some(Type::Date) if self.has_time && self.candidates.contains(&Type::Timestamp) => Type::Timestamp,
             Some(ty) => ty.clone(),
             None => Type::String,
         }

@@ -12,7 +12,7 @@ use std::{
 
 use envelope::{Event, Notice};
 use futures::{StreamExt, stream};
-use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
+use lambda_runtime::{Context, Diagnostic, LambdaEvent, service_fn};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -54,8 +54,7 @@ pub async fn run() -> ExitCode {
                 "set HIVEDROP_DATABASES to the Glue databases to serve, separated by commas",
             ));
         }
-        let time_left = event.context.deadline().duration_since(SystemTime::now()).unwrap_or(Duration::ZERO);
-        handle(service, event.payload, &Deadline::within(time_left)).await
+        handle(service, event.payload, &Deadline::within(time_left(&event.context))).await
     });
     match lambda_runtime::run(handler).await {
         Ok(()) => ExitCode::SUCCESS,
@@ -64,6 +63,15 @@ pub async fn run() -> ExitCode {
             ExitCode::from(3)
         }
     }
+}
+
+fn time_left(context: &Context) -> Duration {
+    // `cargo lambda watch` sends a length of time, where Lambda sends a moment.
+    let length = Duration::from_millis(context.deadline);
+    if length < Duration::from_hours(24) {
+        return length;
+    }
+    context.deadline().duration_since(SystemTime::now()).unwrap_or(Duration::ZERO)
 }
 
 fn diagnostic(kind: &str, message: impl Into<String>) -> Diagnostic {

@@ -21,7 +21,8 @@ def test_convert_replaces_its_own_rows_and_a_rejected_file_leaves_none(lake):
     convert("a.csv", "id,p\na,1\nb,2.5\n", "--set", "hivedrop.round=true")
     convert("b.csv", "id,p\nz,1\n")
     convert("a.csv", "id,p\na,4\n")
-    assert duckdb.read_parquet(f"{lake.folder}/out/*/*").order("id").fetchall() == [("a", 4), ("z", 1)]
+    rows = duckdb.read_parquet(f"{lake.folder}/out/*/*", hive_partitioning=True)
+    assert rows.order("id").fetchall() == [("a", 4), ("z", 1)]
     assert "hivedrop.delimiter" in convert("a.csv", "", "--set", "delimeter=;", status=2)
     assert lake.proxy.calls == []
 
@@ -89,7 +90,7 @@ def test_a_thousand_files_backfill_through_an_interruption_and_only_once(lake):
     assert json.loads(first.stdout.readline())["outcome"] == "loaded"
     first.send_signal(signal.SIGINT)
     assert "interrupted" in first.communicate(timeout=120)[1]
-    assert "incomplete" not in lake.run("status", "db.t", status=1)
+    assert {entry["state"] for entry in lake.reports("status", "db.t", status=1)} == {"loaded", "never loaded"}
 
     lake.proxy.calls.clear()
     loaded = sum(report["outcome"] == "loaded" for report in lake.reports("load", "db.t"))

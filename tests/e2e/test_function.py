@@ -51,11 +51,19 @@ def test_every_type_arrives_as_itself(lake, codec):
     lines = [names, [text for text, _ in cells.values()], ["\\N"] * len(cells)]
     assert outcome(lake.function().invoke(lake.upload("a.tsv", "\n".join(map("\t".join, lines))))) == "loaded"
     assert lake.rows() == [tuple(value for _, value in cells.values()), (None,) * len(cells)]
-    assert [str(kind) for kind in lake.table().types[:6]] == ["TINYINT", "SMALLINT", "INTEGER", "BIGINT", "FLOAT", "DOUBLE"]
+    assert [str(kind) for kind in lake.table().types[:6]] == [
+        "TINYINT",
+        "SMALLINT",
+        "INTEGER",
+        "BIGINT",
+        "FLOAT",
+        "DOUBLE",
+    ]
 
 
 def test_awkward_keys_and_many_partitions_and_a_repeated_event(lake):
     lake.create(partitions="shop string, p int")
+    lake.proxy.calls.clear()
     function = lake.function()
     event = lake.upload("shop=東京%2F1/3月 売上+返品.csv", "id,p\n" + "".join(f"r{n:03},{n}\n" for n in range(120)))
     assert [outcome(function.invoke(event)) for _ in range(2)] == ["loaded", "unchanged"]
@@ -71,15 +79,15 @@ def test_a_rejected_correction_fails_each_retry_and_logs_no_value(lake):
     lake.create()
     function = lake.function()
     function.invoke(lake.upload("a.csv", "id,p\na,1\n"))
-    event = lake.upload("a.csv", "id,p\nb,2\nc,314.159\n")
+    event = lake.upload("a.csv", "id,p\nb,2\nc,314.15\n")
     answers = [function.invoke(event), lake.function().invoke(event)]
     assert answers[0] == answers[1] and outcome(answers[0]) == "Rejected"
     assert answers[0]["errorMessage"].startswith("s3://lake/in/a.csv: line 3, column p: more decimal places than int")
     assert "ALTER TABLE `db`.`t` SET TBLPROPERTIES ('hivedrop.round' = 'true')" in answers[0]["errorMessage"]
     assert lake.rows() == [("a", 1)]
-    assert "314.159" not in function.log() + answers[0]["errorMessage"]
+    assert "314.15" not in function.log() + answers[0]["errorMessage"]
     [key] = stack.keys(lake.s3, "lake", "_hivedrop/t/rejects/")
-    assert json.load(lake.s3.get_object(Bucket="lake", Key=key)["Body"])["raw"] == "c,314.159"
+    assert json.load(lake.s3.get_object(Bucket="lake", Key=key)["Body"])["raw"] == "c,314.15"
 
     lines = [json.loads(line) for line in function.log().splitlines() if line.startswith("{")]
     assert [(line["outcome"], line["rows_written"]) for line in lines] == [("loaded", 1), ("rejected", 0)]

@@ -113,7 +113,7 @@ impl<'a> Chunker<'a> {
             if split.records.len() >= at_least || split.flaw.is_some() || !can_grow {
                 return Ok(split);
             }
-            length = (self.text.len() * 2).min(MAX_RECORD_BYTES + (2 << 20));
+            length = (self.text.len() * 2).clamp(1, MAX_RECORD_BYTES + (2 << 20));
         }
     }
 

@@ -54,7 +54,7 @@ fn agrees_with_the_csv_crate_at_any_chunk_size() {
             line += lines;
         }
         let dialect = Dialect { delimiter: delimiter.into(), quote: Some(b'"'), ..Dialect::PLAIN };
-        for chunk_bytes in [1, 3, 7, 63, 64, 65, 1000, 1 << 16] {
+        for chunk_bytes in [0, 1, 3, 7, 63, 64, 65, 1000, 1 << 16] {
             assert_eq!(read(&bytes, dialect, chunk_bytes).unwrap(), expected, "seed {seed}, chunks of {chunk_bytes}");
         }
     }
@@ -75,6 +75,6 @@ fn any_bytes_give_the_same_answer_at_any_chunk_size() {
             escape: random.bool().then_some(b'\\'),
             padded: random.bool(),
         };
-        assert_eq!(read(&bytes, dialect, random.usize(1..70)), read(&bytes, dialect, 1 << 10), "seed {seed}");
+        assert_eq!(read(&bytes, dialect, random.usize(0..70)), read(&bytes, dialect, 1 << 10), "seed {seed}");
     }
 }

@@ -1,0 +1,147 @@
+"""`make bench`, on Linux. Usage: run.py TARGET [speed] [scale] [function]
+
+This process imports nothing large, since a child's peak memory starts from its parent's.
+"""
+
+import json
+import math
+import os
+import resource
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from workloads import BY_NAME, COMPARED, EXTREME, Workload
+
+HERE = Path(__file__).resolve().parent
+RELEASE = Path(sys.argv[1]).resolve() / "release"
+FOLDER = RELEASE.parent / "bench"
+OUT = FOLDER / "out"
+PEERS = ["polars", "duckdb", "pyarrow"]
+ROUNDS = 3
+
+
+@dataclass
+class Result:
+    seconds: float
+    peak_mb: float
+    output_mb: float
+
+
+def script(name: str, *arguments: object) -> list[str]:
+    return [sys.executable, str(HERE / name), *map(str, arguments)]
+
+
+def measure(tool: str, workload: Workload, cores: int, file: Path | None = None) -> Result:
+    shutil.rmtree(OUT, ignore_errors=True)
+    OUT.mkdir()
+    file, ddl = file or workload.file(FOLDER), FOLDER / f"{workload.name}.sql"
+    command = {
+        "hivedrop": [f"{RELEASE}/hivedrop", "convert", str(file), f"--ddl={ddl}", f"--out={OUT}", f"--threads={cores}"],
+        "arrow-rs": [f"{RELEASE}/examples/arrow_baseline", str(file), str(ddl), f"{OUT}/0.parquet"],
+    }.get(tool, script("peers.py", tool, workload.name, FOLDER, OUT, cores))
+
+    def confine() -> None:
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
+        resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
+
+    started = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, preexec_fn=confine) as process:
+        said = process.stdout.read() if process.stdout else b""
+        _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - started
+    if status:
+        sys.exit(f"{tool} failed on {workload.name}")
+    output = sum(path.stat().st_size for path in OUT.rglob("*.parquet"))
+    return Result(float(said) if tool in PEERS else seconds, usage.ru_maxrss * 1024 / 1e6, output / 1e6)
+
+
+def median(results: list[Result]) -> Result:
+    seconds = statistics.median(result.seconds for result in results)
+    return Result(seconds, max(result.peak_mb for result in results), results[0].output_mb)
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
+
+
+def speed() -> None:
+    tools = ["hivedrop", *PEERS]
+    chart = {}
+    digests: dict[str, set[bytes]] = {workload.name: set() for workload in COMPARED}
+    for cores in (1, 2):
+        row(f"{cores} core(s): seconds, peak MB, output MB", *tools, "fastest peer / hivedrop")
+        ratios = []
+        for workload in COMPARED:
+            rounds: dict[str, list[Result]] = {tool: [] for tool in tools}
+            for number in range(ROUNDS):
+                for tool in tools:
+                    rounds[tool].append(measure(tool, workload, cores))
+                    if number == 0 and (cores == 1 or tool == "hivedrop"):
+                        digests[workload.name].add(
+                            subprocess.check_output(script("peers.py", "digest", workload.name, OUT))
+                        )
+            if len(digests[workload.name]) != 1:
+                sys.exit(f"the outputs of {workload.name} differ: {digests}")
+            results = {tool: median(rounds[tool]) for tool in tools}
+            ratios.append(min(results[peer].seconds for peer in PEERS) / results["hivedrop"].seconds)
+            cells = [
+                f"{result.seconds:.2f}, {result.peak_mb:.0f}, {result.output_mb:.1f}" for result in results.values()
+            ]
+            row(f"{workload.title}, {workload.file(FOLDER).stat().st_size / 1e6:.0f} MB", *cells, ratios[-1])
+            if cores == 1:
+                chart[workload.title] = {tool: result.seconds for tool, result in results.items()}
+        print(f"geometric mean: {math.prod(ratios) ** (1 / len(ratios)):.2f}\n")
+    subprocess.run(
+        script("chart.py", HERE.parent / "docs" / "speed.svg"), input=json.dumps(chart), text=True, check=True
+    )
+
+
+def repeated(workload: Workload, times: int) -> Path:
+    """The workload's rows, `times` over."""
+    path = FOLDER / f"repeated.{workload.suffix}"
+    with workload.file(FOLDER).open("rb") as source, path.open("wb") as target:
+        header = source.readline()
+        target.write(header)
+        for _ in range(times):
+            source.seek(len(header))
+            shutil.copyfileobj(source, target)
+    os.sync()
+    return path
+
+
+def scale() -> None:
+    row("2 cores", "seconds", "peak MB", "files", "at 10x: seconds", "at 10x: peak MB")
+    for workload in COMPARED + EXTREME:
+        small = median([measure("hivedrop", workload, 2) for _ in range(ROUNDS)])
+        files = len(list(OUT.rglob("*.parquet")))
+        large = measure("hivedrop", workload, 2, repeated(workload, 10))
+        row(workload.title, small.seconds, round(small.peak_mb), files, large.seconds, round(large.peak_mb))
+    lineitem = BY_NAME["lineitem"]
+    gigabyte = repeated(lineitem, 4)
+    for tool in ("hivedrop", "arrow-rs"):
+        result = median([measure(tool, lineitem, 2, gigabyte) for _ in range(ROUNDS)])
+        row(f"1 GB of lineitem, {tool}", result.seconds, round(result.peak_mb))
+
+
+def function() -> None:
+    subprocess.run(script("function.py", RELEASE / "hivedrop", FOLDER), check=True)
+
+
+def main() -> None:
+    FOLDER.mkdir(exist_ok=True)
+    for workload in COMPARED + EXTREME:
+        (FOLDER / f"{workload.name}.sql").write_text(workload.ddl())
+        if not workload.file(FOLDER).exists():
+            subprocess.run(script("data.py", workload.name, FOLDER), check=True)
+    for part in (speed, scale, function):
+        if part.__name__ in sys.argv[2:] or not sys.argv[2:]:
+            part()
+
+
+if __name__ == "__main__":
+    main()
