@@ -16,6 +16,8 @@ pub enum Fault {
     Usage,
     /// AWS or the disk refused, or time ran out.
     Service,
+    /// A service was throttling or contended for longer than the retries last.
+    Busy,
     /// A conditional call found another version than it asked for.
     Changed,
     /// A call got no clear answer, so a write may yet take effect.
@@ -23,11 +25,16 @@ pub enum Fault {
 }
 
 impl Fault {
+    /// Whether the same work may succeed with nothing mended.
+    pub fn may_pass(self) -> bool {
+        matches!(self, Self::Busy | Self::Changed | Self::Unanswered)
+    }
+
     pub fn exit_status(self) -> u8 {
         match self {
             Self::Data => 1,
             Self::Usage => 2,
-            Self::Service | Self::Changed | Self::Unanswered => 3,
+            Self::Service | Self::Busy | Self::Changed | Self::Unanswered => 3,
         }
     }
 }

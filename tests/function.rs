@@ -80,6 +80,32 @@ async fn sqs_gets_back_only_its_failed_and_unfinished_messages() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn batch_operations_are_told_whether_to_try_again() {
+    for name in ["batch-operations-1", "batch-operations-2"] {
+        let lake = lake_with(&["orders.csv", "a b=.csv", "c+d.csv"]);
+        lake.world.lock().write(&Uri::new("lake", "incoming/orders/bad.csv"), "id,p\na,secret\n".into());
+        let code_for = async |key: &str| {
+            let mut event = sample(name);
+            event["tasks"][0]["s3Key"] = json!(key);
+            let reply = invoke(&lake, event.clone()).await.unwrap();
+            assert!(["invocationSchemaVersion", "invocationId"].iter().all(|field| reply[field] == event[field]));
+            assert_eq!(reply["results"][0]["taskId"], event["tasks"][0]["taskId"]);
+            assert!(!reply.to_string().contains("secret"));
+            reply["results"][0]["resultCode"].clone()
+        };
+        lake.world.lock().partition_failures = vec!["ThrottlingException"; 8];
+        assert_eq!(code_for("incoming/orders/orders.csv").await, "TemporaryFailure");
+        for key in ["orders.csv", "a+b%3D.csv", "a%20b%3D.csv", "c+d.csv", "_SUCCESS"] {
+            assert_eq!(code_for(&format!("incoming/orders/{key}")).await, "Succeeded", "{key}");
+        }
+        for key in ["incoming/orders/bad.csv", "incoming/orders/gone.csv", "elsewhere/a.csv"] {
+            assert_eq!(code_for(key).await, "PermanentFailure", "{key}");
+        }
+        assert_eq!(lake.rows(), "a,1 a,1 a,1");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_test_event_is_fine_and_a_strange_payload_is_named() {
     assert_eq!(invoke(&lake_with(&[]), sample("s3-test")).await, Ok(json!({ "loads": [] })));
     for payload in [json!({}), json!([1]), json!({ "Records": [{ "kinesis": {} }] })] {

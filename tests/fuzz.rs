@@ -124,7 +124,7 @@ fn types(text: &str) {
 fn statements(text: &str) {
     let tables: Vec<_> = ddl::parse(text).unwrap_or_default().into_iter().map(|statement| statement.table).collect();
     for table in &tables {
-        drop(Recipe::new(table, tables.first()));
-        drop(Recipe::new(&table.parquet_reader(table.name.clone(), "s3://other/".into()), Some(table)));
+        drop(Recipe::new(table, &tables));
+        drop(Recipe::new(&table.parquet_reader(table.name.clone(), "s3://other/".into()), &tables));
     }
 }

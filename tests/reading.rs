@@ -195,7 +195,7 @@ fn through(text_table: &str, key: &str, text: &str) -> Converted {
     let source =
         ddl::parse(&format!("CREATE TABLE db.raw {text_table} LOCATION 's3://lake/raw/'")).unwrap().remove(0).table;
     let target = source.parquet_reader(TableName::new("db", "t"), "s3://lake/t/".into());
-    convert_as(&Recipe::new(&target, Some(&source)).unwrap(), key, text)
+    convert_as(&Recipe::new(&target, &[source]).unwrap(), key, text)
 }
 
 #[test]

@@ -13,7 +13,7 @@ const COLUMNS: &str = "id int, at timestamp) PARTITIONED BY (m string";
 fn refuses(change: impl FnOnce(&mut Definition), says: &str) {
     let mut table = definition(COLUMNS, &["column.m.from=month(at)"]);
     change(&mut table);
-    let error = Recipe::new(&table, None).unwrap_err();
+    let error = Recipe::new(&table, &[]).unwrap_err();
     assert!(error.fault == Fault::Usage && error.to_string().contains(says), "{error}");
 }
 
@@ -61,12 +61,18 @@ fn wrong_properties_name_what_is_right() {
     refuses(|table| table.set("parquet.compression", "lzo"), "snappy");
 }
 
+#[cfg(not(feature = "sql"))]
+#[test]
+fn a_build_without_sql_names_the_one_with_it() {
+    refuses(|table| table.set("hivedrop.sql", "SELECT * FROM source"), "--features sql");
+}
+
 #[test]
 fn the_fingerprint_follows_only_what_can_change_rows() {
     let fingerprint = |name, value| {
         let mut table = definition("id int", &[]);
         table.set(name, value);
-        Recipe::new(&table, None).unwrap().fingerprint
+        Recipe::new(&table, &[]).unwrap().fingerprint
     };
     // Pinned, since a new fingerprint makes every loaded file stale.
     assert_eq!(fingerprint("transient_lastDdlTime", "1"), "14f45d2a4f22d5d251d91ba87609424a");

@@ -56,6 +56,9 @@ where
             };
             told(Fault::Service, format!("access denied; check the role's permissions, and {also} ({said})"))
         }
+        (429, _) | (_, "ThrottlingException" | "ConcurrentModificationException" | "OperationTimeoutException") => {
+            told(Fault::Busy, said)
+        }
         (500.., _) => told(Fault::Unanswered, said),
         _ => told(Fault::Service, said),
     }

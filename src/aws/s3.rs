@@ -6,7 +6,10 @@ use aws_sdk_s3::{
     Client,
     error::ProvideErrorMetadata,
     primitives::DateTime,
-    types::{ChecksumAlgorithm, CompletedMultipartUpload, CompletedPart, Delete, ObjectIdentifier},
+    types::{
+        ChecksumAlgorithm, CompletedMultipartUpload, CompletedPart, Delete, Event, NotificationConfigurationFilter,
+        ObjectIdentifier,
+    },
 };
 use bytes::Bytes;
 use futures::StreamExt;
@@ -26,6 +29,24 @@ impl S3 {
         // A stand-in for S3 has no host name per bucket.
         let config = aws_sdk_s3::config::Builder::from(config).force_path_style(config.endpoint_url().is_some());
         Self(Client::from_conf(config.build()))
+    }
+
+    /// Whether the bucket announces the creation of any object in `folder`, to a function, queue, topic or EventBridge.
+    pub async fn announces(&self, folder: &Uri) -> Result<bool> {
+        let found = self.0.get_bucket_notification_configuration().bucket(&folder.bucket).send().await;
+        let found = found.map_err(|error| describe("s3:GetBucketNotification", &folder.bucket, &error))?;
+        let covers = |(events, filter): (&[Event], Option<&NotificationConfigurationFilter>)| {
+            let rules = filter.and_then(|filter| filter.key()).map_or(&[][..], |key| key.filter_rules());
+            let prefix =
+                rules.iter().find(|rule| rule.name().is_some_and(|name| name.as_str().eq_ignore_ascii_case("prefix")));
+            let prefix = prefix.and_then(|rule| rule.value()).unwrap_or_default();
+            events.iter().any(|event| event.as_str().starts_with("s3:ObjectCreated:"))
+                && Uri::from_form_encoded(&folder.bucket, prefix).nests_with(folder)
+        };
+        let functions = found.lambda_function_configurations().iter().map(|rule| (rule.events(), rule.filter()));
+        let queues = found.queue_configurations().iter().map(|rule| (rule.events(), rule.filter()));
+        let topics = found.topic_configurations().iter().map(|rule| (rule.events(), rule.filter()));
+        Ok(found.event_bridge_configuration().is_some() || functions.chain(queues).chain(topics).any(covers))
     }
 }
 

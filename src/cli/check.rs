@@ -8,6 +8,7 @@ use std::{
 use clap::Args;
 
 use super::{
+    lookups::LookupChoice,
     options::{Resources, Settings, TableChoice, read_anywhere},
     terminal::{self, counted, say},
 };
@@ -28,13 +29,15 @@ const MAX_GROUPS_SHOWN: usize = 30;
   hivedrop check orders.csv --ddl orders.sql
   hivedrop check s3://lake/incoming/orders/march.csv --table sales.orders --set date_format=%d/%m/%Y")]
 pub struct Check {
-    /// Local files or s3:// objects
-    #[arg(required = true, value_name = "FILE")]
+    /// Local files or s3:// objects; with none, only the table and its query are checked
+    #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]
     table: TableChoice,
     #[command(flatten)]
     settings: Settings,
+    #[command(flatten)]
+    lookups: LookupChoice,
     #[command(flatten)]
     resources: Resources,
     /// Print one JSON report per line
@@ -45,11 +48,16 @@ pub struct Check {
 impl Check {
     pub async fn run(self) -> Result<u8> {
         let recipe = Arc::new(self.table.recipe(&self.settings).await?);
+        if self.files.is_empty() {
+            eprintln!("{} is a valid table; name a file to see how it would load", recipe.name());
+            return Ok(0);
+        }
+        let lookups = self.lookups.read(&recipe, &self.table).await?;
         let mut status = 0;
         for file in &self.files {
-            let (shared, budget) = (Arc::clone(&recipe), self.resources.budget());
+            let (shared, lookups, budget) = (Arc::clone(&recipe), Arc::clone(&lookups), self.resources.budget());
             let checked = read_anywhere(file, &recipe.source, move |input, bytes| {
-                convert(&shared, input, bytes, None, &budget, &AtomicBool::new(false))
+                convert(&shared, input, bytes, &lookups, None, &budget, &AtomicBool::new(false))
             });
             let conversion =
                 checked.await.unwrap_or_else(|error| Conversion { error: Some(error), ..Conversion::default() });
@@ -118,9 +126,9 @@ fn preview(recipe: &Recipe, conversion: &Conversion, report: &Report) {
             .as_ref()
             .map_or(String::new(), |value| format!(": \"{}\"", excerpt(value, MAX_CELL_CHARACTERS)));
         say(format!(
-            "\n{}{place}, first on line {}{value}\n  {}",
+            "\n{}{place}, first{}{value}\n  {}",
             counted(group.count, "bad row"),
-            first.line.unwrap_or(0),
+            first.line.map_or(" in the query's result".into(), |line| format!(" on line {line}")),
             printable(&first.message)
         ));
         fix_to_paste(first, None, Audience::Local).into_iter().for_each(|fix| say(format!("  Fix: {fix}")));

@@ -12,11 +12,12 @@ use clap::Args;
 use parking_lot::Mutex;
 
 use super::{
+    lookups::LookupChoice,
     options::{Resources, Settings, TableChoice, open_local},
     terminal,
 };
 use crate::{
-    convert::{Budget, Partition, Sink, convert, naming},
+    convert::{Budget, LookupFile, Partition, Sink, convert, naming},
     error::{Error, Result},
     load::ledger,
     report::{Audience, Outcome, Report},
@@ -42,6 +43,8 @@ pub struct Convert {
     #[command(flatten)]
     settings: Settings,
     #[command(flatten)]
+    lookups: LookupChoice,
+    #[command(flatten)]
     resources: Resources,
     /// Print one JSON report per line
     #[arg(long)]
@@ -58,6 +61,7 @@ impl Convert {
             }
             recipe => recipe?,
         };
+        let lookups = self.lookups.read(&recipe, &self.table).await?;
         let budget = self.resources.budget();
         let mut earlier = HashMap::new();
         find_outputs(&self.out, &mut earlier);
@@ -65,7 +69,7 @@ impl Convert {
         for file in &self.files {
             let report = Report::new(file.display(), Some(recipe.name()), Outcome::Loaded);
             let report = self
-                .convert(file, &recipe, &budget, &mut earlier, report.clone())
+                .convert(file, &recipe, &lookups, &budget, &mut earlier, report.clone())
                 .unwrap_or_else(|error| report.failing(error));
             terminal::tell(&report, Audience::Local, self.json);
             status = status.max(report.exit_status());
@@ -77,6 +81,7 @@ impl Convert {
         &self,
         path: &Path,
         recipe: &Recipe,
+        lookups: &[LookupFile],
         budget: &Budget,
         earlier: &mut HashMap<String, Vec<PathBuf>>,
         report: Report,
@@ -90,7 +95,7 @@ impl Convert {
             .map_err(blame(&own_folder))?;
         let staging = Staging { folder: folder.path(), numbers: Mutex::default() };
         let bytes = terminal::byte_progress(size).wrap_read(file);
-        let conversion = convert(recipe, &input, bytes, Some(&staging), budget, &AtomicBool::new(false));
+        let conversion = convert(recipe, &input, bytes, lookups, Some(&staging), budget, &AtomicBool::new(false));
 
         if conversion.error.is_none() {
             let target = |partition: &Partition| self.out.join(partition.folder()).join(&file_name);

@@ -5,11 +5,12 @@ use std::{collections::BTreeSet, path::PathBuf};
 use clap::Args;
 
 use super::{
-    options::{Settings, read_ddl},
+    options::{Settings, read_ddl, read_text},
     terminal::say,
 };
 use crate::{
     aws,
+    convert::check_query,
     error::{Error, Result},
     load::routing::{self, Listing},
     ports::{Catalog, all_pages},
@@ -31,9 +32,12 @@ pub struct Create {
     /// Where the new table's Parquet goes
     #[arg(long, value_name = "URI", requires = "name")]
     location: Option<Uri>,
-    /// Athena DDL; --set applies to its last table
+    /// Athena DDL; --set and --sql apply to its last table
     #[arg(long, value_name = "FILE")]
     ddl: Option<PathBuf>,
+    /// A file with the SELECT for hivedrop.sql, which saves quoting it
+    #[arg(long, value_name = "FILE")]
+    sql: Option<PathBuf>,
     #[command(flatten)]
     settings: Settings,
 }
@@ -47,7 +51,12 @@ impl Create {
                 routing::existing_table(&catalog, like).await?.parquet_reader(name, location.into_folder().to_string());
             statements.push(CreateTable { table, if_not_exists: false });
         }
-        statements.last_mut().into_iter().for_each(|statement| self.settings.apply(&mut statement.table));
+        if let Some(CreateTable { table, .. }) = statements.last_mut() {
+            self.settings.apply(table);
+            if let Some(path) = &self.sql {
+                table.set("hivedrop.sql", read_text(path)?.trim_start_matches('\u{feff}').trim());
+            }
+        }
 
         let mut tables = Vec::new();
         for CreateTable { table, if_not_exists } in statements {
@@ -65,7 +74,7 @@ impl Create {
             table.is_served()
                 || (table.format.is_parquet() && table.parameters.keys().any(|name| name.starts_with("hivedrop.")))
         }) {
-            routing::recipe(&catalog, table, &tables).await?;
+            check_query(&routing::recipe(&catalog, table, &tables).await?)?;
         }
 
         let mut neighbours = tables.clone();

@@ -5,13 +5,14 @@ mod convert;
 mod create;
 mod infer;
 mod load;
+mod lookups;
 mod options;
 mod status;
 mod terminal;
 
 use std::{process::ExitCode, sync::Arc};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::{
     aws,
@@ -49,6 +50,13 @@ enum Command {
     Load(load::Load),
     Unload(load::Unload),
     Status(status::Status),
+    /// Print a shell's completion script
+    #[command(
+        after_help = "Example:\n  hivedrop completions bash > ~/.local/share/bash-completion/completions/hivedrop"
+    )]
+    Completions {
+        shell: clap_complete::Shell,
+    },
 }
 
 pub async fn run() -> ExitCode {
@@ -60,6 +68,12 @@ pub async fn run() -> ExitCode {
         Command::Load(command) => (command.run().await, Audience::Catalog),
         Command::Unload(command) => (command.run().await, Audience::Catalog),
         Command::Status(command) => (command.run().await, Audience::Catalog),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "hivedrop", &mut script);
+            terminal::say(String::from_utf8_lossy(&script).trim_end());
+            (Ok(0), Audience::Local)
+        }
     };
     ExitCode::from(result.unwrap_or_else(|error| {
         eprintln!("error: {}", explain(&error, None, audience));

@@ -10,10 +10,10 @@ use clap::Args;
 
 use crate::{
     aws,
-    convert::{Budget, Input},
+    convert::{Budget, Input, check_query},
     error::{Error, Result},
     load::{download::Body, routing},
-    table::{Definition, Recipe, Source, TableName, Uri, ddl},
+    table::{Definition, Recipe, TableName, Uri, ddl},
 };
 
 const MEGABYTES_PER_THREAD: usize = 64;
@@ -75,6 +75,10 @@ pub struct TableChoice {
 }
 
 impl TableChoice {
+    pub fn is_in_catalog(&self) -> bool {
+        self.table.is_some()
+    }
+
     pub async fn recipe(&self, settings: &Settings) -> Result<Recipe> {
         let (mut tables, catalog) = match (&self.table, &self.ddl) {
             (Some(name), _) => {
@@ -104,18 +108,20 @@ impl TableChoice {
             ));
         }
         settings.apply(&mut target);
-        match (catalog, Source::of(&target)) {
-            (Some(catalog), _) => routing::recipe(&catalog, &target, &tables).await,
-            (None, Ok(Source::Table(name))) => Recipe::new(&target, tables.iter().find(|table| table.name == name)),
-            (None, _) => Recipe::new(&target, None),
-        }
+        let recipe = match catalog {
+            Some(catalog) => routing::recipe(&catalog, &target, &tables).await?,
+            None => Recipe::new(&target, &tables)?,
+        };
+        check_query(&recipe).map(|()| recipe)
     }
 }
 
+pub fn read_text(path: &Path) -> Result<String> {
+    fs::read_to_string(path).map_err(|error| Error::usage(format!("cannot read {}: {error}", path.display())))
+}
+
 pub fn read_ddl(path: &Path) -> Result<Vec<ddl::CreateTable>> {
-    let text =
-        fs::read_to_string(path).map_err(|error| Error::usage(format!("cannot read {}: {error}", path.display())))?;
-    ddl::parse(&text).map_err(|error| Error::usage(format!("{}: {error}", path.display())))
+    ddl::parse(&read_text(path)?).map_err(|error| Error::usage(format!("{}: {error}", path.display())))
 }
 
 /// A local file, whose path stands for its key below the source, and its size.

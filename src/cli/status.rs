@@ -10,6 +10,7 @@ use super::{
     terminal::{self, counted, say},
 };
 use crate::{
+    aws,
     error::Result,
     load::{
         routing::Listing,
@@ -46,6 +47,21 @@ fn time_ago(text: &str) -> Result<Timestamp, &'static str> {
         .map_err(|_| "expected a length of time like 90m, 24h or 7d")
 }
 
+/// Says nothing where the caller may not read a bucket's notifications.
+async fn warn_of_missing_triggers(listing: &Listing, recipe: &Recipe) {
+    let s3 = aws::S3::new(&aws::config().await);
+    // A served table's changes reach its readers with no event.
+    let lookups = recipe.lookups().iter().map(|lookup| &lookup.location).filter(|folder| !listing.is_own(folder));
+    for folder in [&recipe.source].into_iter().chain(lookups) {
+        if s3.announces(folder).await == Ok(false) {
+            eprintln!(
+                "warning: no trigger covers {}, so files there wait for `hivedrop load`; `make deploy` adds one",
+                printable(&folder.to_string())
+            );
+        }
+    }
+}
+
 impl Status {
     pub async fn run(self) -> Result<u8> {
         let loader = connect(Resources::default().budget()).await;
@@ -62,6 +78,7 @@ impl Status {
         } else {
             self.show(recipe, &entries, troubled);
         }
+        warn_of_missing_triggers(&listing, recipe).await;
         Ok(u8::from(entries.is_empty() || troubled > 0))
     }
 

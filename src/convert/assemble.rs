@@ -107,7 +107,7 @@ fn extras(fields: &dyn Fields, extras: &[(String, usize)], parser: Parser) -> Re
 }
 
 /// The recipe has checked that `of` has the part, and that it fits `ty`.
-fn derive(part: DatePart, of: &dyn Array, ty: &Type) -> Result<ArrayRef> {
+pub fn derive(part: DatePart, of: &dyn Array, ty: &Type) -> Result<ArrayRef> {
     let of_moment = |micros: i64| match part {
         DatePart::Date => micros.div_euclid(DAY) as i32,
         DatePart::Hour => (micros.rem_euclid(DAY) / (3600 * SECOND)) as i32,

@@ -32,6 +32,19 @@ pub trait Batches<'a>: Send {
     fn lines_dropped(&self) -> u64;
 }
 
+/// Makes up to `count` batches, last first. A thread types the chunk that it has just split, while it is in cache.
+pub fn pull<'a>(batches: &mut dyn Batches<'a>, count: usize, settler: &Settler) -> Vec<Result<Batch>> {
+    match if count == 0 { Ok(None) } else { batches.next() } {
+        Ok(Some(job)) => {
+            let (batch, mut later) = rayon::join(|| job(settler), || pull(batches, count - 1, settler));
+            later.push(batch);
+            later
+        }
+        Ok(None) => Vec::new(),
+        Err(error) => vec![Err(error)],
+    }
+}
+
 /// The last steps of every job.
 #[derive(Clone, Copy)]
 pub struct Settler<'a> {

@@ -113,10 +113,6 @@ impl<'a> Wants<'a> {
         Ok(Self { columns, first_key, reading, wants: columns.iter().map(want).collect::<Result<_>>()? })
     }
 
-    pub fn columns(&self) -> &'a [Column] {
-        self.columns
-    }
-
     /// The names that only a field can give.
     pub fn required_names(&self) -> impl Iterator<Item = &str> {
         self.wants.iter().filter_map(|want| match want {

@@ -30,8 +30,10 @@ pub enum Cause {
     PointMayGroup,
     BadGroups,
     ExcessDigits,
+    Inexact,
     OutOfRange,
     TooLong,
+    NotText,
     NotBoolean,
     NotBase64,
     NotDate,
@@ -84,7 +86,7 @@ impl Cause {
             }
             Self::Comma { looks_grouped } => Fix::new("decimal_mark", if looks_grouped { "." } else { "," }),
             Self::PointMayGroup => Fix::new("decimal_mark", ","),
-            Self::ExcessDigits => Fix::new("round", "true"),
+            Self::ExcessDigits | Self::Inexact => Fix::new("round", "true"),
             Self::AmbiguousDate { separator, is_month_first, has_century, time_parts, has_meridiem } => {
                 let (first, second) = if is_month_first { ('m', 'd') } else { ('d', 'm') };
                 let year = if has_century { 'Y' } else { 'y' };
@@ -114,6 +116,8 @@ impl Cause {
             Self::PointMayGroup => format!("the point in this {ty} may mark decimals or thousands; declare the decimal mark, `.` or `,`"),
             Self::BadGroups => format!("not a valid {ty} under hivedrop.decimal_mark: thousands must come in groups of three"),
             Self::ExcessDigits => format!("more decimal places than {ty} holds; widen the column, or allow rounding"),
+            Self::Inexact => format!("more digits than a {ty} holds; choose a wider type, or allow rounding"),
+            Self::NotText => "bytes that are not UTF-8 text; make the column binary".into(),
             Self::OutOfRange => format!("outside the range of {ty}; correct the value, or widen the column"),
             Self::TooLong => format!("longer than {ty} holds; widen the column, or make it a string"),
             Self::NotBoolean => format!("not a valid {ty}; write true/false, t/f, yes/no, y/n or 1/0"),

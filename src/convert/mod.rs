@@ -7,12 +7,17 @@ mod assemble;
 mod batch;
 mod binding;
 pub mod cause;
+mod columnar;
 pub mod infer;
 mod key;
 pub mod naming;
+mod parquet_source;
 pub mod partition;
 pub mod rejects;
+mod source;
 pub mod spool;
+#[cfg(feature = "sql")]
+mod sql;
 pub mod text;
 pub mod values;
 mod write;
@@ -22,19 +27,19 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use batch::{Batch, Batches, Settler};
+use batch::{Batch, Batches, Settler, pull};
 use binding::Wants;
 use hashbrown::HashMap;
 pub use partition::Partition;
 use rejects::Rejects;
+use source::Opened;
 use spool::Spool;
-use text::TextBatches;
 use write::{Piece, Writer};
 
 use crate::{
     error::{Error, Fault, Fix, Result},
     report::{Counts, Report},
-    table::{BadRowLimit, Recipe},
+    table::{BadRowLimit, Column, QUERY_STACK_BYTES, Recipe, TableName},
 };
 
 const MAX_KEY_BYTES: usize = 1024;
@@ -48,6 +53,28 @@ pub struct Input {
     /// Its whole address, for `$path` and the rejects.
     pub path: String,
     pub modified: jiff::Timestamp,
+}
+
+/// One file of a table that the query reads whole.
+#[derive(Clone, Debug)]
+pub struct LookupFile {
+    pub table: TableName,
+    pub input: Input,
+    pub bytes: bytes::Bytes,
+}
+
+/// All of a query's lookup files together. They are held in memory.
+pub const MAX_LOOKUP_BYTES: u64 = 64 << 20;
+
+pub fn check_lookup_size(bytes: u64) -> Result<()> {
+    if bytes <= MAX_LOOKUP_BYTES {
+        return Ok(());
+    }
+    Err(Error::usage(format!(
+        "the query's lookups are {} MiB of files, above the limit of {} MiB; make them smaller, or join them in Athena",
+        bytes.div_ceil(1 << 20),
+        MAX_LOOKUP_BYTES >> 20
+    )))
 }
 
 /// What a conversion may use.
@@ -64,6 +91,15 @@ pub struct Budget {
 impl Budget {
     pub fn new(threads: usize, memory: usize, temporary_folder: std::path::PathBuf) -> Self {
         Self { threads, memory, chunk_bytes: 256 << 10, spool: Spool::new(memory / 2, temporary_folder) }
+    }
+
+    /// Very wide tables need longer chunks to repay the cost of an array per column.
+    fn chunk_bytes_for(&self, columns: &[Column]) -> usize {
+        self.chunk_bytes * columns.len().div_ceil(256).clamp(1, 8)
+    }
+
+    fn chunks_per_run(&self, columns: &[Column]) -> usize {
+        (self.memory / 32 / self.chunk_bytes_for(columns)).clamp(1, 8 * self.threads)
     }
 }
 
@@ -100,21 +136,33 @@ impl Conversion {
     }
 }
 
+/// Plans the table's query, if it has one, to find before any file arrives what would fail them all.
+#[cfg_attr(not(feature = "sql"), expect(unused_variables))]
+pub fn check_query(recipe: &Recipe) -> Result<()> {
+    #[cfg(feature = "sql")]
+    if let Some(query) = &recipe.query {
+        return crate::table::on_query_stack(|| sql::check(recipe, query));
+    }
+    Ok(())
+}
+
 /// Converts one file. Without a sink it is only checked. Setting `stop` ends the work early, with an error.
 pub fn convert(
     recipe: &Recipe,
     input: &Input,
     bytes: impl Read + Send,
+    lookups: &[LookupFile],
     sink: Option<&dyn Sink>,
     budget: &Budget,
     stop: &AtomicBool,
 ) -> Conversion {
     let mut converter =
         Converter { recipe, input, budget, stop, conversion: Conversion::default(), numbers: HashMap::new() };
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(budget.threads).build();
+    let stack_bytes = if recipe.query.is_some() { QUERY_STACK_BYTES } else { 8 << 20 };
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(budget.threads).stack_size(stack_bytes).build();
     let result = pool
         .map_err(|error| Error::service(format!("cannot start threads: {error}")))
-        .and_then(|pool| pool.install(|| converter.run(bytes, sink)));
+        .and_then(|pool| pool.install(|| converter.run(bytes, lookups, sink)));
     let mut conversion = converter.conversion;
     let error = match result {
         Err(error) => {
@@ -129,6 +177,10 @@ pub fn convert(
         conversion.counts.rows_written = 0;
     }
     Conversion { error, ..conversion }
+}
+
+fn stopped() -> Error {
+    Error::service("the conversion was stopped")
 }
 
 fn too_many_bad_rows(limit: BadRowLimit, conversion: &Conversion) -> Option<Error> {
@@ -149,15 +201,20 @@ struct Converter<'a> {
 }
 
 impl<'a> Converter<'a> {
-    fn run(&mut self, bytes: impl Read + Send + 'a, sink: Option<&dyn Sink>) -> Result<()> {
-        let (recipe, budget) = (self.recipe, self.budget);
-        // Very wide tables need longer chunks to repay the cost of an array per column.
-        let chunk_bytes = budget.chunk_bytes * recipe.columns.len().div_ceil(256).min(8);
-        let wants = Wants::new(&recipe.columns, recipe.stored_columns().len(), &recipe.reading, self.input)?;
-        let mut batches = TextBatches::open(&self.input.key, bytes, &wants, chunk_bytes)?;
+    #[cfg_attr(not(feature = "sql"), expect(unused_variables))]
+    fn run(&mut self, bytes: impl Read + Send + 'a, lookups: &[LookupFile], sink: Option<&dyn Sink>) -> Result<()> {
+        let (recipe, input, budget) = (self.recipe, self.input, self.budget);
+        let mut batches = match &recipe.query {
+            #[cfg(feature = "sql")]
+            Some(query) => sql::open(recipe, query, input, bytes, lookups, budget, self.stop)?,
+            _ => {
+                let wants = Wants::new(&recipe.columns, recipe.stored_columns().len(), &recipe.reading, input)?;
+                let opened = Opened::new(&input.key, bytes, &wants, budget)?;
+                opened.into_batches(&recipe.columns, &recipe.reading.spelling, budget)?
+            }
+        };
         self.conversion.ignored_columns = batches.ignored_columns();
-        let chunks_per_run = (budget.memory / 32 / chunk_bytes).clamp(1, 8 * budget.threads);
-        let result = self.drain(&mut batches, chunks_per_run, sink);
+        let result = self.drain(&mut *batches, budget.chunks_per_run(&recipe.columns), sink);
         self.conversion.counts.lines_skipped += batches.lines_dropped();
         result
     }
@@ -171,7 +228,7 @@ impl<'a> Converter<'a> {
         let mut is_exhausted = false;
         loop {
             if self.stop.load(Relaxed) {
-                return Err(Error::service("the conversion was stopped"));
+                return Err(stopped());
             }
             let pieces = self.account(&mut run)?;
             // A file that is sure to be rejected is still read to its end, so that one run shows every problem.
@@ -236,19 +293,6 @@ impl<'a> Converter<'a> {
             }
         }
         Ok(pieces)
-    }
-}
-
-/// Makes up to `count` batches, last first. A thread types the chunk that it has just split, while it is in cache.
-fn pull<'a>(batches: &mut dyn Batches<'a>, count: usize, settler: &Settler) -> Vec<Result<Batch>> {
-    match if count == 0 { Ok(None) } else { batches.next() } {
-        Ok(Some(job)) => {
-            let (batch, mut later) = rayon::join(|| job(settler), || pull(batches, count - 1, settler));
-            later.push(batch);
-            later
-        }
-        Ok(None) => Vec::new(),
-        Err(error) => vec![Err(error)],
     }
 }
 

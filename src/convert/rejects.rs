@@ -109,7 +109,8 @@ pub struct Rejects {
     pub json_lines: Vec<u8>,
     kept: usize,
     first: Option<Error>,
-    groups: BTreeMap<(Option<usize>, Cause), Group>,
+    /// By name, since a query's source and its result number their columns apart.
+    groups: BTreeMap<(Option<String>, Cause), Group>,
 }
 
 impl Rejects {
@@ -129,7 +130,8 @@ impl Rejects {
     /// Batches must come in the file's order.
     pub fn add(&mut self, source: &str, found: Found) {
         self.first = self.first.take().or(found.first);
-        for (key, group) in found.groups {
+        for ((_, cause), group) in found.groups {
+            let key = (group.first.column.clone(), cause);
             self.groups.entry(key).and_modify(|known| known.count += group.count).or_insert(group);
         }
         for (problem, raw) in &found.entries {

@@ -64,6 +64,21 @@ impl Spool {
         Ok(Blob { spool: self.clone(), length, place })
     }
 
+    /// Copies all of `bytes` to a file of their own, for a reader that seeks.
+    pub fn copy_to_file(&self, mut bytes: impl Read) -> Result<File> {
+        let copied = tempfile::tempfile_in(&self.0.folder).and_then(|file| {
+            let mut writer = io::BufWriter::with_capacity(256 << 10, file);
+            io::copy(&mut bytes, &mut writer)?;
+            Ok(writer.into_inner()?)
+        });
+        copied.map_err(|error| Error::from_io(error, |error| self.blame(&error)))
+    }
+
+    #[cfg_attr(not(feature = "sql"), expect(dead_code))]
+    pub(super) fn folder(&self) -> &std::path::Path {
+        &self.0.folder
+    }
+
     fn write(&self, bytes: &[u8]) -> io::Result<u64> {
         let disk = &mut *self.0.disk.lock();
         let size = slot_size(bytes.len());

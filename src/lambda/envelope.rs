@@ -1,10 +1,10 @@
 //! Unwraps S3's notices from however they were delivered: directly, by SQS, SNS, SNS in SQS, or EventBridge.
 
 use aws_lambda_events::{eventbridge::EventBridgeEvent, s3::S3Entity};
-use percent_encoding::percent_decode_str;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::batch_operations::Job;
 use crate::{
     error::{Error, Result},
     load::{Change, Deadline},
@@ -18,6 +18,7 @@ const MAX_WRAPPINGS: usize = 3;
 pub enum Event {
     Notices(Vec<Notice>),
     Queue(Vec<Message>),
+    Batch(Job),
 }
 
 pub struct Message {
@@ -30,12 +31,15 @@ pub struct Notice {
     pub object: Uri,
     /// Absent for events such as tagging.
     pub change: Option<Change>,
-    /// AWS does not say whether EventBridge encodes keys. This is the key decoded, if that differs, with the event's ETag.
+    /// Where AWS does not say how the key is encoded: its other reading, if that differs, with any ETag of the event.
     pub other_reading: Option<(Uri, String)>,
 }
 
 impl Event {
     pub fn parse(payload: Value) -> Result<Self> {
+        if payload.get("invocationSchemaVersion").is_some() {
+            return typed(&payload).map(Self::Batch);
+        }
         let records = payload["Records"]
             .as_array()
             .filter(|records| records.iter().any(|record| record["eventSource"] == "aws:sqs"));
@@ -51,7 +55,7 @@ impl Event {
 
 fn unrecognised() -> Error {
     Error::usage(
-        "the payload is not an S3 event, sent directly or through SQS, SNS or EventBridge; events/ has a sample of each",
+        "the payload is not an S3 event, sent directly or through SQS, SNS, EventBridge or Batch Operations; events/ has a sample of each",
     )
 }
 
@@ -82,11 +86,6 @@ fn notices(payload: &Value, wrappings: usize) -> Result<Vec<Notice>> {
     }
 }
 
-/// Keys are form-encoded: a space is `+`, and a plus is `%2B`.
-fn decode_key(key: &str) -> String {
-    percent_decode_str(&key.replace('+', " ")).decode_utf8_lossy().into_owned()
-}
-
 /// Only the `s3` part is read, since stand-ins for S3 leave out fields that the rest requires.
 fn direct(record: &Value) -> Result<Notice> {
     let S3Entity { bucket, object, .. } = typed(&record["s3"])?;
@@ -98,7 +97,7 @@ fn direct(record: &Value) -> Result<Notice> {
         Some("LifecycleExpiration") => Some(Change::Expired),
         _ => None,
     };
-    Ok(Notice { object: Uri::new(bucket, decode_key(&key)), change, other_reading: None })
+    Ok(Notice { object: Uri::from_form_encoded(&bucket, &key), change, other_reading: None })
 }
 
 fn from_event_bridge(event: &EventBridgeEvent) -> Result<Notice> {
@@ -112,8 +111,7 @@ fn from_event_bridge(event: &EventBridgeEvent) -> Result<Notice> {
         _ => None,
     };
     let etag = detail["object"]["etag"].as_str().unwrap_or_default().to_owned();
-    let other_reading =
-        Some(decode_key(key)).filter(|decoded| decoded != key).map(|decoded| (Uri::new(bucket, decoded), etag));
+    let other_reading = Some((Uri::from_form_encoded(bucket, key), etag)).filter(|(decoded, _)| decoded.key != key);
     Ok(Notice { object: Uri::new(bucket, key), change, other_reading })
 }
 

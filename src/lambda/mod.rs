@@ -1,6 +1,7 @@
 //! The Lambda function: tries every record of an event, and fails if any of them did, so that none is lost.
 
-pub mod envelope;
+mod batch_operations;
+mod envelope;
 mod metrics;
 
 use std::{
@@ -92,6 +93,13 @@ pub async fn handle(service: &Service, payload: Value, deadline: &Deadline) -> R
             }
             let has_failed = reports.iter().any(|report| report.outcome == Outcome::Failed);
             Err(diagnostic(if has_failed { "Failed" } else { "Rejected" }, errors.join("\n")))
+        }
+        Event::Batch(job) => {
+            let mut results = Vec::new();
+            for task in &job.tasks {
+                results.push(task.result(&load_all(service, vec![task.notice()], asked, deadline).await));
+            }
+            Ok(job.reply(&results))
         }
         Event::Queue(messages) => {
             let work = stream::iter(messages).map(async |message| {

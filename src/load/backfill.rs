@@ -51,7 +51,7 @@ pub async fn requests(
             None => ensure_source_has_not_moved(store, recipe, &survey, &new_stems).await?,
         }
     }
-    let intent = if force { Intent::Force } else { Intent::Created };
+    let intent = if force { Intent::Force } else { Intent::Backfill };
     let request = |(hash, source): (&String, &crate::ports::Object)| Request {
         files_seen: survey.file_keys(hash, &recipe.location),
         ..Request::new(source.uri.clone(), intent, served.read)

@@ -41,9 +41,10 @@ pub async fn read_when_free(store: &dyn Store, uri: &Uri) -> Result<Option<(Reco
             _ => watched = Some((etag.clone(), Instant::now())),
         }
         if started.elapsed() > MAX_WAIT {
-            return Err(Error::service(format!(
-                "another load has held {uri} for too long; run `hivedrop load` when it has ended"
-            )));
+            return Err(Error::new(
+                Fault::Busy,
+                format!("another load has held {uri} for too long; run `hivedrop load` when it has ended"),
+            ));
         }
         sleep((started.elapsed() / 2).clamp(Duration::from_millis(50), MAX_POLL_INTERVAL)).await;
     }

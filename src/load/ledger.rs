@@ -45,6 +45,9 @@ pub struct Ending {
     /// Absent if the source was gone.
     pub version: Option<Version>,
     pub recipe: String,
+    /// A hash of the lookup files' keys and ETags, if the table's query has lookups.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lookups: Option<String>,
     pub finished: Timestamp,
     #[serde(flatten)]
     pub counts: Counts,
@@ -126,6 +129,15 @@ impl Ledger {
 
     pub fn record(&self, source: &Uri) -> Uri {
         self.records().join(&format!("{}.json", source_hash(source)))
+    }
+
+    pub fn markers(&self) -> Uri {
+        self.0.join("waiting/")
+    }
+
+    /// Exists while the source waits for a lookup, and holds its address.
+    pub fn marker(&self, source: &Uri) -> Uri {
+        self.markers().join(&source_hash(source))
     }
 
     pub fn rejects(&self, source: &Uri) -> Uri {

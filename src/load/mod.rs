@@ -5,6 +5,7 @@ mod deadline;
 pub mod download;
 mod lease;
 pub mod ledger;
+pub mod lookups;
 mod partitions;
 mod protocol;
 mod publish;
@@ -19,10 +20,10 @@ use std::sync::Arc;
 pub use deadline::Deadline;
 pub use protocol::{Intent, Request};
 pub use service::{Change, Service};
-use tokio::sync::Semaphore;
+use tokio::sync::{Mutex, Semaphore};
 
 use crate::{
-    convert::Budget,
+    convert::{Budget, LookupFile},
     ports::{Catalog, MIN_PART_BYTES, Store},
 };
 
@@ -34,8 +35,9 @@ pub struct Loader {
     pub store: Arc<dyn Store>,
     pub catalog: Arc<dyn Catalog>,
     budget: Budget,
-    /// One large conversion at a time, since each may take the whole budget and every thread.
-    large_conversion: Semaphore,
+    /// One large conversion at a time, since each may take the whole budget and every thread. It leaves its lookups,
+    /// with their stamp, for the next.
+    large_conversion: Mutex<(Option<String>, Arc<[LookupFile]>)>,
     /// A permit per byte of a request body held in memory.
     upload_memory: Semaphore,
     upload_allowance: usize,
@@ -48,7 +50,7 @@ impl Loader {
             store,
             catalog,
             budget,
-            large_conversion: Semaphore::new(1),
+            large_conversion: Mutex::default(),
             upload_memory: Semaphore::new(upload_allowance),
             upload_allowance,
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{back_off, lease::Lease};
 use crate::{
     convert::Partition,
-    error::{Error, Result},
+    error::{Error, Fault, Result},
     ports::{Catalog, CatalogPartition, MAX_PARTITION_READS_PER_CALL, MAX_PARTITION_WRITES_PER_CALL},
     table::{ColumnDefinition, Recipe, Uri},
 };
@@ -78,7 +78,11 @@ pub async fn register<'a>(
             }
         }
     }
-    if pending.is_empty() { Ok(()) } else { Err(Error::service(format!("{trouble}, {MAX_ROUNDS} times over"))) }
+    if pending.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::new(Fault::Busy, format!("{trouble}, {MAX_ROUNDS} times over")))
+    }
 }
 
 fn new_partition(recipe: &Recipe, values: Vec<String>, partition: &Partition) -> CatalogPartition {

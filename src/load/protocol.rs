@@ -12,6 +12,7 @@ use super::{
     download::Body,
     lease::{self, Lease},
     ledger::{Ending, Ledger, Record, Verdict},
+    lookups::{self, Lookups},
     partitions, publish,
     routing::{self, Served},
     staging::Staging,
@@ -20,7 +21,7 @@ use super::{
 use crate::{
     convert::{Conversion, Input},
     error::{Error, Fault, Result},
-    ports::Version,
+    ports::{Store, Version},
     report::{Outcome, Report},
     table::{OnDelete, Recipe, Uri},
 };
@@ -33,6 +34,10 @@ pub enum Intent {
     Created,
     /// Deleted by somebody, not expired by a lifecycle rule.
     Deleted,
+    /// One of the table's lookups has changed.
+    LookupChanged,
+    /// Like `Created`, but what was loaded with an older lookup is loaded again.
+    Backfill,
     Force,
     Unload,
 }
@@ -81,6 +86,7 @@ struct Seen {
     record: Record,
     etag: Option<String>,
     version: Option<Version>,
+    lookups: Lookups,
     /// Whether the record's last ending can be believed.
     is_settled: bool,
 }
@@ -93,6 +99,11 @@ enum Plan {
 
 fn changed(what: &str) -> Error {
     Error::new(Fault::Changed, format!("{what} changed during the load"))
+}
+
+async fn recheck_lookups(store: &dyn Store, recipe: &Recipe, seen: &Seen) -> Result<()> {
+    let is_same = Lookups::list(store, recipe.lookups()).await?.stamp == seen.lookups.stamp;
+    if is_same { Ok(()) } else { Err(changed("a lookup")) }
 }
 
 impl Load<'_> {
@@ -115,7 +126,7 @@ impl Load<'_> {
 
     /// One pass through the steps. `Fault::Changed` asks for another.
     async fn attempt(&mut self) -> Result<()> {
-        let (loader, deadline, source) = (self.loader, self.deadline, self.request.source.clone());
+        let (store, deadline, source) = (&*self.loader.store, self.deadline, self.request.source.clone());
         let recipe = Arc::clone(&self.served.recipe);
         if let Some(reason) = self.reason_to_skip(&recipe) {
             self.ensure_recipe_is_fresh().await?;
@@ -124,12 +135,27 @@ impl Load<'_> {
             return Ok(());
         }
         let (seen, opened) = deadline.bound(self.look(&recipe, &source)).await?;
-        let version = match self.plan(&recipe, &seen) {
+        if self.request.intent == Intent::LookupChanged && seen.version.is_none() {
+            return deadline.bound(lookups::clear_waiting(store, &recipe, &source)).await;
+        }
+        let result = self.act(&recipe, &seen, opened).await;
+        let has_failed = result.as_ref().is_err_and(|error| error.fault != Fault::Changed);
+        if has_failed && seen.version.is_some() && seen.lookups.stamp.is_some() {
+            deadline.bound(lookups::mark_waiting(store, &recipe, &source)).await?;
+            deadline.bound(recheck_lookups(store, &recipe, &seen)).await?;
+        }
+        result
+    }
+
+    /// Steps 2 to 6, as far as they are needed.
+    async fn act(&mut self, recipe: &Arc<Recipe>, seen: &Seen, opened: Option<Body<'_>>) -> Result<()> {
+        let (loader, source) = (self.loader, self.request.source.clone());
+        let version = match self.plan(recipe, seen) {
             Plan::Convert(version) => version,
-            Plan::Remove(verdict) => return self.commit(&recipe, seen, verdict, &Conversion::default(), None).await,
+            Plan::Remove(verdict) => return self.commit(recipe, seen, verdict, &Conversion::default(), None).await,
             Plan::Answer(answer) => {
                 self.ensure_recipe_is_fresh().await?;
-                self.repeat_report(&recipe, &seen.record);
+                self.repeat_report(recipe, &seen.record);
                 return answer.map(|outcome| self.report.outcome = outcome);
             }
         };
@@ -137,13 +163,13 @@ impl Load<'_> {
         let input = Input { key, path: source.to_string(), modified: version.modified };
         self.report.bytes_read = version.size;
         let body = opened.unwrap_or_else(|| Body::of(&*loader.store, &source, version));
-        let staging = Staging::new(loader, &recipe, &source);
+        let staging = Staging::new(loader, recipe, &source);
         let result = async {
-            let conversion = staging.fill(&recipe, input, body, deadline).await?;
+            let conversion = staging.fill(recipe, input, body, &seen.lookups, self.deadline).await?;
             match &conversion.error {
-                None => self.commit(&recipe, seen, Verdict::Loaded, &conversion, Some(&staging)).await,
+                None => self.commit(recipe, seen, Verdict::Loaded, &conversion, Some(&staging)).await,
                 Some(error) if error.fault == Fault::Data => {
-                    self.commit(&recipe, seen, Verdict::Rejected, &conversion, None).await
+                    self.commit(recipe, seen, Verdict::Rejected, &conversion, None).await
                 }
                 Some(error) => self.ensure_recipe_is_fresh().await.and(Err(error.clone())),
             }
@@ -184,7 +210,8 @@ impl Load<'_> {
             was_lost |= record.list(&survey::files_of(store, &recipe.location, source).await?);
         }
         let is_settled = !record.leased && !was_lost && !self.has_lost_lease;
-        Ok((Seen { record, etag, version, is_settled }, opened))
+        let lookups = Lookups::list(store, recipe.lookups()).await?;
+        Ok((Seen { record, etag, version, lookups, is_settled }, opened))
     }
 
     fn plan(&self, recipe: &Recipe, seen: &Seen) -> Plan {
@@ -214,7 +241,10 @@ impl Load<'_> {
             };
             return Plan::Answer(Err(Error::service(format!("the object is gone, {problem}"))));
         };
-        let same_work = this_version.filter(|last| *is_settled && last.recipe == recipe.fingerprint);
+        let keeps_rows = intent != Intent::Backfill && !recipe.reloads_on_lookup_change();
+        let same_work = this_version
+            .filter(|last| *is_settled && last.recipe == recipe.fingerprint)
+            .filter(|last| last.lookups == seen.lookups.stamp || (keeps_rows && last.outcome == Verdict::Loaded));
         match same_work {
             Some(Ending { error: Some(error), .. }) => Plan::Answer(Err(error.clone())),
             Some(last) if last.outcome == Verdict::Loaded && is_whole => unchanged,
@@ -239,7 +269,8 @@ impl Load<'_> {
         let fresh = Served::read(&*self.loader.catalog, self.served.recipe.name()).await?;
         let used = std::mem::replace(&mut self.served, fresh).recipe;
         let fresh = &self.served.recipe;
-        if (&used.fingerprint, used.on_delete) == (&fresh.fingerprint, fresh.on_delete) {
+        let habits = |recipe: &Recipe| (recipe.on_delete, recipe.reloads_on_lookup_change());
+        if used.fingerprint == fresh.fingerprint && habits(&used) == habits(fresh) {
             Ok(())
         } else {
             Err(changed("the table"))
@@ -250,7 +281,7 @@ impl Load<'_> {
     async fn commit(
         &mut self,
         recipe: &Recipe,
-        seen: Seen,
+        seen: &Seen,
         verdict: Verdict,
         conversion: &Conversion,
         staging: Option<&Staging<'_>>,
@@ -275,11 +306,12 @@ impl Load<'_> {
                 return Err(changed("the source"));
             }
             lease.guard(self.recheck_recipe()).await?;
+            lease.guard(recheck_lookups(store, recipe, seen)).await?;
             partitions::register(&*loader.catalog, recipe, outputs.iter().map(|output| &output.partition), &lease).await
         };
         if let Err(error) = prepared.await {
             // No file has been touched, so the record can go back to what it said. Failing that, the lease runs out.
-            let _ = lease.end(seen.record).await;
+            let _ = lease.end(seen.record.clone()).await;
             return Err(error);
         }
 
@@ -288,6 +320,7 @@ impl Load<'_> {
         let published = async {
             work.replace_rejects(&conversion.rejects.json_lines).await?;
             if verdict != Verdict::Rejected {
+                work.stop_waiting().await?;
                 finished.outputs = work.replace_files(staging, outputs).await?;
                 (finished.incomplete, finished.published) =
                     (false, seen.version.clone().filter(|_| verdict == Verdict::Loaded));
@@ -298,8 +331,9 @@ impl Load<'_> {
         finished.has_rejects = has_rejects;
         finished.last = Some(Ending {
             outcome: verdict,
-            version: seen.version,
+            version: seen.version.clone(),
             recipe: recipe.fingerprint.clone(),
+            lookups: seen.lookups.stamp.clone(),
             finished: Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default(),
             counts: conversion.counts,
             ignored_columns: conversion.ignored_columns.clone(),

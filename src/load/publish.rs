@@ -11,6 +11,7 @@ use futures::{StreamExt, stream};
 use super::{
     lease::Lease,
     ledger::{Ledger, OutputFile, Record},
+    lookups,
     staging::Staging,
 };
 use crate::{
@@ -36,9 +37,16 @@ impl Work<'_> {
         if !json_lines.is_empty() {
             self.lease.guard(self.store.put(&uri, Bytes::copy_from_slice(json_lines), Condition::Always)).await?;
         } else if self.claimed.has_rejects {
-            self.lease.guard(self.store.delete(&uri.bucket, &[uri.key.clone()])).await?;
+            self.lease.guard(self.store.delete(&uri.bucket, std::slice::from_ref(&uri.key))).await?;
         }
         Ok(())
+    }
+
+    pub async fn stop_waiting(&self) -> Result<()> {
+        if self.recipe.lookups().is_empty() {
+            return Ok(());
+        }
+        self.lease.guard(lookups::clear_waiting(self.store, self.recipe, self.source)).await
     }
 
     /// Puts the new files, then deletes the listed ones that are no longer filled.

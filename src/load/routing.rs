@@ -8,7 +8,7 @@ use super::ledger;
 use crate::{
     error::{Error, Result},
     ports::{Catalog, all_pages},
-    table::{Definition, Recipe, Source, TableName, Uri},
+    table::{Definition, Lookup, Recipe, Source, TableName, Uri},
 };
 
 const UNFINISHED_ENDINGS: [&str; 4] = [".tmp", ".part", ".filepart", "._copying_"];
@@ -35,17 +35,20 @@ pub async fn existing_table(catalog: &dyn Catalog, name: &TableName) -> Result<D
         .ok_or_else(|| Error::usage(format!("table {name} does not exist in this account and region")))
 }
 
-/// The table that `hivedrop.source` names, if any: from `at_hand` if there, else from the catalog.
-async fn source_table(catalog: &dyn Catalog, table: &Definition, at_hand: &[Definition]) -> Result<Option<Definition>> {
-    let Ok(Source::Table(name)) = Source::of(table) else { return Ok(None) };
-    match at_hand.iter().find(|table| table.name == name) {
-        Some(found) => Ok(Some(found.clone())),
-        None => catalog.table(&name).await,
+/// The source table and lookups that exist: from `at_hand` if there, else from the catalog.
+async fn related_tables(catalog: &dyn Catalog, table: &Definition, at_hand: &[Definition]) -> Result<Vec<Definition>> {
+    let mut related = Vec::new();
+    for name in Recipe::related_tables(table) {
+        related.extend(match at_hand.iter().find(|table| table.name == name) {
+            Some(found) => Some(found.clone()),
+            None => catalog.table(&name).await?,
+        });
     }
+    Ok(related)
 }
 
 pub async fn recipe(catalog: &dyn Catalog, table: &Definition, at_hand: &[Definition]) -> Result<Recipe> {
-    Recipe::new(table, source_table(catalog, table, at_hand).await?.as_ref())
+    Recipe::new(table, &related_tables(catalog, table, at_hand).await?)
 }
 
 /// Whether a key names a finished file that Athena would not take for hidden.
@@ -109,15 +112,12 @@ impl Listing {
     pub async fn add(&mut self, catalog: &dyn Catalog, tables: &[Definition]) {
         for table in tables.iter().filter(|table| table.is_served()) {
             // Without its source table, any key might be this table's, so none may be called unrouted.
-            let source_table = match source_table(catalog, table, tables).await {
-                Ok(found) => found,
-                Err(error) => {
-                    self.failures.push(error);
-                    None
-                }
-            };
-            let source = Source::of(table).and_then(|source| source.folder(source_table.as_ref()));
-            let recipe = Recipe::new(table, source_table.as_ref()).map(Arc::new);
+            let related = related_tables(catalog, table, tables).await.unwrap_or_else(|error| {
+                self.failures.push(error);
+                Vec::new()
+            });
+            let source = Source::of(table).and_then(|source| source.folder(&related));
+            let recipe = Recipe::new(table, &related).map(Arc::new);
             let location = table.location.as_deref().and_then(|location| Uri::folder(location).ok());
             self.routes.push(Route { name: table.name.clone(), source: source.ok(), location, recipe });
         }
@@ -133,7 +133,7 @@ impl Listing {
         let (location, source) = route.location.as_ref().zip(route.source.as_ref())?;
         for other in self.routes.iter().filter(|other| other.name != route.name) {
             let Some(theirs) = &other.location else { continue };
-            if location.below(theirs).or(theirs.below(location)).is_some() {
+            if location.nests_with(theirs) {
                 return Some(format!(
                     "its location and that of {} nest, so one would show the other's rows",
                     other.name
@@ -145,7 +145,30 @@ impl Listing {
                 ));
             }
         }
+        let mut downstream = vec![route];
+        let mut visited = 0;
+        while let Some(upstream) = downstream.get(visited).copied() {
+            for reader in self.readers_of(upstream) {
+                if reader.name == route.name {
+                    return Some(format!("its query reads {}, which is made from it in turn", upstream.name));
+                } else if downstream.iter().all(|known| known.name != reader.name) {
+                    downstream.push(reader);
+                }
+            }
+            visited += 1;
+        }
         None
+    }
+
+    /// The tables that have a lookup which `is_wanted` picks.
+    pub fn with_lookup(&self, is_wanted: impl Fn(&Lookup) -> bool) -> Vec<&Route> {
+        let has_it = |route: &&Route| route.recipe.as_ref().is_ok_and(|recipe| recipe.lookups().iter().any(&is_wanted));
+        self.routes.iter().filter(has_it).collect()
+    }
+
+    /// The tables whose queries read `table`'s files.
+    pub fn readers_of(&self, table: &Route) -> Vec<&Route> {
+        self.with_lookup(|lookup| table.location.as_ref().is_some_and(|location| lookup.location.nests_with(location)))
     }
 
     /// Whether hivedrop wrote this object, or could have.

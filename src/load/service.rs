@@ -1,11 +1,12 @@
 //! Turns word of a changed object into loads, for every table that it concerns.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
+use futures::{StreamExt, stream};
 use tokio::{sync::Mutex, time::Instant};
 
 use super::{
-    Deadline, Intent, Loader, Request, ledger,
+    CONCURRENT_LOADS, Deadline, Intent, Loader, Request, ledger, lookups,
     routing::{self, Listing, Route, Served},
 };
 use crate::{
@@ -53,18 +54,16 @@ impl Service {
             }
             let routes = listing.routes.iter().filter_map(|route| Some((route, object.below(route.source.as_ref()?)?)));
             let routes: Vec<(&Route, &str)> = routes.collect();
+            let mut dependents = listing.with_lookup(|lookup| lookups::holds(lookup, object));
+            let is_lookup = !dependents.is_empty();
             for (route, key) in &routes {
-                reports.push(
-                    self.load(
-                        &listing,
-                        route,
-                        key,
-                        Request::new(object.clone(), Intent::Created, asked),
-                        change,
-                        deadline,
-                    )
-                    .await,
-                );
+                let request = Request::new(object.clone(), Intent::Created, asked);
+                let report = self.load(&listing, route, key, request, change, deadline).await;
+                // `Unchanged` too, since the invocation that loaded it may have ended before its dependents.
+                if matches!(report.outcome, Outcome::Loaded | Outcome::Removed | Outcome::Unchanged) {
+                    dependents.extend(listing.readers_of(route));
+                }
+                reports.push(report);
             }
             // A table made or mended in the last minute may want what an older listing passes over.
             let is_ignored =
@@ -75,9 +74,11 @@ impl Service {
                 (reports, not_before) = (Vec::new(), Some(asked));
                 continue;
             }
+            reports.extend(self.load_dependents(&listing, dependents.into(), object, asked, deadline).await);
             reports.extend(listing.failures.iter().map(|error| report(Outcome::Failed).failing(error.clone())));
             if reports.is_empty() {
                 reports.push(match change {
+                    _ if is_lookup => report(Outcome::Skipped).because("it is a lookup, and no file is waiting for it"),
                     Change::Created if !object.key.ends_with('/') => {
                         report(Outcome::Unrouted).because(self.why_unrouted(&listing))
                     }
@@ -112,6 +113,36 @@ impl Service {
             Ok(served) => self.loader.load(served, Request { intent, ..request }, deadline).await,
             Err(error) => report.failing(error),
         }
+    }
+
+    /// Loads what a change to `object` concerns in the tables that look it up, and in those that look them up.
+    async fn load_dependents<'l>(
+        &self,
+        listing: &'l Listing,
+        mut tables: VecDeque<&'l Route>,
+        object: &Uri,
+        asked: Instant,
+        deadline: &Deadline,
+    ) -> Vec<Report> {
+        let mut reports = Vec::new();
+        while let Some(route) = tables.pop_front() {
+            let loaded = async {
+                let served = deadline.bound(Served::read(&*self.loader.catalog, &route.name)).await?;
+                let sources = deadline.bound(lookups::dependents(&*self.loader.store, &served.recipe)).await?;
+                let in_time = sources.into_iter().take_while(|_| deadline.ensure_left(Duration::ZERO).is_ok());
+                let load = |source| {
+                    self.loader.load(served.clone(), Request::new(source, Intent::LookupChanged, asked), deadline)
+                };
+                let loads: Vec<Report> = stream::iter(in_time).map(load).buffered(CONCURRENT_LOADS).collect().await;
+                reports.extend(loads.into_iter().filter(|report| report.outcome != Outcome::Unchanged));
+                deadline.ensure_left(Duration::ZERO)
+            };
+            match loaded.await {
+                Ok(()) => tables.extend(listing.readers_of(route)),
+                Err(error) => reports.push(Report::new(object, Some(&route.name), Outcome::Failed).failing(error)),
+            }
+        }
+        reports
     }
 
     /// A table that was broken in the cached listing, as it is now.

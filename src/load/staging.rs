@@ -14,7 +14,7 @@ use futures::{StreamExt, TryStreamExt, future::join_all, stream};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
-use super::{Deadline, Loader, download::Body, lease::Lease, ledger::OutputFile};
+use super::{Deadline, Loader, download::Body, lease::Lease, ledger::OutputFile, lookups::Lookups};
 use crate::{
     convert::{
         Budget, Conversion, Input, Partition, Sink, convert, naming,
@@ -128,25 +128,37 @@ impl<'a> Staging<'a> {
         recipe: &Arc<Recipe>,
         input: Input,
         mut body: Body<'_>,
+        lookups: &Lookups,
         deadline: &Deadline,
     ) -> Result<Conversion> {
         let Loader { budget, large_conversion, .. } = self.loader;
         let collector = |parts| Collector { spool: budget.spool.clone(), files: Mutex::default(), parts };
-        let is_plain = Packing::of(&input.key) == Ok(Packing::Plain);
+        let is_plain = Packing::of(&input.key) == Ok(Packing::Plain)
+            && !recipe.reading.takes_as_parquet(&input.key)
+            && recipe.query.is_none();
         let (conversion, files) = if body.version.size <= MAX_INLINE_BYTES && is_plain {
             let (bytes, collector) = (deadline.bound(body.gather(usize::MAX)).await?, collector(None));
             let budget = Budget { threads: 1, ..budget.clone() };
-            (convert(recipe, &input, &bytes[..], Some(&collector), &budget, &AtomicBool::new(false)), collector.files)
+            (
+                convert(recipe, &input, &bytes[..], &[], Some(&collector), &budget, &AtomicBool::new(false)),
+                collector.files,
+            )
         } else {
             let work = async {
-                let _turn = large_conversion.acquire().await;
+                let mut turn = large_conversion.lock().await;
+                if turn.0 != lookups.stamp {
+                    *turn = Default::default();
+                    *turn = (lookups.stamp.clone(), lookups.fetch(&*self.loader.store).await?);
+                }
+                let lookup_files = Arc::clone(&turn.1);
                 let (reader, download) = body.into_reader((budget.memory / 16).min(32 << 20));
                 let (sender, mut parts) = mpsc::channel(QUEUED_PARTS);
                 let stop = StopOnDrop(Arc::default());
                 let (recipe, budget, collector, stopped) =
                     (Arc::clone(recipe), budget.clone(), collector(Some(sender)), Arc::clone(&stop.0));
                 let converted = tokio::task::spawn_blocking(move || {
-                    let converted = convert(&recipe, &input, reader, Some(&collector), &budget, &stopped);
+                    let converted =
+                        convert(&recipe, &input, reader, &lookup_files, Some(&collector), &budget, &stopped);
                     drop(collector.parts);
                     (converted, collector.files)
                 });

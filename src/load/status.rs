@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::{
     ledger::{Ledger, Record, Verdict},
+    lookups::Lookups,
     routing::Listing,
     survey::{Survey, is_within},
 };
@@ -111,7 +112,7 @@ pub async fn entries(
             && (is_recent(survey.records.get(hash)) || is_recent(survey.sources.get(hash)))
     };
     let records = survey.read_records(store, |hash, _| is_wanted(hash)).await?;
-    let judge = Judge { recipe, survey: &survey };
+    let judge = Judge { recipe, survey: &survey, lookups: Lookups::list(store, recipe.lookups()).await?.stamp };
 
     let mut entries = Vec::new();
     for hash in survey.sources.keys().chain(records.keys()).filter(|hash| is_wanted(hash)).collect::<BTreeSet<_>>() {
@@ -146,6 +147,7 @@ pub async fn entries(
 struct Judge<'a> {
     recipe: &'a Recipe,
     survey: &'a Survey,
+    lookups: Option<String>,
 }
 
 impl Judge<'_> {
@@ -217,6 +219,7 @@ impl Judge<'_> {
             _ if version.is_some() && last.recipe != self.recipe.fingerprint => {
                 told(State::Stale, "the table has changed since")
             }
+            _ if version.is_some() && last.lookups != self.lookups => told(State::Stale, "a lookup has changed since"),
             Verdict::Rejected => {
                 (State::Rejected, record.published.as_ref().map(|_| "an earlier version's rows remain".into()))
             }

@@ -28,11 +28,11 @@ const READING: [&str; 18] = [
     "extra_columns",
     "missing_columns",
 ];
-const TARGET_ONLY: [&str; 3] = ["source", "max_partitions", "on_delete"];
+const TARGET_ONLY: [&str; 6] = ["source", "max_partitions", "on_delete", "sql", "sql_rows", "on_lookup_change"];
 const PER_COLUMN: [&str; 2] = ["from", "format"];
 
 /// Names are in lower case and lack the prefix.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Properties(BTreeMap<String, String>);
 
 impl Properties {
@@ -49,6 +49,7 @@ impl Properties {
         }
         let mut known = reading_names(target);
         known.extend(TARGET_ONLY.map(str::to_owned));
+        known.extend(source.filter(|_| target.parameter("hivedrop.sql").is_some()).into_iter().flat_map(reading_names));
         properties.add(target, &known)?;
         Ok(properties)
     }
@@ -67,6 +68,11 @@ impl Properties {
             }
         }
         Ok(())
+    }
+
+    /// Moves out the properties that `is_wanted` picks by name.
+    pub fn take(&mut self, is_wanted: impl Fn(&str) -> bool) -> Self {
+        Self(self.0.extract_if(.., |name, _| is_wanted(name)).collect())
     }
 
     pub fn text(&self, name: &str) -> Option<&str> {

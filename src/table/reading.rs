@@ -10,6 +10,8 @@ use crate::error::{Error, Result};
 #[derive(Clone, Debug)]
 pub struct Reading {
     pub key_pattern: Option<Regex>,
+    /// Whether every file is Parquet, whatever its name.
+    pub is_parquet: bool,
     /// A byte-order mark overrides this.
     pub encoding: &'static Encoding,
     /// Found from the file when absent.
@@ -123,6 +125,7 @@ impl Reading {
             key_pattern: properties.get("key_pattern", |pattern| {
                 Regex::new(pattern).map_err(|error| format!("a regular expression: {error}"))
             })?,
+            is_parquet: source.is_some_and(|source| source.format.is_parquet()),
             encoding: UTF_8,
             delimiter: None,
             quote: Some(b'"'),
@@ -142,11 +145,15 @@ impl Reading {
         };
         if let Some(source) = source {
             serde_settings::apply(source, properties, &mut reading)
-                .map_err(|error| error.reworded(|cause| format!("its source table {} {cause}", source.name)))?;
+                .map_err(|error| error.reworded(|cause| format!("the table {} {cause}", source.name)))?;
         }
         reading.override_dialect(properties)?;
         reading.spelling.override_with(properties)?;
         Ok(reading)
+    }
+
+    pub fn takes_as_parquet(&self, key: &str) -> bool {
+        self.is_parquet || key.rsplit_once('.').is_some_and(|(_, extension)| extension.eq_ignore_ascii_case("parquet"))
     }
 
     fn override_dialect(&mut self, properties: &Properties) -> Result<()> {

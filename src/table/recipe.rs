@@ -6,8 +6,8 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::{
-    ColumnDefinition, Definition, Layout, Origin, Reading, TableName, TimeFormat, Type, Uri, normalise_name,
-    properties::Properties, refusals, serde_settings,
+    ColumnDefinition, Definition, Layout, Lookup, Origin, Query, Reading, TableName, TimeFormat, Type, Uri,
+    normalise_name, properties::Properties, refusals, serde_settings,
 };
 use crate::error::{Error, Fix, Result};
 
@@ -55,9 +55,13 @@ impl Source {
         })
     }
 
-    /// The folder where files arrive. `source_table` is the table that `self` names, if it was found.
-    pub fn folder(&self, source_table: Option<&Definition>) -> Result<Uri> {
-        match (self, source_table) {
+    fn table<'a>(&self, tables: &'a [Definition]) -> Option<&'a Definition> {
+        tables.iter().find(|table| matches!(self, Self::Table(name) if *name == table.name))
+    }
+
+    /// The folder where files arrive. A source table is looked for in `tables`.
+    pub fn folder(&self, tables: &[Definition]) -> Result<Uri> {
+        match (self, self.table(tables)) {
             (Self::Folder(folder), _) => Ok(folder.clone()),
             (Self::Table(name), None) => Err(Error::usage(format!("its source table {name} does not exist"))),
             (Self::Table(name), Some(table)) => Uri::folder(table.location.as_deref().unwrap_or_default())
@@ -74,6 +78,7 @@ pub struct Recipe {
     /// The columns stored in files, then the partition keys.
     pub columns: Vec<Column>,
     pub reading: Reading,
+    pub query: Option<Query>,
     pub compression: Compression,
     pub max_partitions: usize,
     pub on_delete: OnDelete,
@@ -82,23 +87,34 @@ pub struct Recipe {
 }
 
 impl Recipe {
-    /// `source_table` is the table that `hivedrop.source` names, if it names one.
-    pub fn new(target: &Definition, source_table: Option<&Definition>) -> Result<Self> {
-        Self::validate(target, source_table).map_err(|error| Self::blame(&target.name, error))
+    /// `others` holds those of the [`related_tables`](Self::related_tables) that exist.
+    pub fn new(target: &Definition, others: &[Definition]) -> Result<Self> {
+        Self::validate(target, others).map_err(|error| Self::blame(&target.name, error))
+    }
+
+    /// The source table and the lookups, as far as they can be made out.
+    pub fn related_tables(target: &Definition) -> Vec<TableName> {
+        let query = target.parameter("hivedrop.sql").and_then(|text| Query::names(target, text).ok());
+        let mut names = query.map(|(_, lookups)| lookups).unwrap_or_default();
+        if let Ok(Source::Table(name)) = Source::of(target) {
+            names.push(name);
+        }
+        names
     }
 
     pub fn blame(table: &TableName, error: Error) -> Error {
         error.reworded(|cause| format!("table {table} cannot be loaded: {cause}"))
     }
 
-    fn validate(target: &Definition, source_table: Option<&Definition>) -> Result<Self> {
+    fn validate(target: &Definition, others: &[Definition]) -> Result<Self> {
         refusals::check_kind(target)?;
         if !target.format.is_parquet() {
             return Err(Error::usage("it is not STORED AS PARQUET; `hivedrop create --like` makes a table that is"));
         }
         let location = Uri::folder(target.location.as_deref().unwrap_or_default())
             .map_err(|_| Error::usage("it has no s3:// LOCATION"))?;
-        let source = Source::of(target)?.folder(source_table)?;
+        let source = Source::of(target)?;
+        let (source_table, source) = (source.table(others), source.folder(others)?);
         if source.below(&location).is_some() {
             return Err(Error::usage(format!(
                 "its source {source} is inside its location {location}, where Athena expects only Parquet"
@@ -113,13 +129,21 @@ impl Recipe {
             count.trim().parse().ok().filter(|count| *count > 0).ok_or("a whole number above 0")
         })?;
         let on_delete = properties.choice("on_delete", [("keep", OnDelete::Keep), ("remove", OnDelete::Remove)])?;
+        let reading = Reading::new(&properties, source_table)?;
+        let mut own_properties = properties.clone();
+        let query = Query::new(target, source_table, others, &mut own_properties, &reading)?;
+        let lookups = query.as_ref().map_or(&[][..], |query| &query.lookups);
+        if let Some(lookup) = lookups.iter().find(|lookup| lookup.location.nests_with(&location)) {
+            return Err(Error::usage(format!("hivedrop.sql reads {}, which holds this table's files", lookup.name)));
+        }
         let recipe = Self {
-            columns: columns(target, &properties)?,
-            reading: Reading::new(&properties, source_table)?,
+            fingerprint: fingerprint(target, &location, source_table, &properties, lookups),
+            columns: columns(target, &own_properties)?,
+            reading,
+            query,
             compression: compression(target)?,
             max_partitions: max_partitions.unwrap_or(DEFAULT_MAX_PARTITIONS),
             on_delete: on_delete.unwrap_or(OnDelete::Keep),
-            fingerprint: fingerprint(target, &location, source_table, &properties),
             definition: target.clone(),
             location,
             source,
@@ -141,17 +165,35 @@ impl Recipe {
         &self.columns[self.definition.columns.len()..]
     }
 
+    pub fn lookups(&self) -> &[Lookup] {
+        self.query.as_ref().map_or(&[], |query| &query.lookups)
+    }
+
+    pub fn reloads_on_lookup_change(&self) -> bool {
+        self.query.as_ref().is_some_and(|query| query.reloads_on_lookup_change)
+    }
+
+    /// Whether the key of every file is meant to give a column of this name.
+    pub fn key_gives(&self, name: &str) -> bool {
+        let groups = self.reading.key_pattern.iter().flat_map(|pattern| pattern.capture_names().flatten());
+        let mut given = self.reading.folder_keys.iter().map(String::as_str).chain(groups);
+        given.any(|given| normalise_name(given) == normalise_name(name))
+    }
+
     /// Finds now what would otherwise reject every file.
     fn check_fields_can_be_found(&self) -> Result<()> {
         let reading = &self.reading;
         for (index, column) in self.columns.iter().enumerate() {
             let problem = match (&column.origin, &reading.layout) {
+                (Origin::Line, _) if self.query.is_some() => {
+                    "is $line, which a query's rows lack; give the source table such a column, and select it"
+                }
+                _ if self.query.is_some() => continue,
                 (Origin::Header(_), Layout::Headerless) => "names a header, but hivedrop.header is false",
                 (Origin::OwnName, Layout::SourceTable(source)) if index < self.stored_columns().len() => {
-                    let groups = reading.key_pattern.iter().flat_map(|pattern| pattern.capture_names().flatten());
-                    let mut known = source.columns.iter().chain(&reading.folder_keys).map(String::as_str).chain(groups);
                     if reading.allow_missing_columns
-                        || known.any(|name| normalise_name(name) == normalise_name(&column.name))
+                        || self.key_gives(&column.name)
+                        || source.columns.iter().any(|name| normalise_name(name) == normalise_name(&column.name))
                     {
                         continue;
                     }
@@ -165,7 +207,7 @@ impl Recipe {
     }
 }
 
-fn columns(table: &Definition, properties: &Properties) -> Result<Vec<Column>> {
+pub(super) fn columns(table: &Definition, properties: &Properties) -> Result<Vec<Column>> {
     if table.columns.is_empty() {
         return Err(Error::usage("it lists no columns (a schema kept in a registry is not read)"));
     }
@@ -217,29 +259,37 @@ fn compression(table: &Definition) -> Result<Compression> {
     })
 }
 
+fn essence_of_columns(columns: &[ColumnDefinition]) -> Vec<String> {
+    columns.iter().map(ColumnDefinition::essence).collect()
+}
+
+/// What decides how a source table or a lookup is read.
+pub(super) fn essence_of_input(table: &Definition) -> serde_json::Value {
+    let settings: Vec<_> =
+        serde_settings::NAMES.iter().filter_map(|name| Some((name, table.serde_setting(name)?))).collect();
+    let (columns, keys) = (essence_of_columns(&table.columns), essence_of_columns(&table.partition_keys));
+    json!([columns, keys, table.location, table.format.serde, settings])
+}
+
 /// Leaves out comments, statistics and timestamps, which crawlers and Athena rewrite all the time.
 fn fingerprint(
     target: &Definition,
     location: &Uri,
     source_table: Option<&Definition>,
     properties: &Properties,
+    lookups: &[Lookup],
 ) -> String {
-    let columns =
-        |columns: &[ColumnDefinition]| -> Vec<String> { columns.iter().map(ColumnDefinition::essence).collect() };
-    let source = source_table.map(|table| {
-        let settings: Vec<_> =
-            serde_settings::NAMES.iter().filter_map(|name| Some((name, table.serde_setting(name)?))).collect();
-        json!([columns(&table.columns), columns(&table.partition_keys), table.location, table.format.serde, settings])
-    });
-    let properties: Vec<_> = properties.iter().filter(|(name, _)| *name != "on_delete").collect();
+    let properties: Vec<_> =
+        properties.iter().filter(|(name, _)| !matches!(*name, "on_delete" | "on_lookup_change")).collect();
     let compression = target.parameter("parquet.compression").map(str::to_ascii_lowercase);
     let essence = json!([
-        columns(&target.columns),
-        columns(&target.partition_keys),
+        essence_of_columns(&target.columns),
+        essence_of_columns(&target.partition_keys),
         location.to_string(),
         compression,
         properties,
-        source
+        source_table.map(essence_of_input)
     ]);
-    hex::encode(&Sha256::digest(essence.to_string())[..16])
+    let essences = lookups.iter().fold(essence.to_string(), |text, lookup| text + &lookup.essence.to_string());
+    hex::encode(&Sha256::digest(essences)[..16])
 }

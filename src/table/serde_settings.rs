@@ -24,16 +24,18 @@ pub const NAMES: [&str; 15] = [
     "skip.footer.line.count",
 ];
 
-/// Errors continue the sentence "its source table db.name …".
+/// Errors continue the sentence "the table db.name …".
 pub fn apply(source: &Definition, properties: &Properties, reading: &mut Reading) -> Result<()> {
     reading.folder_keys = source.partition_keys.iter().map(|key| normalise_name(&key.name)).collect();
-    if source.format.is_lazy_simple() {
+    if source.format.is_parquet() {
+        return Ok(());
+    } else if source.format.is_lazy_simple() {
         lazy_simple(source, properties, reading)?;
     } else if source.format.is_open_csv() {
         open_csv(source, reading)?;
     } else {
         let serde = &source.format.serde;
-        return Err(Error::usage(format!("uses {serde:?}, not LazySimpleSerDe or OpenCSVSerde")));
+        return Err(Error::usage(format!("uses {serde:?}, not LazySimpleSerDe, OpenCSVSerde or Parquet")));
     }
     if source.columns.is_empty() {
         return Err(Error::usage("lists no columns"));

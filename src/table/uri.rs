@@ -15,6 +15,11 @@ impl Uri {
         Self { bucket: bucket.into(), key: key.into() }
     }
 
+    /// From a key as S3's notifications spell it: a space is `+`, and a plus is `%2B`.
+    pub fn from_form_encoded(bucket: &str, key: &str) -> Self {
+        Self::new(bucket, percent_encoding::percent_decode_str(&key.replace('+', " ")).decode_utf8_lossy())
+    }
+
     /// Parses a folder, whether or not it ends in `/`.
     pub fn folder(text: &str) -> Result<Self> {
         text.parse().map(Self::into_folder)
@@ -34,6 +39,11 @@ impl Uri {
     /// The part of the key below `folder`, if it lies there.
     pub fn below(&self, folder: &Self) -> Option<&str> {
         self.key.strip_prefix(&folder.key).filter(|_| self.bucket == folder.bucket)
+    }
+
+    /// Whether either holds the other.
+    pub fn nests_with(&self, other: &Self) -> bool {
+        self.below(other).or(other.below(self)).is_some()
     }
 }
 

@@ -46,7 +46,8 @@ impl Lake {
     }
 
     pub fn recipe(&self) -> Recipe {
-        Recipe::new(&self.world.lock().tables[&"db.t".parse().unwrap()], None).unwrap()
+        let tables = &self.world.lock().tables;
+        Recipe::new(&tables[&"db.t".parse().unwrap()], &tables.values().cloned().collect::<Vec<_>>()).unwrap()
     }
 
     /// `rows` are `id,p`, separated by spaces.

@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, sync::atomic::AtomicBool};
 
 use bytes::Bytes;
 use hivedrop::{
-    convert::{Budget, Conversion, Input, Partition, Sink, convert, values::show},
+    convert::{Budget, Conversion, Input, LookupFile, Partition, Sink, convert, values::show},
     error::{Error, Result},
     table::{Definition, Recipe, ddl},
 };
@@ -28,8 +28,18 @@ pub fn definition(columns: &str, properties: &[&str]) -> Definition {
     table
 }
 
+#[cfg(feature = "sql")]
+/// A comma-separated table with a header, at `s3://lake/<name>/`.
+pub fn text_table(name: &str, columns: &str) -> Definition {
+    let text = format!(
+        "CREATE EXTERNAL TABLE db.{name} ({columns}) ROW FORMAT DELIMITED FIELDS TERMINATED BY ',' \
+         LOCATION 's3://lake/{name}/' TBLPROPERTIES ('skip.header.line.count'='1')"
+    );
+    ddl::parse(&text).unwrap().remove(0).table
+}
+
 pub fn table(columns: &str, properties: &[&str]) -> Recipe {
-    Recipe::new(&definition(columns, properties), None).unwrap()
+    Recipe::new(&definition(columns, properties), &[]).unwrap()
 }
 
 pub fn input(key: &str) -> Input {
@@ -57,8 +67,18 @@ pub struct Converted {
 }
 
 pub fn convert_with(recipe: &Recipe, key: &str, bytes: impl std::io::Read + Send, budget: &Budget) -> Converted {
+    convert_joined(recipe, key, bytes, &[], budget)
+}
+
+pub fn convert_joined(
+    recipe: &Recipe,
+    key: &str,
+    bytes: impl std::io::Read + Send,
+    lookups: &[LookupFile],
+    budget: &Budget,
+) -> Converted {
     let files = Files::default();
-    let conversion = convert(recipe, &input(key), bytes, Some(&files), budget, &AtomicBool::new(false));
+    let conversion = convert(recipe, &input(key), bytes, lookups, Some(&files), budget, &AtomicBool::new(false));
     Converted { conversion, files: files.0.into_inner(), recipe: recipe.clone() }
 }
 

@@ -14,7 +14,7 @@ const NOT_TEXT: [(&[u8], &str); 9] = [
     (b"\x1f\x8b", "gzip data; end its name in .gz"),
     (b"\x28\xb5\x2f\xfd", "zstd data; end its name in .zst"),
     (b"BZh91AY&SY", "bzip2 data; end its name in .bz2"),
-    (b"PAR1\x15", "Parquet, which cannot be a source"),
+    (b"PAR1\x15", "Parquet; end its name in .parquet"),
     (b"PK\x03\x04", "a zip archive or an Excel workbook; upload the CSV itself"),
     (b"\xd0\xcf\x11\xe0\xa1\xb1", "an Excel workbook; save the sheet as CSV"),
     (b"\x89PNG", "a PNG image"),

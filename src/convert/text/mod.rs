@@ -10,6 +10,7 @@ use std::{io::Read, sync::Arc};
 
 use chunks::{Chunk, Chunker};
 use decode::TextReader;
+use header::Shape;
 use records::Records;
 use split::Dialect;
 
@@ -18,7 +19,10 @@ use super::{
     binding::Wants,
     cause::Cause,
 };
-use crate::error::Result;
+use crate::{
+    error::Result,
+    table::{Column, Spelling},
+};
 
 /// Bounds a chunk of very short records, whose arrays are far larger than their text.
 const MAX_OVERHEAD_PER_CHUNK: usize = 2 << 20;
@@ -30,21 +34,32 @@ pub struct TextBatches<'a> {
     chunk_bytes: usize,
     chunk_records: usize,
     passed_over: Option<(Chunk, Cause)>,
-    records: Arc<Records<'a>>,
+    records: Arc<Records>,
 }
 
-impl<'a> TextBatches<'a> {
-    pub fn open(name: &str, bytes: impl Read + Send + 'a, wants: &Wants<'a>, chunk_bytes: usize) -> Result<Self> {
+/// A file read as far as its first row.
+pub struct TextFile<'a> {
+    chunker: Chunker<'a>,
+    pub shape: Shape,
+}
+
+impl<'a> TextFile<'a> {
+    pub fn open(name: &str, bytes: impl Read + Send + 'a, wants: &Wants) -> Result<Self> {
         let reading = wants.reading;
         let mut chunker = Chunker::new(TextReader::new(name, bytes, reading.encoding)?, reading.skip_footer_lines);
         let dialects = header::begin(&mut chunker, reading)?;
-        let mut shape = header::read_shape(&mut chunker, wants, &dialects)?;
+        let shape = header::read_shape(&mut chunker, wants, &dialects)?;
         chunker.drops_blank_ending |= shape.width == 1;
+        Ok(Self { chunker, shape })
+    }
+
+    pub fn into_batches(self, columns: &[Column], spelling: &Spelling, chunk_bytes: usize) -> TextBatches<'a> {
+        let Self { chunker, mut shape } = self;
         let chunk_records =
             (MAX_OVERHEAD_PER_CHUNK / shape.binding.overhead_per_row().max(1)).clamp(1, MAX_RECORDS_PER_CHUNK);
         let (dialect, passed_over) = (shape.dialect, shape.passed_over.take());
-        let records = Arc::new(Records::new(shape, wants.columns(), &reading.spelling));
-        Ok(Self { chunker, dialect, chunk_bytes, chunk_records, passed_over, records })
+        let records = Arc::new(Records::new(shape, columns, spelling));
+        TextBatches { chunker, dialect, chunk_bytes, chunk_records, passed_over, records }
     }
 }
 

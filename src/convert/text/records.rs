@@ -20,9 +20,9 @@ use crate::{
     table::{Column, Spelling, Type},
 };
 
-pub struct Records<'a> {
+pub struct Records {
     shape: Shape,
-    columns: &'a [Column],
+    columns: Vec<Column>,
     spelling: Spelling,
 }
 
@@ -32,10 +32,10 @@ enum Kind {
     Bad(Cause),
 }
 
-impl<'a> Records<'a> {
-    pub fn new(shape: Shape, columns: &'a [Column], spelling: &Spelling) -> Self {
+impl Records {
+    pub fn new(shape: Shape, columns: &[Column], spelling: &Spelling) -> Self {
         let spelling = Spelling { points_may_group: shape.dialect.delimiter == ';', ..spelling.clone() };
-        Self { shape, columns, spelling }
+        Self { shape, columns: columns.to_vec(), spelling }
     }
 
     pub fn spelling(&self) -> &Spelling {
@@ -48,14 +48,14 @@ impl<'a> Records<'a> {
 
     pub fn convert(&self, chunk: &Chunk, settler: &Settler) -> Result<Batch> {
         let (rows, mut flagged, blank_lines) = self.sort(chunk);
-        let mut assembled = assemble(&rows, self.binding(), self.columns, &self.spelling)?;
+        let mut assembled = assemble(&rows, self.binding(), &self.columns, &self.spelling)?;
         let grouping = settler.group(&mut assembled);
         flagged.extend(assembled.bad.iter().map(|cell| Flagged {
             record: rows.records[cell.row as usize],
             column: Some(cell.column),
             cause: cell.cause,
         }));
-        let found = settler.describe(flagged, &rows, self.columns, &self.spelling);
+        let found = settler.describe(flagged, &rows, &self.columns, &self.spelling);
         Ok(Batch {
             arrays: assembled.arrays,
             grouping,
@@ -68,7 +68,7 @@ impl<'a> Records<'a> {
     /// Makes sure that no row is lost among the lines passed over at the top.
     pub fn inspect(&self, chunk: &Chunk, cause: Cause, settler: &Settler) -> Result<Batch> {
         let (rows, ..) = self.sort_against(chunk, None);
-        let assembled = assemble(&rows, self.binding(), self.columns, &self.spelling)?;
+        let assembled = assemble(&rows, self.binding(), &self.columns, &self.spelling)?;
         let bad: HashSet<u32> = assembled.bad.iter().map(|cell| cell.row).collect();
         let telling: Vec<_> = (self.columns.iter().zip(&self.binding().feeds).zip(&assembled.arrays))
             .filter(|((column, feed), _)| {
@@ -84,7 +84,7 @@ impl<'a> Records<'a> {
         let rows_read = flagged.len() as u64;
         let header_lines = u64::from(cause == Cause::RowInHeaderLines);
         let lines_skipped = u64::from(chunk.split.lines).saturating_sub(rows_read.max(header_lines));
-        let found = settler.describe(flagged, &rows, self.columns, &self.spelling);
+        let found = settler.describe(flagged, &rows, &self.columns, &self.spelling);
         Ok(Batch { found, rows_read, lines_skipped, ..Batch::default() })
     }
 

@@ -2,6 +2,7 @@
 //!
 //! Every type has a quick parser for its usual spelling. Nulls and odd spellings are tried only when that fails.
 
+pub mod cast;
 mod cells;
 mod nested;
 pub mod number;

@@ -57,9 +57,14 @@ pub fn parse(parser: &Parser, cells: Cells, ty: &Type) -> Typed {
     }
 
     let inner = Parser { depth: parser.depth + levels, ..*parser };
+    let children = children.iter().zip(child_types).map(|(child, ty)| inner.parse(child.cells(cells.dialect), ty));
+    join(ty, children.collect(), offsets, valid, bad)
+}
+
+/// Builds a nested array from its typed parts. A bad part makes its row bad.
+pub fn join(ty: &Type, children: Vec<Typed>, offsets: Vec<i32>, valid: Vec<bool>, mut bad: Vec<(u32, Cause)>) -> Typed {
     let mut arrays = Vec::new();
-    for (child, ty) in children.iter().zip(child_types) {
-        let typed = inner.parse(child.cells(cells.dialect), ty);
+    for typed in children {
         let row_of = |index: u32| offsets.partition_point(|offset| *offset <= index as i32) as u32 - 1;
         bad.extend(typed.bad.into_iter().map(|(index, cause)| (row_of(index), cause)));
         arrays.push(typed.array);

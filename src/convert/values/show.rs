@@ -46,8 +46,7 @@ fn show_into(array: &dyn Array, row: usize, text: &mut String) {
             text.push_str(&time::civil(i64::from(days).saturating_mul(DAY)).date().to_string());
         }
         DataType::Timestamp(..) => {
-            let moment = time::civil(array.as_primitive::<TimestampMicrosecondType>().value(row));
-            text.push_str(&format!("{} {}", moment.date(), moment.time()));
+            text.push_str(&time::spell(array.as_primitive::<TimestampMicrosecondType>().value(row), 0));
         }
         DataType::List(_) => {
             let elements = array.as_list::<i32>().value(row);

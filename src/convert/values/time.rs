@@ -52,6 +52,12 @@ pub fn civil(micros: i64) -> DateTime {
     DateTime::constant(1970, 1, 1, 0, 0, 0, 0).saturating_add(jiff::SignedDuration::from_micros(micros))
 }
 
+/// `2024-03-05 10:20:30.5`, with `nanos` beyond the microseconds.
+pub fn spell(micros: i64, nanos: i64) -> String {
+    let moment = civil(micros).saturating_add(jiff::SignedDuration::from_nanos(nanos));
+    format!("{} {}", moment.date(), moment.time())
+}
+
 #[inline(always)]
 fn digits<const N: usize>(bytes: [u8; N]) -> Option<u32> {
     let values = bytes.map(|byte| u32::from(byte.wrapping_sub(b'0')));

@@ -1,0 +1,178 @@
+//! `hivedrop.sql`: one SELECT, and the tables that it names. Planning and running it is `convert::sql`'s job.
+
+use super::{
+    Column, Definition, Layout, Reading, Source, TableName, Type, Uri, properties::Properties, recipe, refusals,
+};
+use crate::error::{Error, Result};
+
+/// Parsing and planning recurse through the query, so its length is bounded and they get a stack to match.
+const MAX_QUERY_BYTES: usize = 64 << 10;
+pub const QUERY_STACK_BYTES: usize = 512 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub text: String,
+    /// The names by which the query calls the arriving file.
+    pub source_names: Vec<TableName>,
+    /// Absent for an `s3://` source, whose columns are named by each file's header.
+    pub source_columns: Option<Columns>,
+    pub lookups: Vec<Lookup>,
+    pub joins_keep_rows: bool,
+    pub reloads_on_lookup_change: bool,
+    /// How the result is read. A source table's SerDe has no say in it.
+    pub result_reading: Reading,
+}
+
+#[derive(Clone, Debug)]
+pub struct Columns {
+    pub all: Vec<Column>,
+    /// Columns from this index on are partition keys.
+    pub first_key: usize,
+}
+
+/// A table that a query reads whole.
+#[derive(Clone, Debug)]
+pub struct Lookup {
+    pub name: TableName,
+    pub location: Uri,
+    pub columns: Columns,
+    pub reading: Reading,
+    pub(super) essence: serde_json::Value,
+}
+
+impl Query {
+    /// The names of the arriving file, and those of the lookups.
+    pub(super) fn names(target: &Definition, text: &str) -> Result<(Vec<TableName>, Vec<TableName>)> {
+        if text.len() > MAX_QUERY_BYTES {
+            return Err(Error::usage("hivedrop.sql is longer than the limit of 64 KiB"));
+        }
+        let database = &target.name.database;
+        let source = match Source::of(target)? {
+            Source::Table(name) => name,
+            Source::Folder(_) => TableName::new(database, "source"),
+        };
+        let (mut own, lookups): (Vec<_>, Vec<_>) = (tables_named(text)?.into_iter())
+            .map(|(written, table)| (written.is_none(), TableName::new(written.as_ref().unwrap_or(database), &table)))
+            .partition(|(is_bare, name)| *name == source || (*is_bare && name.table == source.table));
+        if own.is_empty() {
+            return Err(Error::usage(format!("hivedrop.sql must SELECT the arriving file FROM {}", source.table)));
+        }
+        if lookups.iter().any(|(_, name)| *name == target.name) {
+            return Err(Error::usage("hivedrop.sql reads the table that it fills"));
+        }
+        let distinct = |names: Vec<(bool, TableName)>| {
+            names.into_iter().map(|(_, name)| name).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+        };
+        own.push((false, source));
+        Ok((distinct(own), distinct(lookups)))
+    }
+
+    /// Takes from `properties` those that describe the source table's columns.
+    pub(super) fn new(
+        target: &Definition,
+        source_table: Option<&Definition>,
+        others: &[Definition],
+        properties: &mut Properties,
+        reading: &Reading,
+    ) -> Result<Option<Self>> {
+        let joins_keep_rows = properties.choice("sql_rows", [("same", true), ("any", false)])?;
+        let reloads = properties.choice("on_lookup_change", [("keep", false), ("reload", true)])?;
+        let Some(text) = properties.text("sql").map(str::to_owned) else { return Ok(None) };
+        let (source_names, lookups) = Self::names(target, &text)?;
+        if source_table.is_none() && matches!(reading.layout, Layout::Headerless) {
+            return Err(Error::usage("hivedrop.sql needs a header, or a source table, to name the file's columns"));
+        }
+        let source_columns = source_table.map(|table| {
+            let describes_source = |property: &str| {
+                table.columns.iter().chain(&table.partition_keys).any(|column| {
+                    let is_plain = |ty: Type| !ty.is_nested() && ty != Type::Date && ty != Type::Timestamp;
+                    let is = |end| property == format!("column.{}.{end}", column.name.to_lowercase());
+                    is("from") || (is("format") && !column.ty.parse().is_ok_and(is_plain))
+                })
+            };
+            Columns::of(table, &properties.take(describes_source))
+                .map_err(|error| error.reworded(|cause| format!("in its source table {}, {cause}", table.name)))
+        });
+        let lookup = |name: &TableName| {
+            let table = others.iter().find(|table| table.name == *name);
+            (table.ok_or_else(|| Error::usage("it does not exist")).and_then(Lookup::new))
+                .map_err(|error| error.reworded(|cause| format!("hivedrop.sql reads the table {name}, but {cause}")))
+        };
+        Ok(Some(Self {
+            text,
+            source_names,
+            source_columns: source_columns.transpose()?,
+            lookups: lookups.iter().map(lookup).collect::<Result<_>>()?,
+            joins_keep_rows: joins_keep_rows.unwrap_or(true),
+            reloads_on_lookup_change: reloads.unwrap_or(false),
+            result_reading: Reading { folder_keys: reading.folder_keys.clone(), ..Reading::new(properties, None)? },
+        }))
+    }
+}
+
+impl Columns {
+    fn of(table: &Definition, properties: &Properties) -> Result<Self> {
+        Ok(Self { all: recipe::columns(table, properties)?, first_key: table.columns.len() })
+    }
+}
+
+impl Lookup {
+    fn new(table: &Definition) -> Result<Self> {
+        refusals::check_kind(&Definition { buckets: 0, ..table.clone() })?;
+        let location = Uri::folder(table.location.as_deref().unwrap_or_default())
+            .map_err(|_| Error::usage("it has no s3:// LOCATION"))?;
+        // A Parquet table's properties describe the files that it is made from, not its own.
+        let is_parquet = table.format.is_parquet();
+        let properties = if is_parquet { Properties::default() } else { Properties::of(table, None)? };
+        let mut reading = Reading::new(&properties, Some(table))?;
+        reading.allow_extra_columns = true;
+        // Its older files lack the columns added since.
+        reading.allow_missing_columns |= is_parquet;
+        Ok(Self {
+            name: table.name.clone(),
+            location,
+            columns: Columns::of(table, &properties)?,
+            reading,
+            essence: serde_json::json!([recipe::essence_of_input(table), properties.iter().collect::<Vec<_>>()]),
+        })
+    }
+}
+
+/// Each table's database, if written, and name.
+#[cfg(feature = "sql")]
+fn tables_named(text: &str) -> Result<Vec<(Option<String>, String)>> {
+    use datafusion::sql::{
+        parser::{DFParser, Statement},
+        resolve::resolve_table_references,
+        sqlparser::ast,
+    };
+    let parse = || {
+        let unreadable = |error| Error::usage(format!("hivedrop.sql must be one SELECT: {error}"));
+        let statements = Vec::from(DFParser::parse_sql(text).map_err(unreadable)?);
+        match &statements[..] {
+            [select @ Statement::Statement(inner)] if matches!(**inner, ast::Statement::Query(_)) => {
+                let (tables, _) = resolve_table_references(select, true).map_err(unreadable)?;
+                Ok(tables.iter().map(|table| (table.schema().map(str::to_owned), table.table().to_owned())).collect())
+            }
+            _ => Err(Error::usage("hivedrop.sql must be one SELECT")),
+        }
+    };
+    on_query_stack(parse)
+}
+
+#[cfg(not(feature = "sql"))]
+fn tables_named(_: &str) -> Result<Vec<(Option<String>, String)>> {
+    Err(Error::usage(
+        "it has hivedrop.sql, and this build has no SQL; deploy with `make deploy SQL=1`, \
+         or install with `cargo install --locked --path . --features sql`",
+    ))
+}
+
+/// Runs `work` on a thread whose stack is deep enough for any query. Only the part used takes memory.
+pub fn on_query_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(QUERY_STACK_BYTES).spawn_scoped(scope, work);
+        let thread = thread.map_err(|error| Error::service(format!("cannot start a thread: {error}")))?;
+        thread.join().unwrap_or_else(|_| Err(Error::usage("the SQL engine crashed on hivedrop.sql")))
+    })
+}

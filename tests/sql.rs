@@ -1,0 +1,232 @@
+//! `hivedrop.sql`, on one file.
+
+use std::sync::Arc;
+
+use arrow::array::{Int16Array, StringArray};
+use hivedrop::{
+    convert::{Budget, LookupFile, check_query},
+    error::{Fault, Result},
+    table::Recipe,
+};
+
+use crate::{
+    parquet_sources::parquet,
+    support::{Converted, budget, convert_joined, definition, input, text_table},
+};
+
+const RAW: &str = "n bigint, x double, price decimal(9,2), day date";
+const ROWS: &str = "n,x,price,day\n1,0.5,9999999.99,2002/4/1\n2,3,1.10,2003/12/31\n";
+const NAMES: &str = "n,name\n2,two\n1,one\n";
+
+/// The source is the table `raw`, unless `properties` name another.
+fn recipe(columns: &str, query: &str, properties: &[&str]) -> Result<Recipe> {
+    let target = definition(columns, &[&["source=db.raw", &format!("sql={query}")], properties].concat());
+    let mut stored = definition("n int, name string", &[]);
+    (stored.name, stored.location) = ("other.stored".parse().unwrap(), Some("s3://lake/stored/".into()));
+    let recipe = Recipe::new(&target, &[text_table("raw", RAW), text_table("names", "n int, name string"), stored])?;
+    check_query(&recipe).map(|()| recipe)
+}
+
+fn lookup(table: &str, bytes: impl Into<bytes::Bytes>) -> LookupFile {
+    LookupFile { table: table.parse().unwrap(), input: input("lookup"), bytes: bytes.into() }
+}
+
+fn joined(columns: &str, query: &str, properties: &[&str], text: &str, names: &str) -> Converted {
+    let (recipe, names) = (recipe(columns, query, properties).unwrap(), [lookup("db.names", names.to_owned())]);
+    convert_joined(&recipe, "shop=ueno/in.csv", text.as_bytes(), &names, &budget())
+}
+
+fn select(columns: &str, query: &str) -> Converted {
+    joined(columns, query, &[], ROWS, NAMES)
+}
+
+fn from_folder(columns: &str, query: &str, text: &str) -> Converted {
+    joined(columns, query, &["source=s3://lake/in/"], text, NAMES)
+}
+
+#[test]
+fn results_are_matched_by_name_typed_and_partitioned() {
+    let converted = joined(
+        "taxed decimal(12,3), third decimal(5,2), m string, shop string) PARTITIONED BY (y smallint",
+        "SELECT year(day) AS y, x / 3 AS third, price * 1.1 AS taxed, month(day) AS M, 1 AS spare FROM raw",
+        &["column.shop.from=$key"],
+        ROWS,
+        "",
+    );
+    assert_eq!(converted.rows(), ["10999999.989|0.17|4|ueno|y=2002/", "1.210|1.00|12|ueno|y=2003/"]);
+    assert_eq!(converted.conversion.ignored_columns, ["n", "spare"]);
+}
+
+#[test]
+fn expressions_mean_what_they_do_in_athena() {
+    for (expression, ty, expected) in [
+        ("day(day)", "int", "1 31"),
+        ("date(day + INTERVAL '1' DAY)", "date", "2002-04-02 2004-01-01"),
+        ("hour('2024/3/5 10:20')", "int", "10 10"),
+        ("price * price", "decimal(38,4)", "99999999800000.0001 1.2100"),
+        ("x * 0.1", "double", "0.05 0.30000000000000004"),
+        ("x * 1e300 > 0.5", "boolean", "true true"),
+        ("7 / n", "int", "7 3"),
+        ("-n", "int", "-1 -2"),
+        ("sum(n) OVER () / 2", "int", "1 1"),
+        ("sum(price) OVER (ORDER BY n)", "decimal(12,2)", "9999999.99 10000001.09"),
+        ("n + (SELECT sum(n) FROM raw)", "int", "4 5"),
+        ("CASE WHEN n IN (SELECT n - 1 FROM names) THEN upper('a') || n END", "string", "A1 ∅"),
+    ] {
+        assert_eq!(
+            select(&format!("v {ty}"), &format!("SELECT {expression} AS v FROM raw")).rows().join(" "),
+            expected,
+            "{expression}"
+        );
+    }
+    assert_eq!(select("v int", "SELECT sum(n * 2) AS v FROM raw GROUP BY n % 1 HAVING sum(n) > 0").rows(), ["6"]);
+    assert_eq!(select("v int", "SELECT count(*) AS v FROM db.raw").rows(), ["2"]);
+    assert_eq!(
+        select("n int", "WITH a AS (SELECT n FROM raw) SELECT n FROM a UNION ALL SELECT n * 10 FROM a ORDER BY 1;")
+            .rows(),
+        ["1", "2", "10", "20"]
+    );
+}
+
+#[test]
+fn overflow_rejects_the_file_and_no_value_is_in_the_message() {
+    let text = "n,x,price,day\n9223372036854775807,,,\n-9223372036854775808,,,\n9223372036854775807,,,\n9223372036854775807,,,\n";
+    for expression in
+        ["n + 1", "n - 1", "n * 2", "-n", "abs(n)", "n / -1", "sum(n)", "sum(n) OVER ()", "9223372036854775807 + 1"]
+    {
+        let converted = joined("v decimal(38,0)", &format!("SELECT {expression} AS v FROM raw"), &[], text, "");
+        converted.assert_says(&["overflow"]);
+        assert!(converted.error().fault == Fault::Data && !converted.error().message.contains("922"), "{expression}");
+    }
+    select("v int", "SELECT 1 / (n - 1) AS v FROM raw").assert_says(&["divides by zero"]);
+    for expression in ["CAST(a AS int)", "year(a)"] {
+        let converted = from_folder("v int", &format!("SELECT {expression} AS v FROM source"), "a\nsecret\n");
+        assert!(!converted.error().message.contains("secret") && converted.rejects()[0].to_string().contains("secret"));
+    }
+}
+
+#[test]
+fn bad_rows_of_the_file_and_of_the_result_are_both_counted() {
+    let text = "n,x,price,day\n1,unread,,\noops,,,\n2,,,\n";
+    let converted = joined("v tinyint", "SELECT n * 100 AS v FROM raw", &["max_bad_rows=2"], text, "");
+    let counts = converted.conversion.counts;
+    assert_eq!((converted.rows(), counts.rows_read, counts.rows_rejected), (vec!["100".into()], 3, 2));
+    let places: Vec<_> =
+        converted.rejects().iter().map(|reject| format!("{} {}", reject["line"], reject["column"])).collect();
+    assert_eq!(places, [r#"3 "n""#, r#"null "v""#]);
+    assert_eq!(converted.conversion.ignored_columns, ["x", "price", "day"]);
+    joined("v int", "SELECT n AS v FROM raw LIMIT 1", &[], text, "").assert_says(&["line 3"]);
+}
+
+#[test]
+fn a_folder_source_is_text_named_by_its_header() {
+    let text = "Sales report\nDate,Unit Price,Code\n2002/4/1,1.50,007\n";
+    let query = r#"SELECT year(date) AS y, "unit price" AS price, code, shop FROM source"#;
+    assert_eq!(
+        from_folder("y int, price decimal(3,2), code string, shop string", query, text).rows(),
+        ["2002|1.50|007|ueno"]
+    );
+    let everything = from_folder(
+        "unit_price double, y int) PARTITIONED BY (code int",
+        "SELECT *, year(date) AS y FROM source",
+        text,
+    );
+    assert_eq!(everything.rows(), ["1.5|2002|code=7/"]);
+    from_folder("a string", "SELECT code || gone AS a FROM source", text).assert_says(&["lacks \"gone\""]);
+    let query = "SELECT name FROM source JOIN names ON CAST(code AS int) = n";
+    assert_eq!(from_folder("name string", query, "code\n2\n").rows(), ["two"]);
+    from_folder("name string", query, "code,name\n2,x\n").assert_says(&["this file's columns", "mbiguous"]);
+}
+
+#[test]
+fn column_properties_describe_the_source_table_where_it_has_the_column() {
+    let properties = ["column.day.format=%d/%m/%Y", "column.n.from=$line", "column.dt.from=month(moved)"];
+    let text = "n,x,price,day\n,,,31/03/2024\n";
+    let converted = joined(
+        "n int, moved date) PARTITIONED BY (dt string",
+        "SELECT n, day + 1 AS moved FROM raw",
+        &properties,
+        text,
+        "",
+    );
+    assert_eq!(converted.rows(), ["2|2024-04-01|dt=04/"]);
+}
+
+#[test]
+fn a_join_must_keep_the_number_of_rows() {
+    let join = |kind: &str, properties, names| {
+        joined(
+            "n int, name string",
+            &format!("SELECT n, name FROM raw {kind} JOIN names USING (n)"),
+            properties,
+            ROWS,
+            names,
+        )
+    };
+    assert_eq!(join("", &[], NAMES).rows(), ["1|one", "2|two"]);
+    join("", &[], "n,name\n1,one\n").assert_says(&["1 rows of 2", "[hivedrop.sql_rows=any]"]);
+    join("LEFT", &[], "n,name\n1,one\n1,uno\n").assert_says(&["3 rows of 2", "repeated keys"]);
+    assert_eq!(join("LEFT", &[], "n,name\n1,one\n").rows(), ["1|one", "2|∅"]);
+    assert_eq!(join("", &["sql_rows=any"], "n,name\n1,one\n").rows(), ["1|one"]);
+    assert_eq!(select("n int", "SELECT n FROM raw WHERE n > 1").rows(), ["2"]);
+    for (names, says) in
+        [("n,name\n", "db.names is empty"), ("n,name\nx,one\n", "lookup db.names, file lookup: line 2")]
+    {
+        join("LEFT", &[], names).assert_says(&[says]);
+        assert_eq!(join("LEFT", &[], names).error().fault, Fault::Service);
+    }
+}
+
+#[test]
+fn a_parquet_lookup_is_read_whole_with_nulls_for_columns_added_since() {
+    let recipe = recipe("name string", "SELECT name FROM raw JOIN other.stored USING (n)", &[]).unwrap();
+    let older = parquet(vec![("n", Arc::new(Int16Array::from(vec![1])))]);
+    let newer =
+        parquet(vec![("name", Arc::new(StringArray::from(vec!["two"]))), ("n", Arc::new(Int16Array::from(vec![2])))]);
+    let files = [lookup("other.stored", older), lookup("other.stored", newer)];
+    assert_eq!(convert_joined(&recipe, "in.csv", ROWS.as_bytes(), &files, &budget()).rows(), ["∅", "two"]);
+}
+
+#[test]
+fn many_chunks_come_through_whole_and_in_order() {
+    let text = (0..20_000).fold("n,x,price,day\n".to_owned(), |text, n| text + &format!("{n},,,\n"));
+    let all: Vec<String> = (0..20_000).map(|n| n.to_string()).collect();
+    let small = Budget { chunk_bytes: 1000, ..Budget::new(2, 64 << 10, std::env::temp_dir()) };
+    for (query, expected) in [
+        ("SELECT r.n FROM raw r JOIN names a ON r.n % 2 + 1 = a.n JOIN names b ON a.name = b.name", &all[..]),
+        ("SELECT n FROM raw WHERE n <= (SELECT max(n) FROM raw)", &all),
+        ("SELECT n FROM raw LIMIT 3", &all[..3]),
+    ] {
+        let converted = convert_joined(
+            &recipe("n int", query, &[]).unwrap(),
+            "in.csv",
+            text.as_bytes(),
+            &[lookup("db.names", NAMES)],
+            &small,
+        );
+        assert_eq!((&converted.rows()[..], converted.conversion.counts.rows_read), (expected, 20_000), "{query}");
+    }
+}
+
+#[test]
+fn what_would_fail_every_file_is_a_table_error() {
+    for (query, says) in [
+        ("COPY raw TO 'out.parquet'", "one SELECT"),
+        ("DROP TABLE raw", "one SELECT"),
+        ("SELECT n FROM raw; SELECT n FROM raw", "one SELECT"),
+        ("EXPLAIN SELECT n FROM raw", "one SELECT"),
+        ("SELECT n INTO copy FROM raw", "cannot be planned"),
+        ("SELECT n FROM raw, 'data.csv'", "does not exist"),
+        ("SELECT n FROM raw, generate_series(1, 2)", "does not exist"),
+        ("SELECT n FROM names", "FROM raw"),
+        ("SELECT n FROM raw JOIN t USING (n)", "the table that it fills"),
+        ("SELECT nn AS n FROM raw", "nn"),
+        ("SELECT no_such(n) AS n FROM raw", "no_such"),
+        ("SELECT n + 1 FROM raw", "lacks \"n\""),
+        ("SELECT day AS n FROM raw", "cannot become int"),
+        (&format!("SELECT {}n{} AS n FROM raw", "(".repeat(10_000), ")".repeat(10_000)), "one SELECT"),
+    ] {
+        let error = recipe("n int", query, &[]).unwrap_err();
+        assert!(error.fault == Fault::Usage && error.message.contains(says), "{query:.60}: {error}");
+    }
+}
