@@ -4,7 +4,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export PYTHONPATH := $(abspath infra/local)
 
-.PHONY: help tools demo demo-serve test lint simulate fuzz bench
+.PHONY: help tools demo demo-serve deploy undeploy test lint simulate fuzz fuzzer bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
@@ -22,14 +22,23 @@ demo: tools ## Run the function on a sample, against a local stand-in for AWS
 demo-serve: tools ## The same, then keep running so that you can invoke it by hand
 	$(PYTHON) infra/local/demo.py --serve
 
-test: lint ## Lint, then run every test
-	cargo test --locked
-	cargo build --locked
+deploy: tools ## Build and deploy: make deploy BUCKET=my-lake DATABASES=sales (docs/deploying.md has more)
+	@$(PYTHON) infra/deploy/main.py deploy
+
+undeploy: tools ## Remove what `make deploy` added, and no data
+	@$(PYTHON) infra/deploy/main.py undeploy
+
+test: lint ## Lint, then run every test with SQL, and those of tables without
+	cargo test --locked --test integration tables::
+	cargo test --locked --features sql
+	cargo build --locked --features sql
 	HIVEDROP=$(abspath $(TARGET))/debug/hivedrop $(PYTHON) -m pytest --quiet
 
 lint: tools ## Check formatting, lints and types
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- --deny warnings
+	cargo clippy --locked --all-targets --features sql -- --deny warnings
+	$(VENV)/bin/cfn-lint infra/deploy/template.yaml
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m mypy
@@ -48,7 +57,7 @@ fuzzer:
 	cargo rustc --locked --release --features fuzz --example fuzz -- $(COVERAGE)
 
 fuzz-%: fuzzer
-	mkdir -p $(TARGET)/fuzz/$* && cp infra/example/* $(TARGET)/fuzz/$*
+	mkdir -p $(TARGET)/fuzz/$* && cp infra/example/orders.* infra/example/*/*.sql $(TARGET)/fuzz/$*
 	FUZZ_TARGET=$* $(TARGET)/release/examples/fuzz $(TARGET)/fuzz/$* -dict=tests/fixtures/fuzz.dict -max_len=600 -timeout=10 \
 		-max_total_time=$(FUZZ_SECONDS) -artifact_prefix=$(TARGET)/fuzz/$*- -verbosity=0 -print_final_stats=1
 

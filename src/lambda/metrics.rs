@@ -6,6 +6,7 @@ use crate::report::{Audience, Report};
 
 pub fn log_line(report: &Report) -> Value {
     let mut line = report.to_json(Audience::Function);
+    line["function"] = std::env::var("AWS_LAMBDA_FUNCTION_NAME").unwrap_or_else(|_| "hivedrop".into()).into();
     // Each outcome is a metric of its own, not a dimension, which would multiply the metrics billed.
     let metrics = [
         (report.outcome.name(), "Count", json!(1)),
@@ -20,8 +21,8 @@ pub fn log_line(report: &Report) -> Value {
     }
     // A dimension's value must be ASCII.
     let dimensions = match report.table.as_ref().filter(|table| table.to_string().is_ascii()) {
-        Some(_) => json!([[], ["table"]]),
-        None => json!([[]]),
+        Some(_) => json!([["function"], ["table"]]),
+        None => json!([["function"]]),
     };
     line["_aws"] = json!({
         "Timestamp": jiff::Timestamp::now().as_millisecond(),

@@ -3,9 +3,10 @@ import os
 import subprocess
 import urllib.request
 
+import permissions
 import pytest
 import stack
-from proxy import Proxy
+from proxy import FUNCTION_KEY, Proxy
 from runtime import Function, s3_event
 
 BINARY = os.environ.get("HIVEDROP", str(stack.ROOT / "target" / "debug" / "hivedrop"))
@@ -50,7 +51,7 @@ class Lake:
         return s3_event("lake", f"in/{name}")
 
     def function(self):
-        self.functions.append(Function([BINARY], self.environment))
+        self.functions.append(Function([BINARY], self.environment | {"AWS_ACCESS_KEY_ID": FUNCTION_KEY}))
         return self.functions[-1]
 
     def table(self, name="t"):
@@ -75,3 +76,4 @@ def lake(moto, tmp_path):
         function.kill()
     lake.proxy.shutdown()
     lake.proxy.server_close()
+    assert {action for action, _ in lake.proxy.needs} <= permissions.USED

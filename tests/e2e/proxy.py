@@ -5,6 +5,10 @@ import http.client
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import permissions
+
+FUNCTION_KEY = "function"
+
 
 class Proxy(ThreadingHTTPServer):
     request_queue_size = 128
@@ -14,6 +18,8 @@ class Proxy(ThreadingHTTPServer):
         self.moto = moto.removeprefix("http://")
         self.endpoint = f"http://127.0.0.1:{self.server_port}"
         self.calls = []
+        # The permissions that the calls of functions, which sign with their own key, would need.
+        self.needs = set()
         # Given the call and its headers. May return (status, body) to answer with, or "cut" to break off the answer.
         self.interfere = lambda call, headers: None
         # moto checks a condition and writes in two steps, where S3 takes one.
@@ -34,6 +40,8 @@ class Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         call = self.headers.get("X-Amz-Target") or f"{self.command} {self.path}"
         self.server.calls.append(call)
+        if f"Credential={FUNCTION_KEY}/" in self.headers.get("Authorization", ""):
+            self.server.needs |= permissions.needed(call, body)
         trouble = self.server.interfere(call, self.headers)
         if isinstance(trouble, tuple):
             status, answer = trouble[0], trouble[1].encode()

@@ -1,4 +1,5 @@
-//! Arithmetic as Athena has it: integers fail on overflow, where DataFusion's wrap around, and `1e3` is a double.
+//! Arithmetic as Athena has it. Left alone, DataFusion wraps integers around, and cuts a double that meets a decimal to
+//! 15 places.
 
 use std::{ops::ControlFlow, sync::Arc};
 
@@ -9,16 +10,16 @@ use arrow::{
 };
 use datafusion::{
     common::{
-        DFSchema, ScalarValue,
-        tree_node::{Transformed, TreeNode},
+        DFSchema, ScalarValue, plan_err,
+        tree_node::{Transformed, TreeNode, TreeNodeRecursion},
     },
     config::ConfigOptions,
     error::Result as Planned,
     logical_expr::{
         BinaryExpr, ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, ScalarFunctionArgs, ScalarUDF,
-        ScalarUDFImpl, Signature, Volatility, expr_rewriter::NamePreserver, lit, utils::merge_schema,
+        ScalarUDFImpl, Signature, Volatility, cast, expr_rewriter::NamePreserver, lit, utils::merge_schema,
     },
-    optimizer::AnalyzerRule,
+    optimizer::{AnalyzerRule, analyzer::type_coercion::TypeCoercion},
     sql::{parser::Statement, sqlparser::ast},
 };
 
@@ -137,28 +138,79 @@ fn call(step: Step, argument: ast::Expr) -> ast::Expr {
     })
 }
 
-/// Runs after type coercion, which gives both operands one type.
+/// DataFusion's type coercion, with a step on either side.
 #[derive(Debug)]
-pub struct CheckIntegers;
+pub struct Coercion;
 
-impl AnalyzerRule for CheckIntegers {
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Planned<LogicalPlan> {
-        let checked = plan.transform_up_with_subqueries(|node| {
-            let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
-            node.map_expressions(|expression| {
-                let name = names.save(&expression);
-                Ok(expression.transform_up(|part| check(part, &schema))?.update_data(|checked| name.restore(checked)))
-            })
-        });
-        Ok(checked?.data)
+impl AnalyzerRule for Coercion {
+    fn analyze(&self, plan: LogicalPlan, options: &ConfigOptions) -> Planned<LogicalPlan> {
+        let plan = rewrite_expressions(plan, prefer_doubles)?;
+        let asked_for = count_casts_of_floats_to_decimals(&plan)?;
+        let plan = TypeCoercion::new().analyze(plan, options)?;
+        if count_casts_of_floats_to_decimals(&plan)? > asked_for {
+            return plan_err!("a double meets a decimal, and would lose digits; CAST one to the other's type");
+        }
+        rewrite_expressions(plan, check_integers)
     }
 
     fn name(&self) -> &str {
-        "check_integers"
+        "coercion_as_in_athena"
     }
 }
 
-fn check(expression: Expr, schema: &DFSchema) -> Planned<Transformed<Expr>> {
+fn rewrite_expressions(
+    plan: LogicalPlan,
+    rewrite: fn(Expr, &DFSchema) -> Planned<Transformed<Expr>>,
+) -> Planned<LogicalPlan> {
+    let rewritten = plan.transform_up_with_subqueries(|node| {
+        let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
+        let node = node.map_expressions(|expression| {
+            let name = names.save(&expression);
+            Ok(expression.transform_up(|part| rewrite(part, &schema))?.update_data(|rewritten| name.restore(rewritten)))
+        });
+        node?.map_data(LogicalPlan::recompute_schema)
+    });
+    Ok(rewritten?.data)
+}
+
+fn has_type(expression: &Expr, schema: &DFSchema, is_wanted: fn(&DataType) -> bool) -> bool {
+    expression.get_type(schema).is_ok_and(|ty| is_wanted(&ty))
+}
+
+fn prefer_doubles(expression: Expr, schema: &DFSchema) -> Planned<Transformed<Expr>> {
+    let mut has_float = false;
+    expression.apply_children(|operand| {
+        has_float |= has_type(operand, schema, DataType::is_floating);
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    if !has_float || matches!(expression, Expr::AggregateFunction(_) | Expr::WindowFunction(_) | Expr::GroupingSet(_)) {
+        return Ok(Transformed::no(expression));
+    }
+    expression.map_children(|operand| match has_type(&operand, schema, DataType::is_decimal) {
+        // Through text, which gives the nearest double whatever the decimal's length.
+        true => Ok(Transformed::yes(cast(cast(operand, DataType::Utf8), DataType::Float64))),
+        false => Ok(Transformed::no(operand)),
+    })
+}
+
+fn count_casts_of_floats_to_decimals(plan: &LogicalPlan) -> Planned<usize> {
+    let mut count = 0;
+    plan.apply_with_subqueries(|node| {
+        let schema = merge_schema(&node.inputs());
+        node.apply_expressions(|expression| {
+            expression.apply(|part| {
+                let is_of_float =
+                    matches!(part, Expr::Cast(cast) if has_type(&cast.expr, &schema, DataType::is_floating));
+                count += usize::from(is_of_float && has_type(part, &schema, DataType::is_decimal));
+                Ok(TreeNodeRecursion::Continue)
+            })
+        })
+    })?;
+    Ok(count)
+}
+
+/// Type coercion has given both operands one type.
+fn check_integers(expression: Expr, schema: &DFSchema) -> Planned<Transformed<Expr>> {
     let integer_type = |operand: &Expr| operand.get_type(schema).ok().filter(DataType::is_integer);
     let (step, operands) = match &expression {
         Expr::Negative(operand) if let Some(ty) = integer_type(operand) => {

@@ -15,6 +15,7 @@ use datafusion::{
         context::SQLOptions, runtime_env::RuntimeEnvBuilder,
     },
     logical_expr::LogicalPlan,
+    optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction,
     physical_optimizer::{PhysicalOptimizerRule, optimizer::PhysicalOptimizer},
     physical_plan::{
         ExecutionPlan, execute_stream,
@@ -178,7 +179,7 @@ impl<'a> Planner<'a> {
             .with_scalar_functions(functions)
             .with_aggregate_functions(SessionStateDefaults::default_aggregate_functions())
             .with_window_functions(SessionStateDefaults::default_window_functions())
-            .with_analyzer_rule(Arc::new(arithmetic::CheckIntegers))
+            .with_analyzer_rules(vec![Arc::new(ResolveGroupingFunction::new()), Arc::new(arithmetic::Coercion)])
             .with_physical_optimizer_rules(rules)
             .build();
         session.catalog_list().register_catalog(CATALOG.into(), Arc::new(catalog));

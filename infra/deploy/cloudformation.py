@@ -1,0 +1,79 @@
+"""The stack made from `template.yaml`."""
+
+from pathlib import Path
+from typing import Any
+
+from botocore.exceptions import ClientError, WaiterError
+from settings import Refusal
+
+TEMPLATE = Path(__file__).with_name("template.yaml").read_text(encoding="utf-8")
+MAX_PARAMETER_BYTES = 4096
+
+
+class Stack:
+    def __init__(self, cloudformation: Any, name: str) -> None:
+        self.client, self.name = cloudformation, name
+
+    def describe(self) -> Any:
+        try:
+            return self.client.describe_stacks(StackName=self.name)["Stacks"][0]
+        except ClientError as error:
+            if "does not exist" not in error.response["Error"]["Message"]:
+                raise
+            return None
+
+    def parameters(self) -> dict[str, str]:
+        """Empty if there is no stack."""
+        found = self.describe()
+        given = {item["ParameterKey"]: item["ParameterValue"] for item in (found or {}).get("Parameters", [])}
+        if found and "Settings" not in given:
+            raise Refusal(f"the stack {self.name} is not hivedrop's; choose another name with FUNCTION=")
+        return given
+
+    def outputs(self) -> dict[str, str]:
+        return {item["OutputKey"]: item["OutputValue"] for item in self.describe()["Outputs"]}
+
+    def apply(self, parameters: dict[str, str]) -> bool:
+        """Creates or updates the stack, and tells whether that changed anything."""
+        if any(len(value.encode()) > MAX_PARAMETER_BYTES for value in parameters.values()):
+            raise Refusal("there are too many folders for one policy; give broader SOURCE_PREFIXES and TABLE_PREFIXES")
+        found = self.describe()
+        if found and found["StackStatus"] == "ROLLBACK_COMPLETE":
+            self.delete()
+            found = None
+        if (
+            found
+            and parameters == self.parameters()
+            and self.client.get_template(StackName=self.name)["TemplateBody"] == TEMPLATE
+        ):
+            return False
+        request = {
+            "StackName": self.name,
+            "TemplateBody": TEMPLATE,
+            "Parameters": [{"ParameterKey": key, "ParameterValue": value} for key, value in parameters.items()],
+            "Capabilities": ["CAPABILITY_IAM"],
+        }
+        try:
+            (self.client.update_stack if found else self.client.create_stack)(**request)
+        except ClientError as error:
+            if "No updates are to be performed" not in error.response["Error"]["Message"]:
+                raise
+            return False
+        self.wait("stack_update_complete" if found else "stack_create_complete")
+        return True
+
+    def delete(self) -> None:
+        self.client.delete_stack(StackName=self.name)
+        self.wait("stack_delete_complete")
+
+    def wait(self, waiter: str) -> None:
+        try:
+            self.client.get_waiter(waiter).wait(StackName=self.name, WaiterConfig={"Delay": 5, "MaxAttempts": 360})
+        except WaiterError:
+            reasons = []
+            for event in self.client.describe_stack_events(StackName=self.name)["StackEvents"]:
+                if event.get("ResourceStatusReason") == "User Initiated":
+                    break
+                if event["ResourceStatus"].endswith("FAILED"):
+                    reasons.append(f"\n  {event['LogicalResourceId']}: {event.get('ResourceStatusReason')}")
+            raise Refusal(f"the stack {self.name} failed:{''.join(reversed(reasons))}") from None

@@ -1,0 +1,174 @@
+"""`make deploy` and `make undeploy`. The settings come from the environment, where make puts its variables."""
+
+import argparse
+import contextlib
+import os
+import re
+import sys
+from pathlib import Path
+
+import boto3
+import folders
+from botocore.exceptions import BotoCoreError, ClientError
+from bucket import Bucket
+from cloudformation import Stack
+from folders import LEDGER, Folders
+from lambda_function import Function, build
+from settings import Refusal, Settings, listed
+
+# S3's limit for a bucket's notifications.
+MAX_SOURCE_FOLDERS = 100
+
+
+def literal(text: str) -> str:
+    """`text` as it stands in a policy. A comma would end a stack's parameter, so any one character takes its place."""
+    return re.sub(r"[*?$]", r"${\g<0>}", text).replace(",", "?")
+
+
+class Deployment:
+    def __init__(self) -> None:
+        self.name = os.environ.get("FUNCTION") or "hivedrop"
+        if not re.fullmatch("[A-Za-z][A-Za-z0-9-]{0,63}", self.name):
+            raise Refusal(f"FUNCTION is {self.name!r}, but must be a letter, then letters, digits and hyphens")
+        self.session = boto3.Session(region_name=os.environ.get("AWS_REGION"))
+        self.stack = Stack(self.session.client("cloudformation"), self.name)
+        self.function = Function(self.session, self.name)
+        self.before = self.stack.parameters()
+        self.settings = Settings.from_json(self.before.get("Settings", "{}"))
+        _, self.partition, _, _, self.account, _ = self.session.client("sts").get_caller_identity()["Arn"].split(":", 5)
+
+    def bucket(self, name: str) -> Bucket:
+        return Bucket(self.session.client("s3"), name, self.name)
+
+    def arn(self, service: str, resource: str) -> str:
+        return f"arn:{self.partition}:{service}:{self.session.region_name}:{self.account}:{resource}"
+
+    def parameters(self, settings: Settings, found: Folders) -> dict[str, str]:
+        def objects(bucket: str, prefixes: list[str]) -> list[str]:
+            return [f"arn:{self.partition}:s3:::{bucket}/{literal(prefix)}*" for prefix in prefixes]
+
+        # A query may look up any served table.
+        read_back = [LEDGER, *(found.tables if settings.sql == "1" else [])]
+        databases = [literal(name) for name in settings.database_names]
+        in_glue = ["catalog", *(f"database/{name}" for name in databases), *(f"table/{name}/*" for name in databases)]
+        return {
+            "FunctionName": self.name,
+            "FunctionExists": "true",
+            "Trigger": settings.trigger,
+            "QueueConcurrency": settings.queue_concurrency,
+            "SourceBucket": settings.bucket,
+            "OutputBucket": settings.table_bucket,
+            "ReadArns": ",".join(objects(settings.bucket, found.sources) + objects(settings.table_bucket, read_back)),
+            "WriteArns": ",".join(objects(settings.table_bucket, [LEDGER, *found.tables])),
+            "GlueArns": ",".join(self.arn("glue", resource) for resource in in_glue),
+            "KmsKeyArns": ",".join(listed(settings.kms_key)),
+            "AlarmEmail": settings.alarm_email,
+            "Settings": settings.to_json(),
+        }
+
+    def check(self, settings: Settings) -> Folders:
+        """Finds what would stop the deployment, before the build and before any change."""
+        settings.check()
+        if self.before and (settings.bucket, settings.table_bucket) != (
+            self.settings.bucket,
+            self.settings.table_bucket,
+        ):
+            raise Refusal(f"{self.name} serves other buckets; `make undeploy` first, or name a second with FUNCTION=")
+        if not self.before and self.function.describe():
+            raise Refusal(
+                f"`make deploy` did not make the function {self.name}; delete it, or name another with FUNCTION="
+            )
+        for name in {settings.bucket, settings.table_bucket}:
+            self.bucket(name).check_region()
+        found = folders.find(self.session.client("glue"), settings)
+        if len(found.sources) > MAX_SOURCE_FOLDERS:
+            raise Refusal("the tables have more source folders than S3 has notifications; give SOURCE_PREFIXES")
+        if settings.trigger != "none":
+            self.bucket(settings.bucket).check_no_overlap(found.sources)
+        if settings.trigger != self.settings.trigger == "queue" and self.messages("events"):
+            raise Refusal(f"the queue {self.name}-events still holds events; change TRIGGER once it is empty")
+        for rule in self.bucket(settings.table_bucket).rules_that_harm_the_ledger():
+            found.warnings.append(f"the lifecycle rule {rule!r} would expire or archive {LEDGER}; narrow it")
+        if not settings.alarm_email:
+            found.warnings.append(f"with no ALARM_EMAIL, alarms go only to the SNS topic {self.name}-alarms")
+        return found
+
+    def messages(self, queue: str) -> int:
+        sqs, counts = (
+            self.session.client("sqs"),
+            ["ApproximateNumberOfMessages", "ApproximateNumberOfMessagesNotVisible"],
+        )
+        try:
+            url = sqs.get_queue_url(QueueName=f"{self.name}-{queue}")["QueueUrl"]
+        except sqs.exceptions.QueueDoesNotExist:
+            return 0
+        return sum(map(int, sqs.get_queue_attributes(QueueUrl=url, AttributeNames=counts)["Attributes"].values()))
+
+    def deploy(self, binary: Path | None) -> None:
+        settings = self.settings.overridden(os.environ)
+        found = self.check(settings)
+        binary = binary or build(settings)
+        parameters, source_bucket = self.parameters(settings, found), self.bucket(settings.bucket)
+        changes = []
+        if self.before and settings.trigger != self.settings.trigger:
+            # S3 checks every target whenever the notifications change, so the old one must not vanish first.
+            changes.append(source_bucket.notify([], ""))
+        if not self.function.describe():
+            print(f"creating the stack {self.name}", flush=True)
+            changes.append(self.stack.apply(parameters | {"FunctionExists": "false"}))
+        changes.append(self.function.deploy(binary, self.stack.outputs()["RoleArn"], settings))
+        changes.append(self.stack.apply(parameters))
+        is_queued = settings.trigger == "queue"
+        target = self.arn("sqs", f"{self.name}-events") if is_queued else self.arn("lambda", f"function:{self.name}")
+        changes.append(source_bucket.notify([] if settings.trigger == "none" else found.sources, target))
+        changes.append(self.bucket(settings.table_bucket).abort_unfinished_uploads(found.tables))
+
+        print(f"{self.name} is deployed in {self.session.region_name}" if any(changes) else "nothing has changed")
+        for prefix in found.sources:
+            print(f"  reads  s3://{settings.bucket}/{prefix}")
+        for prefix in [*found.tables, LEDGER]:
+            print(f"  writes s3://{settings.table_bucket}/{prefix}")
+        print("Files that were there already wait for `hivedrop load DB.TABLE`.")
+        if settings.alarm_email not in ("", self.settings.alarm_email):
+            print(f"Confirm the subscription that SNS has sent to {settings.alarm_email}.")
+        for warning in found.warnings:
+            print(f"warning: {warning}", file=sys.stderr)
+
+    def undeploy(self) -> None:
+        if not self.before:
+            print(f"{self.name} is not deployed in {self.session.region_name}")
+            return
+        if os.environ.get("BUCKET", self.settings.bucket) != self.settings.bucket:
+            raise Refusal(
+                f"{self.name} serves the bucket {self.settings.bucket}; name another deployment with FUNCTION="
+            )
+        unhandled = self.messages("failures") + self.messages("events")
+        no_bucket = self.session.client("s3").exceptions.NoSuchBucket
+        with contextlib.suppress(no_bucket):
+            self.bucket(self.settings.bucket).notify([], "")
+        with contextlib.suppress(no_bucket):
+            self.bucket(self.settings.table_bucket).abort_unfinished_uploads([])
+        # The stack goes last, as it holds the settings by which an interrupted run is finished.
+        self.function.delete()
+        self.stack.delete()
+        print(f"{self.name} is removed. Tables, their files and {LEDGER} are as they were.")
+        if unhandled:
+            print(f"Its queues held {unhandled} events; `hivedrop status DB.TABLE` lists what has not loaded.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("action", choices=["deploy", "undeploy"])
+    parser.add_argument("--binary", type=Path, help="deploy this build of the function, instead of making one")
+    arguments = parser.parse_args()
+    try:
+        if arguments.action == "deploy":
+            Deployment().deploy(arguments.binary and arguments.binary.resolve())
+        else:
+            Deployment().undeploy()
+    except (Refusal, BotoCoreError, ClientError) as error:
+        sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,75 @@
+"""What `make deploy` is given, checked before anything is built or changed."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields, replace
+
+
+class Refusal(Exception):
+    """Something for the user to mend. It is shown without a traceback."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Each is a variable of `make deploy`, in upper case there."""
+
+    bucket: str = ""
+    databases: str = ""
+    source_prefixes: str = ""
+    table_prefixes: str = ""
+    output_bucket: str = ""
+    kms_key: str = ""
+    alarm_email: str = ""
+    trigger: str = "direct"
+    queue_concurrency: str = "10"
+    memory_mb: str = "1769"
+    sql: str = "0"
+    arm64: str = "0"
+
+    def overridden(self, environment: Mapping[str, str]) -> "Settings":
+        """A variable that is not given stays as it was, and an empty one goes back to its default."""
+        given = {field: environment[field.name.upper()] for field in fields(self) if field.name.upper() in environment}
+        return replace(self, **{field.name: value.strip() or str(field.default) for field, value in given.items()})
+
+    def check(self) -> None:
+        def expect(name: str, pattern: str, what: str) -> None:
+            if not re.fullmatch(pattern, value := getattr(self, name)):
+                raise Refusal(f"{name.upper()} is {value!r}, but must be {what}")
+
+        def expect_between(name: str, least: int, most: int) -> None:
+            is_within = getattr(self, name).isdecimal() and least <= int(getattr(self, name)) <= most
+            expect(name, ".*" if is_within else "(?!)", f"from {least} to {most}")
+
+        if not (self.bucket and self.databases):
+            raise Refusal("say where to deploy, as in: make deploy BUCKET=my-lake DATABASES=sales")
+        expect("bucket", r"[\w.-]+", "a bucket's name, without s3://")
+        expect("output_bucket", r"[\w.-]*", "a bucket's name, without s3://")
+        for name in ("source_prefixes", "table_prefixes"):
+            expect(name, "(?!.*://).*", "folders in the bucket, like incoming/, without s3://")
+        expect("kms_key", r"(arn:[\w-]+:kms:[\w-]+:\d+:key/[\w-]+,?)*", "a key's ARN, not its alias")
+        expect("alarm_email", r"(\S+@\S+)?", "an email address")
+        expect("trigger", "direct|queue|none", "direct, queue or none")
+        expect_between("queue_concurrency", 2, 1000)
+        expect_between("memory_mb", 128, 10240)
+        expect("sql", "0|1", "0 or 1")
+        expect("arm64", "0|1", "0 or 1")
+
+    @property
+    def table_bucket(self) -> str:
+        return self.output_bucket or self.bucket
+
+    @property
+    def database_names(self) -> list[str]:
+        return sorted(set(listed(self.databases.lower())))
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), ensure_ascii=False)
+
+    @staticmethod
+    def from_json(text: str) -> "Settings":
+        return Settings(**json.loads(text))
+
+
+def listed(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]

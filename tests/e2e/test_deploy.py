@@ -1,0 +1,152 @@
+"""`make deploy` and `make undeploy`, with the real cargo-lambda, against moto."""
+
+import struct
+import subprocess
+import sys
+from fnmatch import fnmatchcase
+
+import permissions
+import pytest
+import stack
+from runtime import s3_event
+from test_function import noise
+
+THEIR_QUEUE = "arn:aws:sqs:us-east-1:123456789012:theirs"
+THEIR_RULE = {"ID": "theirs", "Status": "Enabled", "Filter": {"Prefix": "tmp/"}, "Expiration": {"Days": 7}}
+KEY = "arn:aws:kms:us-east-1:123456789012:key/1234abcd"
+
+
+def notification(prefix):
+    only = {"Key": {"FilterRules": [{"Name": "prefix", "Value": prefix}]}}
+    return {"Id": "theirs", "QueueArn": THEIR_QUEUE, "Events": ["s3:ObjectCreated:Put"], "Filter": only}
+
+
+@pytest.fixture
+def account(lake):
+    """The bucket already has a notification and a lifecycle rule, and `db.t` is served."""
+    stack.client("sqs", lake.moto).create_queue(QueueName="theirs")
+    configuration = {"QueueConfigurations": [notification("logs/")]}
+    lake.s3.put_bucket_notification_configuration(Bucket="lake", NotificationConfiguration=configuration)
+    lake.s3.put_bucket_lifecycle_configuration(Bucket="lake", LifecycleConfiguration={"Rules": [THEIR_RULE]})
+    lake.create("on_delete=remove")
+    # moto never runs the function, so the header of an x86-64 program stands for it.
+    header = struct.pack("<4s3B9xHHI24xI6H", b"\x7fELF", 2, 1, 1, 2, 62, 1, 0, 64, 56, 0, 64, 0, 0)
+    (lake.folder / "bootstrap").write_bytes(header)
+    return lake
+
+
+def make(lake, action, status=0, **variables):
+    command = [sys.executable, stack.ROOT / "infra/deploy/main.py", action, "--binary", lake.folder / "bootstrap"]
+    done = subprocess.run(command, env=lake.environment | variables, capture_output=True, text=True)
+    assert done.returncode == status and "Traceback" not in done.stderr, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def deploy(lake, status=0, **variables):
+    return make(lake, "deploy", status, **{"BUCKET": "lake", "DATABASES": "db"} | variables)
+
+
+def bucket_settings(lake):
+    notifications = lake.s3.get_bucket_notification_configuration(Bucket="lake")
+    del notifications["ResponseMetadata"]
+    return notifications, lake.s3.get_bucket_lifecycle_configuration(Bucket="lake")["Rules"]
+
+
+def role_policy(lake):
+    iam = stack.client("iam", lake.moto)
+    role = stack.client("lambda", lake.moto).get_function_configuration(FunctionName="hivedrop")["Role"].split("/")[-1]
+    document = iam.get_role_policy(RoleName=role, PolicyName="hivedrop")["PolicyDocument"]
+    return [statement for statement in document["Statement"] if statement]
+
+
+def test_deploying_twice_and_undeploying_leaves_the_bucket_as_it_was(account):
+    before = bucket_settings(account)
+    account.upload("a.csv", "id,p\na,1\n")
+    assert "no trigger covers s3://lake/in/" in account.run("status", "db.t", status=1)
+    assert "reads  s3://lake/in/" in deploy(account, ALARM_EMAIL="data@example.com")
+    assert "no trigger" not in account.run("status", "db.t", status=1)
+
+    notifications, rules = deployed = bucket_settings(account)
+    assert notifications["QueueConfigurations"] == before[0]["QueueConfigurations"] and rules[0] == before[1][0]
+    assert notifications["LambdaFunctionConfigurations"][0]["LambdaFunctionArn"].endswith(":function:hivedrop")
+    assert rules[1]["Filter"] == {"Prefix": "t/"} and "AbortIncompleteMultipartUpload" in rules[1]
+    functions = stack.client("lambda", account.moto)
+    function = functions.get_function_configuration(FunctionName="hivedrop")
+    assert [function[key] for key in ("Runtime", "MemorySize", "Timeout")] == ["provided.al2023", 1769, 900]
+    assert function["Environment"]["Variables"] == {"HIVEDROP_DATABASES": "db"}
+
+    assert "nothing has changed" in make(account, "deploy")
+    assert bucket_settings(account) == deployed
+    assert functions.get_function_configuration(FunctionName="hivedrop")["LastModified"] == function["LastModified"]
+
+    make(account, "undeploy")
+    assert bucket_settings(account) == before and stack.keys(account.s3, "lake", "") == ["in/a.csv"]
+    assert functions.list_functions()["Functions"] == [] == stack.client("iam", account.moto).list_roles()["Roles"]
+    assert len(stack.client("sqs", account.moto).list_queues()["QueueUrls"]) == 1
+    assert "is not deployed" in make(account, "undeploy")
+
+
+def test_a_queue_another_bucket_a_key_and_awkward_folders(account):
+    account.s3.create_bucket(Bucket="out")
+    account.glue.create_database(DatabaseInput={"Name": "more"})
+    options = {"TRIGGER": "queue", "OUTPUT_BUCKET": "out", "KMS_KEY": KEY, "TABLE_PREFIXES": "a*$(b)"}
+    said = deploy(account, DATABASES="db, More", SOURCE_PREFIXES="in,in/deeper/,売上 1/", **options)
+    assert "the location of db.t, s3://lake/t/, is not in the bucket out" in said
+    ours = bucket_settings(account)[0]["QueueConfigurations"][1:]
+    assert [rule["Filter"]["Key"]["FilterRules"][0]["Value"] for rule in ours] == ["in/", "%E5%A3%B2%E4%B8%8A+1/"]
+    functions = stack.client("lambda", account.moto)
+    [mapping] = functions.list_event_source_mappings(FunctionName="hivedrop")["EventSourceMappings"]
+    assert mapping["EventSourceArn"] == ours[0]["QueueArn"]
+    variables = functions.get_function_configuration(FunctionName="hivedrop")["Environment"]["Variables"]
+    assert variables == {"HIVEDROP_DATABASES": "db,more"}
+    resources = {action: statement["Resource"] for statement in role_policy(account) for action in statement["Action"]}
+    assert resources["s3:DeleteObject"] == ["arn:aws:s3:::out/_hivedrop/*", "arn:aws:s3:::out/a${*}${$}(b)/*"]
+    assert resources["kms:Decrypt"] == [KEY]
+    assert resources.keys() == permissions.USED | permissions.UNUSED.keys()
+
+
+def test_what_cannot_work_is_explained_before_any_change(account):
+    before = bucket_settings(account)
+    for variables, says in [
+        (
+            {"SOURCE_PREFIXES": "logs/app/"},
+            f"overlaps the notification 'theirs', which sends events of s3://lake/logs/ to {THEIR_QUEUE}",
+        ),
+        ({"BUCKET": ""}, "make deploy BUCKET="),
+        ({"BUCKET": "s3://lake"}, "without s3://"),
+        ({"BUCKET": "typo"}, "no bucket typo"),
+        ({"DATABASES": "typo"}, "no Glue database typo"),
+        ({"AWS_REGION": "ap-northeast-1"}, "AWS_REGION=us-east-1"),
+    ]:
+        assert says in deploy(account, status=1, **variables)
+    assert bucket_settings(account) == before
+    assert stack.client("cloudformation", account.moto).describe_stacks()["Stacks"] == []
+
+
+def test_the_role_allows_each_call_of_the_function_and_no_more(account):
+    deploy(account)
+    policy, function = role_policy(account), account.function()
+    account.proxy.needs.clear()
+    function.invoke(account.upload("a.csv", "id,p\na,1\n"))
+    function.invoke(account.upload("a.csv", "id,p\na,x\n"))
+    table = account.glue.get_table(DatabaseName="db", Name="t")["Table"]
+    table["StorageDescriptor"]["Columns"][0]["Type"] = "varchar(2000)"
+    kept = ("Name", "Parameters", "StorageDescriptor", "PartitionKeys")
+    account.glue.update_table(DatabaseName="db", TableInput={key: table[key] for key in kept})
+    event = account.upload("a.csv", noise(6000))
+    account.proxy.fail_first(1, lambda call: "partNumber=2" in call, (403, ""))
+    assert [function.invoke(event).get("errorType") for _ in range(2)] == ["Failed", None]
+
+    assert (
+        function.invoke(s3_event("lake", "in/other.csv", "ObjectRemoved:Delete"))["loads"][0]["outcome"] == "unchanged"
+    )
+
+    def allows(action, arn):
+        return any(
+            action in rule["Action"] and any(fnmatchcase(arn, wanted) for wanted in rule["Resource"]) for rule in policy
+        )
+
+    assert [need for need in account.proxy.needs if not allows(*need)] == []
+    assert {action for action, _ in account.proxy.needs} == permissions.USED
+    for action, key in [("s3:PutObject", "in/a.csv"), ("s3:DeleteObject", "in/a.csv"), ("s3:GetObject", "logs/a")]:
+        assert not allows(action, f"arn:aws:s3:::lake/{key}")

@@ -1,0 +1,70 @@
+"""The two jobs of `infra/example/` that replace a Spark job, through the real function."""
+
+import itertools
+from datetime import datetime
+from decimal import Decimal
+
+import duckdb
+import pyarrow.parquet as pq
+import pytest
+import stack
+from runtime import s3_event
+
+EXAMPLES = stack.ROOT / "infra" / "example"
+RATES = {name: (EXAMPLES / "rates" / f"{name}.csv").read_text() for name in ("major", "minor")}
+LONGER = {"major": RATES["major"] + "2005/1/4,102.9,195,138.4,89.6\n", "minor": RATES["minor"] + "2005/1/4,17.7,2.6\n"}
+ORDERS = list(itertools.permutations(RATES))
+
+
+def create(lake, example, database):
+    lake.run("create", "--ddl", EXAMPLES / example / f"{example}.sql")
+    lake.environment["HIVEDROP_DATABASES"] = database
+    return lake.function()
+
+
+def by_duckdb(lake, files):
+    connection = duckdb.connect()
+    for name, text in files.items():
+        (lake.folder / name).write_text(text)
+        connection.read_csv(lake.folder / name, na_values="*****", date_format="%Y/%m/%d").create(name)
+    query = lake.glue.get_table(DatabaseName="fx", Name="in_dollars")["Table"]["Parameters"]["hivedrop.sql"]
+    return connection.sql(query).order("1, 2, 3").fetchall()
+
+
+@pytest.mark.parametrize(("first", "later"), list(itertools.product(ORDERS, ORDERS)))
+def test_rates_arrive_in_any_order_twice_over_and_are_replaced(lake, first, later):
+    function = create(lake, "rates", "fx")
+    for files, order in ((RATES, first), (LONGER, later)):
+        events = [s3_event("lake", f"incoming/{name}/rates.csv") for name in order]
+        for name, event in zip(order, events, strict=True):
+            lake.s3.put_object(Bucket="lake", Key=f"incoming/{name}/rates.csv", Body=files[name])
+            function.invoke(event)
+            function.invoke(event)
+        table = stack.read_table(lake.moto, "fx", "in_dollars", lake.folder / "read")
+        assert table.select("year, month, day, pound, euro, rand").order("1, 2, 3").fetchall() == by_duckdb(lake, files)
+        assert [function.invoke(event).get("errorType") for event in events] == [None, None]
+    assert [entry["state"] for entry in lake.reports("status", "fx.in_dollars")] == ["loaded"]
+    assert pq.read_metadata(next(lake.folder.glob("read/**/*.parquet"))).row_group(0).column(0).compression == "GZIP"
+    assert "5 rows read, 0 bad" in lake.run("check", "s3://lake/incoming/major/rates.csv", "--table", "fx.in_dollars")
+
+
+def test_an_export_loses_no_value(lake):
+    function, key = create(lake, "export", "shop"), "incoming/export/1/part-00000.gz.parquet"
+    lake.s3.upload_file(EXAMPLES / "export" / "part-00000.gz.parquet", "lake", key)
+    function.invoke(s3_event("lake", key))
+    assert stack.read_table(lake.moto, "shop", "customers", lake.folder).order("id").fetchall() == [
+        (1, "30", "Customer A", Decimal("10.50"), datetime(2023, 12, 31, 23, 59, 59), 2023),
+        (2, "41", "Customer B", Decimal(0), datetime(2024, 3, 5, 10), 2024),
+        (3, None, "顧客C", Decimal("-3.25"), datetime(2024, 3, 6, 11, 0, 0, 500_000), 2024),
+    ]
+
+
+def test_a_query_is_planned_before_any_file_arrives(lake):
+    lake.write_ddl()
+    (lake.folder / "query.sql").write_text("SELECT uper(name) AS id, p FROM source")
+    assert "uper" in lake.run("create", "--ddl", "t.sql", "--sql", "query.sql", status=2)
+    assert "uper" in lake.run("check", "--ddl", "t.sql", "--set", "sql=SELECT uper(a) AS id FROM source", status=2)
+    (lake.folder / "query.sql").write_text("-- It's quoted for us.\nSELECT upper(name) || '\\' AS id, p FROM source;\n")
+    lake.run("create", "--ddl", "t.sql", "--sql", "query.sql")
+    lake.function().invoke(lake.upload("a.csv", "Name,P\na,1\n"))
+    assert lake.rows() == [("A\\", 1)]
