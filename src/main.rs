@@ -1,8 +1,5 @@
 use std::{env, process::ExitCode};
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 // One thread is enough for the network. Conversions have their own.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {

@@ -56,8 +56,8 @@ class Bucket:
             for prefix in prefixes:
                 if shares_events and not self.is_ours(rule) and nest(prefix, notified_prefix(rule)):
                     raise Refusal(
-                        f"s3://{self.name}/{prefix} overlaps the notification {rule.get('Id')!r}, which sends events of "
-                        f"s3://{self.name}/{notified_prefix(rule)} to {target}. S3 sends an event to one target only. "
+                        f"s3://{self.name}/{prefix} overlaps the notification {rule.get('Id')!r}, which sends events "
+                        f"of s3://{self.name}/{notified_prefix(rule)} to {target}. S3 allows only one target. "
                         "Narrow that notification or SOURCE_PREFIXES, or deploy with TRIGGER=none and share the events "
                         "through SNS or EventBridge"
                     )

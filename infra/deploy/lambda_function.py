@@ -3,6 +3,7 @@
 import hashlib
 import os
 import subprocess
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -45,18 +46,20 @@ class Function:
         is_stale = present != [description, role, int(settings.memory_mb), databases]
         if is_stale:
             endpoint = os.environ.get("AWS_ENDPOINT_URL")
-            cargo_lambda(
-                "deploy",
-                f"--binary-path={binary}",
-                f"--region={self.session.region_name}",
-                f"--role={role}",
-                f"--memory={settings.memory_mb}",
-                f"--env-var=HIVEDROP_DATABASES={databases}",
-                *([f"--endpoint-url={endpoint}"] if endpoint else []),
-                self.name,
-            )
-        # The description comes last, so that it vouches only for a deployment that got this far.
-        if is_stale or found.get("EphemeralStorage", {}).get("Size") != DISK_MEGABYTES:
+            # --env-var would split the databases at their commas.
+            with tempfile.TemporaryDirectory() as folder:
+                Path(folder, "env").write_text(f"HIVEDROP_DATABASES={databases}\n", encoding="utf-8")
+                cargo_lambda(
+                    "deploy",
+                    f"--binary-path={binary}",
+                    f"--region={self.session.region_name}",
+                    f"--role={role}",
+                    f"--memory={settings.memory_mb}",
+                    f"--env-file={folder}/env",
+                    *([f"--endpoint-url={endpoint}"] if endpoint else []),
+                    self.name,
+                )
+            # The description comes last, so that it vouches only for a deployment that got this far.
             self.wait()
             self.client.update_function_configuration(
                 FunctionName=self.name, Description=description, EphemeralStorage={"Size": DISK_MEGABYTES}

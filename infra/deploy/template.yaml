@@ -20,17 +20,17 @@ Parameters:
   OutputBucket:
     Type: String
   ReadArns:
-    Type: CommaDelimitedList
-    Description: The sources, the lookups and the ledger.
+    Type: String
+    Description: The sources, the lookups and the ledger. Separated by commas, as are the lists below.
   WriteArns:
-    Type: CommaDelimitedList
+    Type: String
     Description: The tables and the ledger.
   GlueArns:
-    Type: CommaDelimitedList
+    Type: String
     Description: The catalog, the databases and their tables.
   KmsKeyArns:
     Type: String
-    Description: Separated by commas. May be empty.
+    Description: May be empty.
   AlarmEmail:
     Type: String
     Description: May be empty.
@@ -69,10 +69,10 @@ Resources:
                   - !Sub arn:${AWS::Partition}:s3:::${OutputBucket}
               - Effect: Allow
                 Action: [s3:GetObject]
-                Resource: !Ref ReadArns
+                Resource: !Split [",", !Ref ReadArns]
               - Effect: Allow
                 Action: [s3:PutObject, s3:DeleteObject, s3:AbortMultipartUpload]
-                Resource: !Ref WriteArns
+                Resource: !Split [",", !Ref WriteArns]
               - Effect: Allow
                 Action:
                   - glue:GetTable
@@ -82,7 +82,7 @@ Resources:
                   - glue:BatchCreatePartition
                   - glue:BatchUpdatePartition
                   - glue:UpdatePartition
-                Resource: !Ref GlueArns
+                Resource: !Split [",", !Ref GlueArns]
               - Effect: Allow
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: [!Sub "arn:${AWS::Partition}:logs:${AWS::Region}:${AWS::AccountId}:log-group:${Logs}:*"]

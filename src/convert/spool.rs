@@ -55,11 +55,11 @@ impl Spool {
         Self(Arc::new(Shared { memory_left: memory.into(), folder, disk: Mutex::default() }))
     }
 
-    pub fn put(&self, bytes: &[u8]) -> Result<Blob> {
+    pub fn put(&self, bytes: Vec<u8>) -> Result<Blob> {
         let length = bytes.len();
         let place = match self.0.memory_left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(length)) {
-            Ok(_) => Place::Memory(Bytes::copy_from_slice(bytes)),
-            Err(_) => Place::Disk(self.write(bytes).map_err(|error| self.blame(&error))?),
+            Ok(_) => Place::Memory(bytes.into_boxed_slice().into()),
+            Err(_) => Place::Disk(self.write(&bytes).map_err(|error| self.blame(&error))?),
         };
         Ok(Blob { spool: self.clone(), length, place })
     }
@@ -145,9 +145,9 @@ mod tests {
     #[test]
     fn disk_follows_what_is_held() {
         let spool = Spool::new(1000, std::env::temp_dir());
-        let held: Vec<Blob> = (0..4).map(|byte| spool.put(&[byte; 1000]).unwrap()).collect();
+        let held: Vec<Blob> = (0..4).map(|byte| spool.put(vec![byte; 1000]).unwrap()).collect();
         for round in 0..100 {
-            assert_eq!(spool.put(&[round; 999]).unwrap().read().unwrap(), vec![round; 999]);
+            assert_eq!(spool.put(vec![round; 999]).unwrap().read().unwrap(), vec![round; 999]);
         }
         for (byte, blob) in (0..).zip(&held) {
             assert_eq!(blob.read().unwrap(), vec![byte; 1000]);
@@ -157,7 +157,7 @@ mod tests {
 
     #[test]
     fn a_disk_that_fails_names_the_way_out() {
-        let error = Spool::new(0, "/no/such/folder".into()).put(b"x").err().unwrap();
+        let error = Spool::new(0, "/no/such/folder".into()).put(vec![0]).err().unwrap();
         assert!(error.message.contains("hivedrop load"), "{error}");
     }
 }

@@ -57,7 +57,7 @@ struct Collector {
 
 impl Sink for Collector {
     fn append(&self, partition: &Partition, bytes: &[u8]) -> Result<()> {
-        let blob = self.spool.put(bytes)?;
+        let blob = self.spool.put(bytes.to_vec())?;
         let mut files = self.files.lock();
         let file = files.entry(partition.clone()).or_default();
         file.blobs.push(blob);

@@ -1,5 +1,6 @@
 """`make deploy` and `make undeploy`, with the real cargo-lambda, against moto."""
 
+import ast
 import struct
 import subprocess
 import sys
@@ -55,7 +56,8 @@ def bucket_settings(lake):
 def role_policy(lake):
     iam = stack.client("iam", lake.moto)
     role = stack.client("lambda", lake.moto).get_function_configuration(FunctionName="hivedrop")["Role"].split("/")[-1]
-    document = iam.get_role_policy(RoleName=role, PolicyName="hivedrop")["PolicyDocument"]
+    # moto keeps the policy of a stack's role as Python's spelling of it.
+    document = ast.literal_eval(iam.get_role_policy(RoleName=role, PolicyName="hivedrop")["PolicyDocument"])
     return [statement for statement in document["Statement"] if statement]
 
 

@@ -85,7 +85,7 @@ impl Rows {
     pub fn store(rows: &RecordBatch, spool: &Spool) -> Result<Arc<Blob>> {
         let mut writer = StreamWriter::try_new(Vec::new(), rows.schema_ref())?;
         writer.write(rows)?;
-        spool.put(&writer.into_inner()?).map(Arc::new)
+        spool.put(writer.into_inner()?).map(Arc::new)
     }
 }
 

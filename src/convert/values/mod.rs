@@ -7,12 +7,13 @@ mod cells;
 mod nested;
 pub mod number;
 mod show;
+mod text_builder;
 pub mod time;
 
 use std::{borrow::Cow, sync::Arc};
 
 use arrow::{
-    array::{ArrayRef, BinaryBuilder, BooleanArray, NullBufferBuilder, PrimitiveArray, StringBuilder},
+    array::{ArrayRef, BinaryBuilder, BooleanArray, NullBufferBuilder, PrimitiveArray},
     buffer::{BooleanBuffer, NullBuffer},
     datatypes::*,
 };
@@ -20,6 +21,8 @@ use base64::{Engine, engine::general_purpose::STANDARD_PAD_INDIFFERENT};
 pub use cells::{Cells, Gathered};
 use number::{POWERS_OF_TEN, Plain};
 pub use show::show;
+use text_builder::TextBuilder;
+pub(super) use text_builder::extend;
 
 use super::{
     cause::Cause,
@@ -72,8 +75,13 @@ impl<'a> Parser<'a> {
             Type::Binary => self.binaries(cells),
             Type::Date => {
                 let (rules, is_iso) = self.time_rules(&self.spelling.date_formats);
-                let quick = |text: &[u8], length| time::quick_date(text.get(..length).filter(|_| is_iso)?);
-                self.primitives::<Date32Type>(cells, ty.arrow(), quick, |text, _| rules.date(text))
+                self.primitives::<Date32Type>(
+                    cells,
+                    ty.arrow(),
+                    #[inline(always)]
+                    |text, length| time::quick_date(text.get(..length).filter(|_| is_iso)?),
+                    |text, _| rules.date(text),
+                )
             }
             Type::Timestamp => {
                 let (rules, is_iso) = self.time_rules(&self.spelling.timestamp_formats);
@@ -102,23 +110,27 @@ impl<'a> Parser<'a> {
         careful: impl Fn(&str, Field) -> Result<V, Cause>,
     ) -> (Vec<V>, Option<NullBuffer>, Vec<(u32, Cause)>) {
         // A marker such as -999 would pass for a value.
-        let is_quick_safe =
-            !self.spelling.null_markers.iter().any(|marker| quick(marker.as_bytes(), marker.len()).is_some());
+        let passes = |marker: &String| quick(&[marker.as_bytes(), &[0; 8]].concat(), marker.len()).is_some();
+        let is_quick_safe = !self.spelling.null_markers.iter().any(passes);
         let text = cells.text.as_bytes();
-        let mut values = vec![V::default(); cells.rows.len()];
+        let (mut values, mut unread) = (vec![V::default(); cells.rows.len()], Vec::new());
+        for (row, (value, field)) in values.iter_mut().zip(cells.iter()).enumerate() {
+            match quick(&text[field.start()..], field.end() - field.start()) {
+                Some(read) => *value = read,
+                None => unread.push(row),
+            }
+        }
+        if !is_quick_safe {
+            unread = (0..values.len()).collect();
+        }
         let mut valid = NullBufferBuilder::new(values.len());
         let mut bad = Vec::new();
-        for (row, (value, field)) in values.iter_mut().zip(cells.iter()).enumerate() {
-            let length = field.end() - field.start();
-            if is_quick_safe && let Some(read) = quick(&text[field.start()..], length) {
-                *value = read;
-                continue;
-            }
-            let read =
-                if length == 0 { None } else { cells.value(field, self.spelling).map(|text| careful(&text, field)) };
-            match read {
+        for row in unread {
+            let field = cells.fields[cells.rows[row] as usize];
+            let text = if field.start() == field.end() { None } else { cells.value(field, self.spelling) };
+            match text.map(|text| careful(&text, field)) {
                 Some(Ok(read)) => {
-                    *value = read;
+                    values[row] = read;
                     continue;
                 }
                 Some(Err(cause)) => bad.push((row as u32, cause)),
@@ -157,6 +169,7 @@ impl<'a> Parser<'a> {
         if field.has(Field::CANONICAL) { Ok(text.into()) } else { number::standardise(text, self.spelling, is_integer) }
     }
 
+    #[inline(never)]
     fn integers<T: ArrowPrimitiveType<Native: TryFrom<i64> + TryFrom<i128>>>(&self, cells: Cells) -> Typed {
         let plain = self.plain_reader();
         self.primitives::<T>(
@@ -171,6 +184,7 @@ impl<'a> Parser<'a> {
         )
     }
 
+    #[inline(never)]
     fn decimals<T: DecimalType<Native: TryFrom<i128>>>(&self, cells: Cells, precision: u8, scale: u8) -> Typed {
         let (plain, bound) = (self.plain_reader(), 10_u128.pow(precision.into()));
         self.primitives::<T>(
@@ -181,7 +195,7 @@ impl<'a> Parser<'a> {
                 let plain = plain(text, length)?;
                 let power = *POWERS_OF_TEN.get(u32::from(scale).checked_sub(plain.fraction)? as usize)?;
                 let size = Some(u128::from(plain.digits) * u128::from(power)).filter(|size| *size < bound)? as i128;
-                (if plain.is_negative { -size } else { size }).try_into().ok()
+                std::hint::select_unpredictable(plain.is_negative, -size, size).try_into().ok()
             },
             |text, field| {
                 let value = number::scaled(&self.standard(text, field, scale == 0)?, scale, self.spelling.round)?;
@@ -190,6 +204,7 @@ impl<'a> Parser<'a> {
         )
     }
 
+    #[inline(never)]
     fn floats<T>(&self, cells: Cells, exactly: impl Fn(Plain) -> Option<T::Native>) -> Typed
     where
         T: ArrowPrimitiveType<Native: fast_float2::FastFloat + Into<f64> + std::ops::Neg<Output = T::Native>>,
@@ -207,17 +222,23 @@ impl<'a> Parser<'a> {
                         .filter(|value: &T::Native| (*value).into().is_normal());
                 }
                 let plain = plain(text, length)?;
-                exactly(plain).map(|size| if plain.is_negative { -size } else { size })
+                exactly(plain).map(|size| std::hint::select_unpredictable(plain.is_negative, -size, size))
             },
             |text, field| number::float(&self.standard(text, field, false)?),
         )
     }
 
+    #[inline(never)]
     fn booleans(&self, cells: Cells) -> Typed {
-        let quick = |text: &[u8], length| match &text[..length] {
-            b"true" | b"TRUE" | b"True" | b"t" | b"1" => Some(true),
-            b"false" | b"FALSE" | b"False" | b"f" | b"0" => Some(false),
-            _ => None,
+        // Without a branch on the value, which no processor can predict.
+        let quick = |text: &[u8], length: usize| {
+            let word = u64::from_le_bytes(*text.first_chunk()?) | u64::from_le_bytes([0x20; 8]);
+            let is = |spelling: &[u8; 8], letters| {
+                (length == letters) & ((word ^ u64::from_le_bytes(*spelling)) << (64 - 8 * letters) == 0)
+            };
+            let is_true = is(b"true    ", 4) | is(b"t       ", 1) | ((length == 1) & (text[0] == b'1'));
+            let is_false = is(b"false   ", 5) | is(b"f       ", 1) | ((length == 1) & (text[0] == b'0'));
+            (is_true | is_false).then_some(is_true)
         };
         let (values, nulls, bad) = self.read_all(cells, quick, |text, _| {
             let is = |words: [&str; 5]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
@@ -230,11 +251,12 @@ impl<'a> Parser<'a> {
         }
     }
 
+    #[inline(never)]
     fn texts(&self, cells: Cells, max_characters: Option<usize>) -> Typed {
         let Spelling { null_markers, trim, empty_text_is_null, .. } = self.spelling;
         let most = max_characters.unwrap_or(usize::MAX);
         let bytes = cells.iter().map(|field| field.end() - field.start()).sum();
-        let mut builder = StringBuilder::with_capacity(cells.rows.len(), bytes);
+        let mut builder = TextBuilder::new(cells.rows.len(), bytes);
         let mut unescaped = String::new();
         let mut bad = Vec::new();
         // Nearly every cell is told from the markers by its first byte.
@@ -244,6 +266,15 @@ impl<'a> Parser<'a> {
             .filter_map(|marker| marker.bytes().next())
             .for_each(|byte| starts_marker[usize::from(byte)] = true);
         for (row, field) in cells.iter().enumerate() {
+            let (onward, length) = (&cells.text.as_bytes()[field.start()..], field.end() - field.start());
+            if (1..=most).contains(&length)
+                && !trim
+                && !field.has(Field::ESCAPED)
+                && !starts_marker[usize::from(onward[0])]
+            {
+                builder.append(onward, length);
+                continue;
+            }
             let mut text = cells.raw(field);
             let bare = if *trim { text.trim() } else { text };
             let is_null = match bare.bytes().next() {
@@ -265,7 +296,7 @@ impl<'a> Parser<'a> {
                 bad.push((row as u32, Cause::TooLong));
                 builder.append_null();
             } else {
-                builder.append_value(text);
+                builder.append(text.as_bytes(), text.len());
             }
         }
         Typed { array: Arc::new(builder.finish()), bad }

@@ -32,25 +32,35 @@ impl Plain {
         let (text, length) = (&text[usize::from(is_negative)..], length.checked_sub(usize::from(is_negative))?);
         let (digits, fraction) = match (length, text.first_chunk::<8>()) {
             (1..=8, Some(word)) => read_word(*word, length, mark)?,
+            (9..=16, Some(word)) => {
+                let (high, high_fraction) = read_word(*word, length - 8, mark)?;
+                let (low, low_fraction) = read_word(*text[..length].last_chunk()?, 8, mark)?;
+                match (high_fraction, low_fraction) {
+                    (None, None) => (high * 100_000_000 + low, None),
+                    (None, Some(_)) => (high * 10_000_000 + low, low_fraction),
+                    (Some(fraction), None) => (high * 100_000_000 + low, Some(fraction + 8)),
+                    (Some(_), Some(_)) => return None,
+                }
+            }
             _ => read_long(&text[..length], mark)?,
         };
-        Some(Self { is_negative, digits, fraction })
+        Some(Self { is_negative, digits, fraction: fraction.unwrap_or(0) })
     }
 
     #[inline(always)]
     pub fn signed(self) -> i64 {
-        if self.is_negative { -(self.digits as i64) } else { self.digits as i64 }
+        std::hint::select_unpredictable(self.is_negative, -(self.digits as i64), self.digits as i64)
     }
 }
 
 /// Up to eight characters at once, with no branch on their number.
 #[inline(always)]
-fn read_word(word: [u8; 8], length: usize, mark: u8) -> Option<(u64, u32)> {
+fn read_word(word: [u8; 8], length: usize, mark: u8) -> Option<(u64, Option<u32>)> {
     const ONES: u64 = 0x0101_0101_0101_0101;
     // Digit values, pushed to the high end so that the vacated bytes act as leading zeros.
     let mut word = (u64::from_le_bytes(word) ^ (ONES * 0x30)) << (64 - 8 * length);
     let others = (word.wrapping_add(ONES * 0x76) | word) & (ONES * 0x80);
-    let mut fraction = 0;
+    let mut fraction = None;
     if others != 0 {
         let shift = others.trailing_zeros() - 7;
         if others & (others - 1) != 0 || (word >> shift) as u8 != mark ^ 0x30 || length == 1 {
@@ -58,14 +68,14 @@ fn read_word(word: [u8; 8], length: usize, mark: u8) -> Option<(u64, u32)> {
         }
         let before_mark = word & ((1 << shift) - 1);
         word = (word & (!0xff << shift)) | (before_mark << 8);
-        fraction = 7 - shift / 8;
+        fraction = Some(7 - shift / 8);
     }
     let pairs = (word.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
     let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
     Some((fours.wrapping_mul(10_000 << 32 | 1) >> 32, fraction))
 }
 
-fn read_long(text: &[u8], mark: u8) -> Option<(u64, u32)> {
+fn read_long(text: &[u8], mark: u8) -> Option<(u64, Option<u32>)> {
     if text.is_empty() || text.len() > 19 || text == [mark] {
         return None;
     }
@@ -77,7 +87,7 @@ fn read_long(text: &[u8], mark: u8) -> Option<(u64, u32)> {
             _ => return None,
         }
     }
-    (digits <= i64::MAX as u64).then_some((digits, fraction.unwrap_or(0)))
+    (digits <= i64::MAX as u64).then_some((digits, fraction))
 }
 
 /// Rewrites a number with a point for its mark and no thousands groups, or refuses what has two readings.

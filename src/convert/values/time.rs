@@ -31,20 +31,26 @@ const MONTHS: [&str; 12] = [
 ];
 const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
+/// The days before each year, from year 1 to 10000.
+static YEAR_STARTS: [u32; 10_000] = {
+    let mut starts = [0; 10_000];
+    let mut past = 0;
+    while past < 10_000 {
+        starts[past as usize] = past * 365 + past / 4 - past / 100 + past / 400;
+        past += 1;
+    }
+    starts
+};
+
 /// Days since 1970, if the date exists.
 #[inline(always)]
 fn days(year: u32, month: u32, day: u32) -> Option<i32> {
     const BEFORE: [u32; 13] = [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365];
     let (start, end) = (*BEFORE.get(month.checked_sub(1)? as usize)?, *BEFORE.get(month as usize)?);
-    let leap = u32::from(year.is_multiple_of(4) & (!year.is_multiple_of(100) | year.is_multiple_of(400)));
-    if year == 0 || day == 0 || day > end - start + (leap & u32::from(month == 2)) {
-        return None;
-    }
-    let past = year - 1;
-    Some(
-        (past * 365 + past / 4 - past / 100 + past / 400 + start + (leap & u32::from(month > 2)) + day) as i32
-            - 719_163,
-    )
+    let [first_day, next_year] = *YEAR_STARTS.get(year.checked_sub(1)? as usize..)?.first_chunk()?;
+    let leap = next_year - first_day - 365;
+    (day.wrapping_sub(1) < end - start + (leap & u32::from(month == 2)))
+        .then(|| (first_day + start + (leap & u32::from(month > 2)) + day) as i32 - 719_163)
 }
 
 pub fn civil(micros: i64) -> DateTime {
@@ -58,13 +64,14 @@ pub fn spell(micros: i64, nanos: i64) -> String {
     format!("{} {}", moment.date(), moment.time())
 }
 
+/// Eight digits as four numbers of two.
 #[inline(always)]
-fn digits<const N: usize>(bytes: [u8; N]) -> Option<u32> {
-    let values = bytes.map(|byte| u32::from(byte.wrapping_sub(b'0')));
-    values
-        .iter()
-        .fold(true, |all, value| all & (*value < 10))
-        .then(|| values.iter().fold(0, |sum, value| sum * 10 + value))
+fn pairs(digits: [u8; 8]) -> Option<[u32; 4]> {
+    const ONES: u64 = 0x0101_0101_0101_0101;
+    let values = u64::from_le_bytes(digits) ^ (ONES * 0x30);
+    let pairs = values.wrapping_mul(10).wrapping_add(values >> 8);
+    ((values.wrapping_add(ONES * 0x76) | values) & (ONES * 0x80) == 0)
+        .then(|| [0, 16, 32, 48].map(|shift| u32::from((pairs >> shift) as u8)))
 }
 
 /// `2024-03-05` or `2024/03/05`.
@@ -72,7 +79,8 @@ fn digits<const N: usize>(bytes: [u8; N]) -> Option<u32> {
 pub fn quick_date(text: &[u8]) -> Option<i32> {
     match *text {
         [y0, y1, y2, y3, first @ (b'-' | b'/'), m0, m1, second, d0, d1] if first == second => {
-            days(digits([y0, y1, y2, y3])?, digits([m0, m1])?, digits([d0, d1])?)
+            let [century, year, month, day] = pairs([y0, y1, y2, y3, m0, m1, d0, d1])?;
+            days(century * 100 + year, month, day)
         }
         _ => None,
     }
@@ -83,11 +91,12 @@ pub fn quick_date(text: &[u8]) -> Option<i32> {
 pub fn quick_timestamp(text: &[u8], is_utc: bool) -> Option<i64> {
     let (date, time) = text.split_at_checked(10)?;
     let [b' ' | b'T', h0, h1, b':', m0, m1, b':', s0, s1, rest @ ..] = time else { return None };
-    let (hour, minute, second) = (digits([*h0, *h1])?, digits([*m0, *m1])?, digits([*s0, *s1])?);
+    let [hour, minute, second, _] = pairs([*h0, *h1, *m0, *m1, *s0, *s1, b'0', b'0'])?;
     let micros = match rest.strip_suffix(b"Z").filter(|_| is_utc).unwrap_or(rest) {
         [] => 0,
         [b'.', fraction @ ..] if (1..=6).contains(&fraction.len()) => {
-            let value = fraction.iter().try_fold(0, |value, byte| Some(value * 10 + digits([*byte])?))?;
+            let value =
+                fraction.iter().try_fold(0, |value, byte| Some(value * 10 + char::from(*byte).to_digit(10)?))?;
             i64::from(value) * number::POWERS_OF_TEN[6 - fraction.len()] as i64
         }
         _ => return None,

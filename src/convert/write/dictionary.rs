@@ -16,8 +16,10 @@ const MIN_EVIDENCE: usize = 2048;
 pub struct Dictionary {
     hasher: RandomState,
     indices: HashTable<u16>,
-    /// Each entry's value if it fits a word, else its offset and length in `plain`.
+    /// Each entry's value if it is a number, else its `key`.
     words: Vec<u64>,
+    /// Where each entry that is not a number starts in `plain`, and its length.
+    places: Vec<(u32, u32)>,
     /// The entries as the dictionary page holds them.
     pub plain: Vec<u8>,
     pub lookups: usize,
@@ -29,7 +31,7 @@ impl Dictionary {
     }
 
     pub fn memory(&self) -> usize {
-        self.indices.allocation_size() + self.words.capacity() * 8 + self.plain.capacity()
+        self.indices.allocation_size() + (self.words.capacity() + self.places.capacity()) * 8 + self.plain.capacity()
     }
 
     /// Whether values repeat at least as often as they would if drawn from `MAX_ENTRIES` distinct ones.
@@ -43,33 +45,57 @@ impl Dictionary {
     /// The index of a value that is the low `N` bytes of `word`.
     #[inline(always)]
     pub fn index_of_word<const N: usize>(&mut self, word: u64) -> u16 {
-        let Self { hasher, indices, words, plain, .. } = self;
-        let hash = hasher.hash_one(word);
-        if let Some(index) = indices.find(hash, |index| words[usize::from(*index)] == word) {
-            return *index;
+        match self.indices.find(self.hasher.hash_one(word), |index| self.words[usize::from(*index)] == word) {
+            Some(index) => *index,
+            None => self.add(word, &word.to_le_bytes()[..N]),
         }
-        words.push(word);
-        plain.extend_from_slice(&word.to_le_bytes()[..N]);
-        *indices
-            .insert_unique(hash, (words.len() - 1) as u16, |index| hasher.hash_one(words[usize::from(*index)]))
-            .get()
     }
 
-    /// The index of a value that is stored after its length if `is_prefixed`.
+    /// The index of the first `length` bytes of `onward`, which are stored after their length if `is_prefixed`.
     #[inline(always)]
-    pub fn index_of_bytes(&mut self, value: &[u8], is_prefixed: bool) -> u16 {
-        let Self { hasher, indices, words, plain, .. } = self;
-        let hash = hasher.hash_one(value);
-        if let Some(index) = indices.find(hash, |index| stored(plain, words[usize::from(*index)]) == value) {
-            return *index;
+    pub fn index_of_bytes(&mut self, onward: &[u8], length: usize, is_prefixed: bool) -> u16 {
+        let (key, value) = (self.key(onward, length), &onward[..length]);
+        let is_same =
+            |index: &u16| self.words[usize::from(*index)] == key && (length < 8 || self.stored(*index) == value);
+        match self.indices.find(self.hasher.hash_one(key), is_same) {
+            Some(index) => *index,
+            None => self.add_bytes(key, value, is_prefixed),
         }
+    }
+
+    /// Up to seven bytes are their own key, with their length. More are known by their hash, marked by its top bit.
+    #[inline(always)]
+    fn key(&self, onward: &[u8], length: usize) -> u64 {
+        if length >= 8 {
+            return self.hasher.hash_one(&onward[..length]) | 1 << 63;
+        }
+        let padded = || std::array::from_fn(|index| onward.get(index).copied().unwrap_or(0));
+        let word = u64::from_le_bytes(onward.first_chunk().copied().unwrap_or_else(padded));
+        word & ((1 << (8 * length)) - 1) | (length as u64) << 56
+    }
+
+    #[inline(never)]
+    fn add_bytes(&mut self, key: u64, value: &[u8], is_prefixed: bool) -> u16 {
         if is_prefixed {
-            plain.extend_from_slice(&(value.len() as u32).to_le_bytes());
+            self.plain.extend_from_slice(&(value.len() as u32).to_le_bytes());
         }
-        words.push((plain.len() as u64) << 32 | value.len() as u64);
-        plain.extend_from_slice(value);
-        let rehash = |index: &u16| hasher.hash_one(stored(plain, words[usize::from(*index)]));
-        *indices.insert_unique(hash, (words.len() - 1) as u16, rehash).get()
+        self.places.push((self.plain.len() as u32, value.len() as u32));
+        self.add(key, value)
+    }
+
+    #[inline(always)]
+    fn add(&mut self, word: u64, plain: &[u8]) -> u16 {
+        let Self { hasher, indices, words, .. } = self;
+        self.plain.extend_from_slice(plain);
+        words.push(word);
+        let rehash = |index: &u16| hasher.hash_one(words[usize::from(*index)]);
+        *indices.insert_unique(hasher.hash_one(word), (words.len() - 1) as u16, rehash).get()
+    }
+
+    #[inline(always)]
+    fn stored(&self, index: u16) -> &[u8] {
+        let (start, length) = self.places[usize::from(index)];
+        &self.plain[start as usize..][..length as usize]
     }
 
     /// An entry as a plain page holds it. `width` is absent for values that are stored after their length.
@@ -77,12 +103,7 @@ impl Dictionary {
         let index = usize::from(index);
         match width {
             Some(width) => &self.plain[index * width..][..width],
-            None => &self.plain[(self.words[index] >> 32) as usize - 4..][..self.words[index] as u32 as usize + 4],
+            None => &self.plain[self.places[index].0 as usize - 4..][..self.places[index].1 as usize + 4],
         }
     }
-}
-
-#[inline(always)]
-fn stored(plain: &[u8], place: u64) -> &[u8] {
-    &plain[(place >> 32) as usize..][..place as u32 as usize]
 }

@@ -18,7 +18,10 @@ use super::{
     file::Layout,
     page::{self, Body, RawPage},
 };
-use crate::{convert::spool::Blob, error::Result};
+use crate::{
+    convert::{spool::Blob, values::extend},
+    error::Result,
+};
 
 pub struct Leaf {
     descriptor: ColumnDescPtr,
@@ -121,7 +124,7 @@ impl Leaf {
                 for row in rows {
                     let value = &values[*row as usize].to_be_bytes()[unused..];
                     match &mut self.dictionary {
-                        Some(dictionary) => self.indices.push(dictionary.index_of_bytes(value, false)),
+                        Some(dictionary) => self.indices.push(dictionary.index_of_bytes(value, value.len(), false)),
                         None => self.plain.extend_from_slice(value),
                     }
                 }
@@ -157,14 +160,17 @@ impl Leaf {
     #[inline(never)]
     fn push_bytes<T: ByteArrayType<Offset = i32>>(&mut self, array: &GenericByteArray<T>, rows: &[u32]) {
         let (offsets, data) = (array.value_offsets(), array.value_data());
-        let values = rows.iter().map(|row| &data[offsets[*row as usize] as usize..offsets[*row as usize + 1] as usize]);
+        let values = rows.iter().map(|row| {
+            let [start, end] = [0, 1].map(|side| offsets[*row as usize + side] as usize);
+            (&data[start..], end - start)
+        });
         if let Some(dictionary) = &mut self.dictionary {
-            return self.indices.extend(values.map(|value| dictionary.index_of_bytes(value, true)));
+            return self.indices.extend(values.map(|(onward, length)| dictionary.index_of_bytes(onward, length, true)));
         }
-        self.plain.reserve(values.clone().map(|value| value.len() + 4).sum());
-        for value in values {
-            self.plain.extend_from_slice(&(value.len() as u32).to_le_bytes());
-            self.plain.extend_from_slice(value);
+        self.plain.reserve(values.clone().map(|(_, length)| length + 4).sum());
+        for (onward, length) in values {
+            self.plain.extend_from_slice(&(length as u32).to_le_bytes());
+            extend(&mut self.plain, onward, length);
         }
     }
 
@@ -196,7 +202,10 @@ impl Leaf {
 
     pub fn end_page_over(&mut self, bytes: usize) {
         if self.plain.len() + 2 * (self.indices.len() + self.definitions.len() + self.repetitions.len()) >= bytes {
+            let room = self.plain.len() + self.plain.len() / 8;
             self.end_page();
+            // The next page will be much like this one.
+            self.plain.reserve(room.min(2 * bytes));
         }
     }
 

@@ -21,19 +21,20 @@ use file::{FileWriter, Layout};
 use rayon::prelude::*;
 
 use super::{Budget, Output, Sink, spool::Blob};
-use crate::{error::Result, table::Recipe};
+use crate::{error::Result, ports::MIN_PART_BYTES, table::Recipe};
 
 /// Smaller pages compress badly.
 const MIN_PAGE_BYTES: usize = 8 << 10;
 /// Larger pages leave the cache before they are compressed.
-const MAX_PAGE_BYTES: usize = 256 << 10;
+const MAX_PAGE_BYTES: usize = 128 << 10;
 const MAX_OPEN_FILES: usize = 1024;
 /// A row group closes at whichever comes first.
 const ROW_GROUP_ROWS: usize = 1 << 20;
 const ROW_GROUP_BYTES: usize = 64 << 20;
 /// Past this much in all open row groups, the largest closes early, which frees the disk and lets its upload start.
 const MAX_HELD_BYTES: usize = 128 << 20;
-const MIN_EARLY_ROW_GROUP_BYTES: usize = 4 << 20;
+/// Anything smaller could not be uploaded yet.
+const MIN_EARLY_ROW_GROUP_BYTES: usize = MIN_PART_BYTES;
 
 /// Some rows of one batch that go to one output.
 #[derive(Clone, Copy)]
@@ -70,7 +71,7 @@ impl<'a> Writer<'a> {
             passes.entry(piece.output / self.files_per_pass).or_default().push(*piece);
         }
         self.encode(&passes.remove(&0).unwrap_or_default(), outputs)?;
-        let stow = |(pass, pieces)| Ok((pass, self.budget.spool.put(&overflow::pack(&self.schema, pieces)?)?));
+        let stow = |(pass, pieces)| Ok((pass, self.budget.spool.put(overflow::pack(&self.schema, pieces)?)?));
         for (pass, blob) in passes.into_par_iter().map(stow).collect::<Result<Vec<_>>>()? {
             self.waiting.entry(pass).or_default().push(blob);
         }

@@ -40,8 +40,8 @@ pub struct SealedPage {
 }
 
 thread_local! {
-    /// Holds a hash table that is worth reusing.
-    static SNAPPY: RefCell<snap::raw::Encoder> = RefCell::new(snap::raw::Encoder::new());
+    /// A hash table and an output buffer, which cost more to make afresh than a small page does to compress.
+    static SNAPPY: RefCell<(snap::raw::Encoder, Vec<u8>)> = RefCell::new((snap::raw::Encoder::new(), Vec::new()));
 }
 
 impl RawPage {
@@ -95,7 +95,7 @@ impl RawPage {
         };
         let written =
             SerializedPageWriter::new(&mut sealed).write_page(CompressedPage::new(page, uncompressed_size))?;
-        let blob = layout.spool.put(&sealed.into_inner()?)?;
+        let blob = layout.spool.put(sealed.into_inner()?)?;
         Ok(SealedPage { blob, uncompressed_bytes: written.uncompressed_size, bounds, is_dictionary })
     }
 
@@ -130,7 +130,10 @@ pub fn codec(compression: Compression) -> basic::Compression {
 
 fn compress(bytes: Vec<u8>, compression: Compression) -> std::io::Result<Bytes> {
     Ok(Bytes::from(match compression {
-        Compression::Snappy => SNAPPY.with_borrow_mut(|encoder| encoder.compress_vec(&bytes))?,
+        Compression::Snappy => SNAPPY.with_borrow_mut(|(encoder, output)| {
+            output.resize(output.len().max(snap::raw::max_compress_len(bytes.len())), 0);
+            encoder.compress(&bytes, output).map(|length| output[..length].to_vec())
+        })?,
         Compression::Zstd => zstd::bulk::compress(&bytes, zstd::DEFAULT_COMPRESSION_LEVEL)?,
         Compression::Gzip => {
             let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
