@@ -65,7 +65,7 @@ class Handler(BaseHTTPRequestHandler):
         version = {"ETag": '"0"', "Last-Modified": "Tue, 05 Mar 2024 00:00:00 GMT"}
         if self.path.startswith("/lake/in/"):
             self.answer(200, version, sum(map(len, self.server.pieces)))
-            for piece in map(memoryview, self.server.pieces if self.command == "GET" else []):
+            for piece in [memoryview(piece) for piece in self.server.pieces if self.command == "GET"]:
                 for start in range(0, len(piece), PIECE):
                     self.server.down.carry(len(piece[start : start + PIECE]))
                     self.wfile.write(piece[start : start + PIECE])

@@ -28,7 +28,7 @@ def outermost(folders: Iterable[str]) -> list[str]:
 
 
 def read_tables(glue: Any, databases: list[str]) -> dict[str, Any]:
-    tables = {}
+    tables: dict[str, Any] = {}
     for database in databases:
         try:
             for page in glue.get_paginator("get_tables").paginate(DatabaseName=database):

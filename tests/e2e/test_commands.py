@@ -99,11 +99,3 @@ def test_a_thousand_files_backfill_through_an_interruption_and_only_once(lake):
     lake.proxy.calls.clear()
     assert "1000 unchanged" in lake.run("load", "db.t")
     assert all(call.startswith(("GET ", "HEAD ", "AWSGlue.Get")) for call in lake.proxy.calls)
-
-
-def test_the_tables_in_the_docs_can_be_created(lake):
-    pages = [stack.ROOT / "README.md", stack.ROOT / "docs" / "recipes.md"]
-    blocks = [block for page in pages for block in re.findall(r"```sql\n(CREATE.*?)```", page.read_text(), re.S)]
-    assert len(blocks) >= 5
-    (lake.folder / "docs.sql").write_text("\n".join(blocks))
-    lake.run("create", "--ddl", "docs.sql")

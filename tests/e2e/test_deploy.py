@@ -97,11 +97,17 @@ def test_a_queue_another_bucket_a_key_and_awkward_folders(account):
     ours = bucket_settings(account)[0]["QueueConfigurations"][1:]
     assert [rule["Filter"]["Key"]["FilterRules"][0]["Value"] for rule in ours] == ["in/", "%E5%A3%B2%E4%B8%8A+1/"]
     functions = stack.client("lambda", account.moto)
+    # moto's update ignores a condition that has turned true, so the stack is made anew from its final parameters.
+    stacks = stack.client("cloudformation", account.moto)
+    policy, parameters = role_policy(account), stacks.describe_stacks()["Stacks"][0]["Parameters"]
+    stacks.delete_stack(StackName="hivedrop")
+    template = (stack.ROOT / "infra/deploy/template.yaml").read_text()
+    stacks.create_stack(StackName="hivedrop", TemplateBody=template, Parameters=parameters)
     [mapping] = functions.list_event_source_mappings(FunctionName="hivedrop")["EventSourceMappings"]
     assert mapping["EventSourceArn"] == ours[0]["QueueArn"]
     variables = functions.get_function_configuration(FunctionName="hivedrop")["Environment"]["Variables"]
     assert variables == {"HIVEDROP_DATABASES": "db,more"}
-    resources = {action: statement["Resource"] for statement in role_policy(account) for action in statement["Action"]}
+    resources = {action: statement["Resource"] for statement in policy for action in statement["Action"]}
     assert resources["s3:DeleteObject"] == ["arn:aws:s3:::out/_hivedrop/*", "arn:aws:s3:::out/a${*}${$}(b)/*"]
     assert resources["kms:Decrypt"] == [KEY]
     assert resources.keys() == permissions.USED | permissions.UNUSED.keys()
