@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use crate::support::{
     definition,
-    lake::{Lake, service, source},
+    lake::{COLUMNS, Lake, service, source},
     memory::Client,
     text_table,
 };
@@ -161,6 +161,20 @@ async fn a_served_table_can_be_a_lookup_but_not_in_a_cycle() {
 
     add(&lake, served_places(&["sql=SELECT id, t.p FROM source JOIN t USING (id)"]));
     assert!(lake.drop_file("b.csv", "a,").await.error.unwrap().message.contains("made from it in turn"));
+}
+
+#[tokio::test]
+async fn a_warm_function_tells_lookups_of_one_folder_apart() {
+    let lake = lake(&[]);
+    let service = lake.service();
+    write_lookup(&lake, "a,1");
+    add(&lake, Definition { name: "db.renamed".parse().unwrap(), ..text_table("places", "id string, p int") });
+    for table in ["places", "renamed"] {
+        lake.define(COLUMNS, &[&format!("sql=SELECT id, l.p FROM source JOIN {table} l USING (id)")]);
+        lake.upload("a.csv", "a,");
+        let reports = service.handle(&source("a.csv"), Change::Created, Instant::now(), &Deadline::none()).await;
+        assert_eq!(reports[0].outcome, Loaded);
+    }
 }
 
 #[tokio::test]

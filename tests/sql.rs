@@ -69,6 +69,15 @@ fn expressions_mean_what_they_do_in_athena() {
         ("x * 1e-20 > 0.0", "boolean", "true true"),
         ("coalesce(x * 1e-20, 0.0)", "double", "5e-21 2.9999999999999997e-20"),
         ("CAST(x / 3 AS decimal(5,2))", "string", "0.17 1.00"),
+        (
+            "floor(n + 9007199254740992) + round(n + 9007199254740992) - trunc(n)",
+            "bigint",
+            "18014398509481985 18014398509481986",
+        ),
+        ("CAST('9999/12/31 1:02' AS timestamp) > TIMESTAMP '2024-03-05 00:00:00'", "boolean", "true true"),
+        ("TRY_CAST('2024/2/' || (28 + n) AS date)", "date", "2024-02-29 ∅"),
+        ("sum(CAST(price AS decimal(38,2))) OVER ()", "decimal(12,2)", "10000001.09 10000001.09"),
+        (&["n"; 20].join(" + "), "int", "20 40"),
         ("7 / n", "int", "7 3"),
         ("-n", "int", "-1 -2"),
         ("sum(n) OVER () / 2", "int", "1 1"),
@@ -94,13 +103,23 @@ fn expressions_mean_what_they_do_in_athena() {
 #[test]
 fn overflow_rejects_the_file_and_no_value_is_in_the_message() {
     let text = "n,x,price,day\n9223372036854775807,,,\n-9223372036854775808,,,\n9223372036854775807,,,\n9223372036854775807,,,\n";
-    for expression in
-        ["n + 1", "n - 1", "n * 2", "-n", "abs(n)", "n / -1", "sum(n)", "sum(n) OVER ()", "9223372036854775807 + 1"]
-    {
+    for expression in [
+        "n + 1",
+        "n - 1",
+        "n * 2",
+        "-n",
+        "abs(n)",
+        "n / -1",
+        "sum(n)",
+        "sum(n) OVER ()",
+        "sum(CAST(abs(n / 2) AS decimal(19,0)) * CAST(9999999999999999999 AS decimal(19,0)) * 2)",
+        "9223372036854775807 + 1",
+    ] {
         let converted = joined("v decimal(38,0)", &format!("SELECT {expression} AS v FROM raw"), &[], text, "");
         converted.assert_says(&["overflow"]);
         assert!(converted.error().fault == Fault::Data && !converted.error().message.contains("922"), "{expression}");
     }
+    joined("v string", "SELECT lpad('a', n) AS v FROM raw", &[], text, "").assert_says(&["the query failed"]);
     select("v int", "SELECT 1 / (n - 1) AS v FROM raw").assert_says(&["divides by zero"]);
     for expression in ["CAST(a AS int)", "year(a)"] {
         let converted = from_folder("v int", &format!("SELECT {expression} AS v FROM source"), "a\nsecret\n");
@@ -226,6 +245,7 @@ fn what_would_fail_every_file_is_a_table_error() {
         ("SELECT nn AS n FROM raw", "nn"),
         ("SELECT no_such(n) AS n FROM raw", "no_such"),
         ("SELECT n FROM raw WHERE x IN (SELECT price FROM raw)", "CAST one"),
+        (&format!("SELECT {} AS n FROM raw", ["n"; 30_000].join("+")), "400 steps"),
         ("SELECT n + 1 FROM raw", "lacks \"n\""),
         ("SELECT day AS n FROM raw", "cannot become int"),
         (&format!("SELECT {}n{} AS n FROM raw", "(".repeat(10_000), ")".repeat(10_000)), "one SELECT"),

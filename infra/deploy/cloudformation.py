@@ -1,5 +1,6 @@
 """The stack made from `template.yaml`."""
 
+import time
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,6 @@ from botocore.exceptions import ClientError, WaiterError
 from settings import Refusal
 
 TEMPLATE = Path(__file__).with_name("template.yaml").read_text(encoding="utf-8")
-MAX_PARAMETER_BYTES = 4096
 
 
 class Stack:
@@ -15,12 +15,17 @@ class Stack:
         self.client, self.name = cloudformation, name
 
     def describe(self) -> Any:
-        try:
-            return self.client.describe_stacks(StackName=self.name)["Stacks"][0]
-        except ClientError as error:
-            if "does not exist" not in error.response["Error"]["Message"]:
-                raise
-            return None
+        """Waits for whatever an interrupted run has left going."""
+        while True:
+            try:
+                found = self.client.describe_stacks(StackName=self.name)["Stacks"][0]
+            except ClientError as error:
+                if "does not exist" not in error.response["Error"]["Message"]:
+                    raise
+                return None
+            if not found["StackStatus"].endswith("IN_PROGRESS") or found["StackStatus"].startswith("REVIEW"):
+                return found
+            time.sleep(5)
 
     def parameters(self) -> dict[str, str]:
         """Empty if there is no stack."""
@@ -35,12 +40,12 @@ class Stack:
 
     def apply(self, parameters: dict[str, str]) -> bool:
         """Creates or updates the stack, and tells whether that changed anything."""
-        if any(len(value.encode()) > MAX_PARAMETER_BYTES for value in parameters.values()):
-            raise Refusal("there are too many folders for one policy; give broader SOURCE_PREFIXES and TABLE_PREFIXES")
         found = self.describe()
         if found and found["StackStatus"] == "ROLLBACK_COMPLETE":
             self.delete()
             found = None
+        elif found and found["StackStatus"].endswith("FAILED"):
+            raise Refusal(f"the stack {self.name} is in {found['StackStatus']}; run `make undeploy`, then deploy again")
         if (
             found
             and parameters == self.parameters()

@@ -59,6 +59,8 @@ def find(glue: Any, settings: Settings) -> Folders:
         for read in re.findall(r"\b(?:from|join)\s+([\w.]+)", query):
             if lookup := tables.get(read) or tables.get(f"{name.split('.')[0]}.{read}"):
                 sources[f"the table {read} that {name} reads"] = location(lookup)
+            elif "." in read and read.split(".")[0] not in settings.database_names:
+                warnings.append(f"if {name} reads a table {read}, add its database to DATABASES")
         if query and settings.sql != "1":
             warnings.append(f"{name} has hivedrop.sql, which needs SQL=1")
     # A served table's changes reach its readers with no event.

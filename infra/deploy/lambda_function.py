@@ -45,6 +45,10 @@ class Function:
         present.append(found.get("Environment", {}).get("Variables", {}).get("HIVEDROP_DATABASES"))
         is_stale = present != [description, role, int(settings.memory_mb), databases]
         if is_stale:
+            if found:
+                self.wait()
+                self.client.update_function_configuration(FunctionName=self.name, Description="hivedrop, deploying")
+                self.wait()
             endpoint = os.environ.get("AWS_ENDPOINT_URL")
             # --env-var would split the databases at their commas.
             with tempfile.TemporaryDirectory() as folder:

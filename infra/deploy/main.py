@@ -16,8 +16,9 @@ from folders import LEDGER, Folders
 from lambda_function import Function, build
 from settings import Refusal, Settings, listed
 
-# S3's limit for a bucket's notifications.
+# The limits of a bucket's notifications, and of a stack's parameter.
 MAX_SOURCE_FOLDERS = 100
+MAX_PARAMETER_BYTES = 4096
 
 
 def literal(text: str) -> str:
@@ -81,12 +82,11 @@ class Deployment:
         for name in {settings.bucket, settings.table_bucket}:
             self.bucket(name).check_region()
         found = folders.find(self.session.client("glue"), settings)
-        if len(found.sources) > MAX_SOURCE_FOLDERS:
-            raise Refusal("the tables have more source folders than S3 has notifications; give SOURCE_PREFIXES")
+        longest = max(len(value.encode()) for value in self.parameters(settings, found).values())
+        if len(found.sources) > MAX_SOURCE_FOLDERS or longest > MAX_PARAMETER_BYTES:
+            raise Refusal("there are too many folders; give broader SOURCE_PREFIXES and TABLE_PREFIXES")
         if settings.trigger != "none":
             self.bucket(settings.bucket).check_no_overlap(found.sources)
-        if settings.trigger != self.settings.trigger == "queue" and self.messages("events"):
-            raise Refusal(f"the queue {self.name}-events still holds events; change TRIGGER once it is empty")
         for rule in self.bucket(settings.table_bucket).rules_that_harm_the_ledger():
             found.warnings.append(f"the lifecycle rule {rule!r} would expire or archive {LEDGER}; narrow it")
         if not settings.alarm_email:
@@ -110,13 +110,16 @@ class Deployment:
         binary = binary or build(settings)
         parameters, source_bucket = self.parameters(settings, found), self.bucket(settings.bucket)
         changes = []
-        if self.before and settings.trigger != self.settings.trigger:
-            # S3 checks every target whenever the notifications change, so the old one must not vanish first.
-            changes.append(source_bucket.notify([], ""))
         if not self.function.describe():
             print(f"creating the stack {self.name}", flush=True)
             changes.append(self.stack.apply(parameters | {"FunctionExists": "false"}))
         changes.append(self.function.deploy(binary, self.stack.outputs()["RoleArn"], settings))
+        if self.before and settings.trigger != self.settings.trigger:
+            if self.messages("events"):
+                raise Refusal(f"the queue {self.name}-events still holds events; change TRIGGER once it is empty")
+            print("changing the trigger; files that arrive until this has finished will need `hivedrop load`")
+            # S3 checks every target whenever the notifications change, so the old one must not vanish first.
+            changes.append(source_bucket.notify([], ""))
         changes.append(self.stack.apply(parameters))
         is_queued = settings.trigger == "queue"
         target = self.arn("sqs", f"{self.name}-events") if is_queued else self.arn("lambda", f"function:{self.name}")

@@ -64,7 +64,7 @@ class Settings:
         return sorted(set(listed(self.databases.lower())))
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self), ensure_ascii=False)
+        return json.dumps(asdict(self))
 
     @staticmethod
     def from_json(text: str) -> "Settings":

@@ -41,8 +41,8 @@ Parameters:
 Conditions:
   HasFunction: !Equals [!Ref FunctionExists, "true"]
   HasQueue: !Equals [!Ref Trigger, queue]
-  WiresQueue: !And [!Condition HasFunction, !Condition HasQueue]
-  WiresBucket: !And [!Condition HasFunction, !Equals [!Ref Trigger, direct]]
+  WiresQueue: !And [{ Condition: HasFunction }, { Condition: HasQueue }]
+  WiresBucket: !And [{ Condition: HasFunction }, !Equals [!Ref Trigger, direct]]
   HasKmsKey: !Not [!Equals [!Ref KmsKeyArns, ""]]
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
 
@@ -166,6 +166,8 @@ Resources:
   EventsToFunction:
     Type: AWS::Lambda::EventSourceMapping
     Condition: WiresQueue
+    # Lambda checks that the role may read the queue.
+    DependsOn: Role
     Properties:
       FunctionName: !Ref FunctionName
       EventSourceArn: !GetAtt Events.Arn

@@ -39,7 +39,7 @@ use write::{Piece, Writer};
 use crate::{
     error::{Error, Fault, Fix, Result},
     report::{Counts, Report},
-    table::{BadRowLimit, Column, QUERY_STACK_BYTES, Recipe, TableName},
+    table::{BadRowLimit, Column, DEEP_STACK_BYTES, Recipe, TableName},
 };
 
 const MAX_KEY_BYTES: usize = 1024;
@@ -158,7 +158,9 @@ pub fn convert(
 ) -> Conversion {
     let mut converter =
         Converter { recipe, input, budget, stop, conversion: Conversion::default(), numbers: HashMap::new() };
-    let stack_bytes = if recipe.query.is_some() { QUERY_STACK_BYTES } else { 8 << 20 };
+    // A Parquet schema is walked by recursion too, before its depth is known.
+    let is_deep = recipe.query.is_some() || recipe.reading.takes_as_parquet(&input.key);
+    let stack_bytes = if is_deep { DEEP_STACK_BYTES } else { 8 << 20 };
     let pool = rayon::ThreadPoolBuilder::new().num_threads(budget.threads).stack_size(stack_bytes).build();
     let result = pool
         .map_err(|error| Error::service(format!("cannot start threads: {error}")))

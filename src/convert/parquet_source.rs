@@ -19,7 +19,7 @@ use parquet::{
             ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
         },
     },
-    basic::Type as Physical,
+    basic::{Compression, LogicalType, Type as Physical},
 };
 
 use super::{
@@ -32,7 +32,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    table::{Column, Spelling},
+    table::{Column, MAX_NESTING, Spelling, Type},
 };
 
 const MAX_ROWS_PER_BATCH: usize = 8192;
@@ -65,6 +65,14 @@ impl ParquetFile {
         if leaves.len() > MAX_FIELDS {
             return Err(Error::data(format!("{HOLDER} has more than the limit of {MAX_FIELDS} columns")));
         }
+        // A list or a map takes two levels of the path.
+        if leaves.iter().any(|leaf| leaf.path().parts().len() > 2 * MAX_NESTING + 1) {
+            return Err(Error::data(format!("{HOLDER} nests deeper than the limit of {MAX_NESTING} levels")));
+        }
+        let mut chunks = nanosecond_metadata.metadata().row_groups().iter().flat_map(|group| group.columns());
+        if chunks.any(|chunk| matches!(chunk.compression(), Compression::BROTLI(_) | Compression::LZO)) {
+            return Err(Error::data(format!("{HOLDER} uses Brotli or LZO; export it with Snappy, gzip, zstd or LZ4")));
+        }
         let mut is_int96 = leaves.iter().map(|leaf| leaf.physical_type() == Physical::INT96);
         let fields: Fields =
             nanosecond_metadata.schema().fields().iter().map(|field| as_read(field, &mut is_int96)).collect();
@@ -84,6 +92,13 @@ impl ParquetFile {
         let has_int96 =
             |field: &&usize| metadata.schema().field(**field) != as_views(&nanosecond_metadata, **field).as_ref();
         let with_int96 = wanted.iter().filter(has_int96).copied().collect();
+        let roots = metadata.parquet_schema().root_schema().get_fields();
+        let is_uuid = |field: &&usize| {
+            let mut takers = columns.iter().zip(&binding.feeds).filter(|(_, feed)| feed.field() == Some(**field));
+            roots[**field].get_basic_info().logical_type_ref() == Some(&LogicalType::Uuid)
+                && takers.all(|(column, _)| column.ty != Type::Binary)
+        };
+        let uuids = wanted.iter().filter(is_uuid).copied().collect();
         let columnar =
             Columnar { binding, columns: columns.to_vec(), spelling: spelling.clone(), rounds_floats: false };
         columnar.check_types(metadata.schema(), HOLDER)?;
@@ -95,6 +110,7 @@ impl ParquetFile {
             columnar: Arc::new(columnar),
             wanted,
             with_int96,
+            uuids,
             chunk_bytes,
             readers: None,
             slices: Vec::new(),
@@ -128,9 +144,10 @@ pub struct ParquetBatches {
     metadata: ArrowReaderMetadata,
     nanosecond_metadata: ArrowReaderMetadata,
     columnar: Arc<Columnar>,
-    /// The fields that are read, and those of them that hold INT96.
+    /// The fields that are read, those of them that hold INT96, and those that are UUIDs wanted as text.
     wanted: Vec<usize>,
     with_int96: Vec<usize>,
+    uuids: Vec<usize>,
     chunk_bytes: usize,
     row_groups: std::ops::Range<usize>,
     readers: Option<[ParquetRecordBatchReader; 2]>,
@@ -170,6 +187,10 @@ impl ParquetBatches {
         let mut arrays: Vec<ArrayRef> = vec![Arc::new(NullArray::new(rows)); fields.len()];
         for (field, array) in self.wanted.iter().zip(batch.columns()) {
             arrays[*field] = array.clone();
+        }
+        for field in &self.uuids {
+            let spell = |bytes: Option<&[u8]>| Some(uuid::Uuid::from_slice(bytes?).ok()?.to_string());
+            arrays[*field] = Arc::new(arrays[*field].as_fixed_size_binary().iter().map(spell).collect::<StringArray>());
         }
         for (field, in_nanos) in self.with_int96.iter().zip(in_nanos.iter().flat_map(RecordBatch::columns)) {
             if drops_digits(&arrays[*field], in_nanos) {

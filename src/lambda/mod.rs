@@ -32,6 +32,8 @@ const RESERVED_MEGABYTES: usize = 96;
 const MAX_ERRORS_TOLD: usize = 20;
 
 pub async fn run() -> ExitCode {
+    // A panic's message may quote a cell.
+    std::panic::set_hook(Box::new(|panic| panic.location().into_iter().for_each(|at| eprintln!("panicked at {at}"))));
     let databases = env::var("HIVEDROP_DATABASES").unwrap_or_default().to_lowercase();
     let mut databases: Vec<String> =
         databases.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect();

@@ -41,12 +41,12 @@ impl Lookups {
             let listed = list_all(store, &lookup.location).await?;
             // Athena passes over empty objects, which Hadoop leaves behind.
             for file in listed.into_iter().filter(|file| file.version.size > 0 && holds(lookup, &file.uri)) {
-                hash.update(serde_json::json!([file.uri.to_string(), file.version.etag]).to_string());
-                files.push((
-                    lookup.name.clone(),
-                    file.uri.below(&lookup.location).unwrap_or_default().to_owned(),
-                    file,
-                ));
+                let key = file.uri.below(&lookup.location).unwrap_or_default().to_owned();
+                hash.update(
+                    serde_json::json!([lookup.name.to_string(), key, file.version.etag, lookup.location.to_string()])
+                        .to_string(),
+                );
+                files.push((lookup.name.clone(), key, file));
             }
         }
         Ok(Self { files, stamp: (!lookups.is_empty()).then(|| hex::encode(&hash.finalize()[..16])) })

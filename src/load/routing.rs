@@ -35,20 +35,27 @@ pub async fn existing_table(catalog: &dyn Catalog, name: &TableName) -> Result<D
         .ok_or_else(|| Error::usage(format!("table {name} does not exist in this account and region")))
 }
 
-/// The source table and lookups that exist: from `at_hand` if there, else from the catalog.
-async fn related_tables(catalog: &dyn Catalog, table: &Definition, at_hand: &[Definition]) -> Result<Vec<Definition>> {
-    let mut related = Vec::new();
+/// The source table and lookups that exist, from `at_hand` if there, else from the catalog, and any failure to read one.
+async fn related_tables(
+    catalog: &dyn Catalog,
+    table: &Definition,
+    at_hand: &[Definition],
+) -> (Vec<Definition>, Option<Error>) {
+    let (mut related, mut failure) = (Vec::new(), None);
     for name in Recipe::related_tables(table) {
-        related.extend(match at_hand.iter().find(|table| table.name == name) {
-            Some(found) => Some(found.clone()),
-            None => catalog.table(&name).await?,
-        });
+        match at_hand.iter().find(|table| table.name == name) {
+            Some(found) => related.push(found.clone()),
+            None => {
+                catalog.table(&name).await.map_or_else(|error| failure = Some(error), |found| related.extend(found))
+            }
+        }
     }
-    Ok(related)
+    (related, failure)
 }
 
 pub async fn recipe(catalog: &dyn Catalog, table: &Definition, at_hand: &[Definition]) -> Result<Recipe> {
-    Recipe::new(table, &related_tables(catalog, table, at_hand).await?)
+    let (related, failure) = related_tables(catalog, table, at_hand).await;
+    failure.map_or_else(|| Recipe::new(table, &related), |error| Err(Recipe::blame(&table.name, error)))
 }
 
 /// Whether a key names a finished file that Athena would not take for hidden.
@@ -111,13 +118,14 @@ impl Listing {
     /// Adds a route for each of `tables` that is served.
     pub async fn add(&mut self, catalog: &dyn Catalog, tables: &[Definition]) {
         for table in tables.iter().filter(|table| table.is_served()) {
-            // Without its source table, any key might be this table's, so none may be called unrouted.
-            let related = related_tables(catalog, table, tables).await.unwrap_or_else(|error| {
-                self.failures.push(error);
-                Vec::new()
-            });
+            let (related, failure) = related_tables(catalog, table, tables).await;
+            // Any key might concern this table, so every event is retried. A lasting refusal breaks only this table.
+            self.failures.extend(failure.clone().filter(|error| error.fault.may_pass()));
             let source = Source::of(table).and_then(|source| source.folder(&related));
-            let recipe = Recipe::new(table, &related).map(Arc::new);
+            let recipe = match failure {
+                Some(error) => Err(Recipe::blame(&table.name, error)),
+                None => Recipe::new(table, &related).map(Arc::new),
+            };
             let location = table.location.as_deref().and_then(|location| Uri::folder(location).ok());
             self.routes.push(Route { name: table.name.clone(), source: source.ok(), location, recipe });
         }

@@ -167,7 +167,7 @@ impl<'a> Staging<'a> {
                     download.await;
                     Ok(())
                 })?;
-                converted.await.map_err(|error| Error::service(format!("the conversion crashed: {error}")))
+                converted.await.map_err(|_| Error::service("the conversion crashed, which is a bug in hivedrop"))
             };
             deadline.bound(work).await?
         };

@@ -16,7 +16,7 @@ mod uri;
 
 pub use definition::{ColumnDefinition, Definition, Format, TableName};
 pub use origin::{DatePart, Origin, normalise_name};
-pub use query::{Columns, Lookup, QUERY_STACK_BYTES, Query, on_query_stack};
+pub use query::{Columns, DEEP_STACK_BYTES, Lookup, Query, on_query_stack};
 pub use reading::{BadRowLimit, Collections, Layout, Reading, SourceTable, Spelling};
 pub use recipe::{Column, Compression, OnDelete, Recipe, Source};
 pub use time_format::TimeFormat;

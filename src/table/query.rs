@@ -5,9 +5,9 @@ use super::{
 };
 use crate::error::{Error, Result};
 
-/// Parsing and planning recurse through the query, so its length is bounded and they get a stack to match.
+/// Parsing and planning recurse through the query, so its length and depth are bounded, and they get a stack to match.
 const MAX_QUERY_BYTES: usize = 64 << 10;
-pub const QUERY_STACK_BYTES: usize = 512 << 20;
+pub const DEEP_STACK_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Query {
@@ -146,11 +146,31 @@ fn tables_named(text: &str) -> Result<Vec<(Option<String>, String)>> {
         resolve::resolve_table_references,
         sqlparser::ast,
     };
+    use std::ops::ControlFlow;
+
+    const MAX_DEPTH: usize = 400;
+    struct Depth(usize);
+    impl ast::Visitor for Depth {
+        type Break = ();
+
+        fn pre_visit_expr(&mut self, _: &ast::Expr) -> ControlFlow<()> {
+            self.0 += 1;
+            if self.0 > MAX_DEPTH { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        }
+
+        fn post_visit_expr(&mut self, _: &ast::Expr) -> ControlFlow<()> {
+            self.0 -= 1;
+            ControlFlow::Continue(())
+        }
+    }
     let parse = || {
         let unreadable = |error| Error::usage(format!("hivedrop.sql must be one SELECT: {error}"));
         let statements = Vec::from(DFParser::parse_sql(text).map_err(unreadable)?);
         match &statements[..] {
             [select @ Statement::Statement(inner)] if matches!(**inner, ast::Statement::Query(_)) => {
+                if ast::Visit::visit(&**inner, &mut Depth(0)).is_break() {
+                    return Err(Error::usage(format!("an expression in hivedrop.sql has more than {MAX_DEPTH} steps")));
+                }
                 let (tables, _) = resolve_table_references(select, true).map_err(unreadable)?;
                 Ok(tables.iter().map(|table| (table.schema().map(str::to_owned), table.table().to_owned())).collect())
             }
@@ -171,7 +191,7 @@ fn tables_named(_: &str) -> Result<Vec<(Option<String>, String)>> {
 /// Runs `work` on a thread whose stack is deep enough for any query. Only the part used takes memory.
 pub fn on_query_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(QUERY_STACK_BYTES).spawn_scoped(scope, work);
+        let thread = std::thread::Builder::new().stack_size(DEEP_STACK_BYTES).spawn_scoped(scope, work);
         let thread = thread.map_err(|error| Error::service(format!("cannot start a thread: {error}")))?;
         thread.join().unwrap_or_else(|_| Err(Error::usage("the SQL engine crashed on hivedrop.sql")))
     })

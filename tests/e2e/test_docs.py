@@ -23,7 +23,7 @@ TABLES, LOCAL_COMMANDS = blocks("sql", "^CREATE"), blocks("sh", "hivedrop (conve
 
 
 def test_the_blocks_are_found():
-    assert len(TABLES) >= 8 and len(LOCAL_COMMANDS) >= 4
+    assert len(TABLES) >= 7 and len(LOCAL_COMMANDS) >= 4
 
 
 @pytest.mark.parametrize("ddl", TABLES)

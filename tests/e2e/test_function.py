@@ -153,6 +153,14 @@ def test_lasting_faults_are_named_and_a_retry_finishes(lake, call, answer, says)
     assert (outcome(function.invoke(event)), lake.rows()) == ("loaded", [("a", 2)])
 
 
+def test_a_table_that_the_role_may_not_read_stops_no_other(lake):
+    lake.create()
+    other = {"Name": "other", "Parameters": {"hivedrop.source": "forbidden.raw"}}
+    lake.glue.create_table(DatabaseName="db", TableInput=other)
+    lake.proxy.fail_first(1, lambda call: call == "AWSGlue.GetTable", (400, '{"__type": "AccessDeniedException"}'))
+    assert outcome(lake.function().invoke(lake.upload("a.csv", "id,p\na,1\n"))) == "loaded"
+
+
 def test_a_function_out_of_time_answers_and_names_the_way_out(lake):
     lake.create()
     released = threading.Event()

@@ -59,6 +59,15 @@ def test_an_export_loses_no_value(lake):
     ]
 
 
+def test_a_uuid_becomes_its_text_and_an_unknown_codec_is_named(lake):
+    lake.write_ddl()
+    text = "123e4567-e89b-12d3-a456-426614174000"
+    for codec, status, says in [("brotli", 1, "Snappy"), ("lz4", 0, "1 row")]:
+        duckdb.sql(f"SELECT '{text}'::uuid AS id, 1 AS p").to_parquet(str(lake.folder / "a.parquet"), compression=codec)
+        assert says in lake.run("convert", "a.parquet", "--ddl", "t.sql", "--out", "out", status=status)
+    assert duckdb.read_parquet(f"{lake.folder}/out/*/*").select("id").fetchall() == [(text,)]
+
+
 def test_a_query_is_planned_before_any_file_arrives(lake):
     lake.write_ddl()
     (lake.folder / "query.sql").write_text("SELECT uper(name) AS id, p FROM source")

@@ -1,7 +1,7 @@
 //! Arithmetic as Athena has it. Left alone, DataFusion wraps integers around, and cuts a double that meets a decimal to
 //! 15 places.
 
-use std::{ops::ControlFlow, sync::Arc};
+use std::sync::Arc;
 
 use arrow::{
     compute::{CastOptions, cast_with_options, kernels::numeric},
@@ -20,15 +20,15 @@ use datafusion::{
         ScalarUDFImpl, Signature, Volatility, cast, expr_rewriter::NamePreserver, lit, utils::merge_schema,
     },
     optimizer::{AnalyzerRule, analyzer::type_coercion::TypeCoercion},
-    sql::{parser::Statement, sqlparser::ast},
 };
 
-/// Integers are summed as this type. No column has it, so the sum's type tells that it was one of integers.
-const WIDE_INTEGER: DataType = DataType::Decimal256(40, 0);
-const WIDE_SUM: DataType = DataType::Decimal256(50, 0);
+/// Sums that could wrap around are made in 256 bits. No column has these precisions, to which a sum adds ten, so they
+/// tell what to turn the sum back into.
+const WIDE_INTEGER: u8 = 40;
+const WIDE_DECIMAL: u8 = 60;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Step {
+pub enum Step {
     Add,
     Subtract,
     Multiply,
@@ -37,7 +37,7 @@ enum Step {
 }
 
 impl Step {
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Add => "checked_add",
             Self::Subtract => "checked_subtract",
@@ -69,8 +69,12 @@ impl ScalarUDFImpl for Checked {
 
     fn return_type(&self, arguments: &[DataType]) -> Planned<DataType> {
         Ok(match (self.step, arguments.first().unwrap_or(&DataType::Null)) {
-            (Step::Widen, summand) if summand.is_integer() => WIDE_INTEGER,
-            (Step::Narrow, &WIDE_SUM) => DataType::Int64,
+            (Step::Widen, summand) if summand.is_integer() => DataType::Decimal256(WIDE_INTEGER, 0),
+            (Step::Widen, &DataType::Decimal128(29.., scale)) => DataType::Decimal256(WIDE_DECIMAL, scale),
+            (Step::Narrow, &DataType::Decimal256(digits, 0)) if digits == WIDE_INTEGER + 10 => DataType::Int64,
+            (Step::Narrow, &DataType::Decimal256(digits, scale)) if digits == WIDE_DECIMAL + 10 => {
+                DataType::Decimal128(38, scale)
+            }
             (_, same) => same.clone(),
         })
     }
@@ -94,57 +98,13 @@ pub fn sum_functions() -> [Arc<ScalarUDF>; 2] {
     [Step::Widen, Step::Narrow].map(|step| Arc::new(step.function()))
 }
 
-/// Rewrites `sum(x)` as `checked_sum(sum(summand(x)))`, which on the text's tree covers groups and windows alike, and
-/// `1e3` as `DOUBLE '1e3'`.
-pub fn rewrite(statement: &mut Statement) {
-    let Statement::Statement(statement) = statement else { return };
-    let _ = ast::visit_expressions_mut(&mut **statement, |expression| {
-        if let ast::Expr::Function(sum) = expression
-            && sum.name.to_string().trim_matches('"').eq_ignore_ascii_case("sum")
-            && let ast::FunctionArguments::List(list) = &mut sum.args
-            && let [ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(summand))] = &mut list.args[..]
-        {
-            *summand = call(Step::Widen, summand.clone());
-            *expression = call(Step::Narrow, expression.clone());
-        } else if let ast::Expr::Value(literal) = expression
-            && let ast::Value::Number(digits, _) = &literal.value
-            && digits.contains(['e', 'E'])
-        {
-            *expression = ast::Expr::TypedString(ast::TypedString {
-                data_type: ast::DataType::DoublePrecision,
-                value: ast::Value::SingleQuotedString(digits.clone()).into(),
-                uses_odbc_syntax: false,
-            });
-        }
-        ControlFlow::<()>::Continue(())
-    });
-}
-
-fn call(step: Step, argument: ast::Expr) -> ast::Expr {
-    let args = vec![ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(argument))];
-    ast::Expr::Function(ast::Function {
-        name: vec![ast::Ident::new(step.name())].into(),
-        uses_odbc_syntax: false,
-        parameters: ast::FunctionArguments::None,
-        args: ast::FunctionArguments::List(ast::FunctionArgumentList {
-            duplicate_treatment: None,
-            args,
-            clauses: Vec::new(),
-        }),
-        filter: None,
-        null_treatment: None,
-        over: None,
-        within_group: Vec::new(),
-    })
-}
-
 /// DataFusion's type coercion, with a step on either side.
 #[derive(Debug)]
 pub struct Coercion;
 
 impl AnalyzerRule for Coercion {
     fn analyze(&self, plan: LogicalPlan, options: &ConfigOptions) -> Planned<LogicalPlan> {
-        let plan = rewrite_expressions(plan, prefer_doubles)?;
+        let plan = rewrite_expressions(plan, keep_digits)?;
         let asked_for = count_casts_of_floats_to_decimals(&plan)?;
         let plan = TypeCoercion::new().analyze(plan, options)?;
         if count_casts_of_floats_to_decimals(&plan)? > asked_for {
@@ -177,7 +137,14 @@ fn has_type(expression: &Expr, schema: &DFSchema, is_wanted: fn(&DataType) -> bo
     expression.get_type(schema).is_ok_and(|ty| is_wanted(&ty))
 }
 
-fn prefer_doubles(expression: Expr, schema: &DFSchema) -> Planned<Transformed<Expr>> {
+fn keep_digits(expression: Expr, schema: &DFSchema) -> Planned<Transformed<Expr>> {
+    // These would pass an integer through a double.
+    if let Expr::ScalarFunction(call) = &expression
+        && let ("floor" | "ceil" | "trunc", [whole]) = (call.name(), &call.args[..])
+        && has_type(whole, schema, DataType::is_integer)
+    {
+        return Ok(Transformed::yes(whole.clone()));
+    }
     let mut has_float = false;
     expression.apply_children(|operand| {
         has_float |= has_type(operand, schema, DataType::is_floating);

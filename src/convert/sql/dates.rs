@@ -1,11 +1,12 @@
-//! Athena's `year`, `month`, `day`, `hour` and `date`. They read text as a cell is read, so `2002/4/1` works.
+//! Athena's `year`, `month`, `day`, `hour` and `date`, and casts to dates and timestamps. All read text as a cell is
+//! read, so `2002/4/1` and the table's formats and zone work.
 
 use std::{
     hash::{Hash, Hasher},
     sync::Arc,
 };
 
-use arrow::datatypes::DataType;
+use arrow::{array::ArrayRef, datatypes::DataType};
 use datafusion::{
     common::plan_err,
     error::{DataFusionError, Result as Planned},
@@ -27,36 +28,54 @@ use crate::{
 pub fn functions(spelling: &Spelling) -> impl Iterator<Item = Arc<ScalarUDF>> {
     let formats = [&spelling.timestamp_formats[..], &spelling.date_formats].concat();
     let spelling = Spelling { timestamp_formats: formats, ..spelling.clone() };
-    ["year", "month", "day", "hour", "date"].into_iter().filter_map(move |name| {
-        let (part, signature) = (DatePart::named(name)?, Signature::any(1, Volatility::Immutable));
-        Some(Arc::new(PartOf { name, part, spelling: spelling.clone(), signature }.into()))
+    let names = ["year", "month", "day", "hour", "date", "timestamp", "try_date", "try_timestamp"];
+    names.into_iter().map(move |name| {
+        let part = DatePart::named(name.trim_start_matches("try_"));
+        let signature = Signature::any(1, Volatility::Immutable);
+        Arc::new(PartOf { name, part, spelling: spelling.clone(), signature }.into())
     })
+}
+
+pub fn cast_name(is_date: bool, is_try: bool) -> &'static str {
+    match (is_date, is_try) {
+        (true, false) => "date",
+        (true, true) => "try_date",
+        (false, false) => "timestamp",
+        (false, true) => "try_timestamp",
+    }
 }
 
 #[derive(Debug)]
 struct PartOf {
     name: &'static str,
-    part: DatePart,
+    /// Absent for the whole timestamp.
+    part: Option<DatePart>,
     spelling: Spelling,
     signature: Signature,
 }
 
 impl PartOf {
     fn result_type(&self) -> Type {
-        if self.part == DatePart::Date { Type::Date } else { Type::BigInt }
+        match self.part {
+            None => Type::Timestamp,
+            Some(DatePart::Date) => Type::Date,
+            Some(_) => Type::BigInt,
+        }
     }
 
-    fn of(&self, values: &arrow::array::ArrayRef) -> Result<arrow::array::ArrayRef> {
+    fn of(&self, values: &ArrayRef) -> Result<ArrayRef> {
         let caster = Caster { parser: Parser::new(&self.spelling, None), rounds_floats: false };
         let moments = caster.convert(values, &Type::Timestamp)?;
-        let Some((row, cause)) = moments.bad.first() else {
-            return derive(self.part, &moments.array, &self.result_type());
+        let Some((row, cause)) = moments.bad.first().filter(|_| !self.name.starts_with("try_")) else {
+            return self
+                .part
+                .map_or(Ok(moments.array.clone()), |part| derive(part, &moments.array, &self.result_type()));
         };
         let value = cast::describe(values, *row as usize).unwrap_or_default();
         let column = Column { name: String::new(), ty: Type::Timestamp, origin: Origin::OwnName, format: None };
         let (reason, fix) = cause.explain(Some(&column), &value, &self.spelling);
         let fix = fix.filter(|fix| !fix.property.starts_with("hivedrop.column."));
-        Err(Error::data(format!("the query failed in {}(): {reason}", self.name)).with_value(value).with_fix(fix))
+        Err(Error::data(format!("the query failed on a date or time: {reason}")).with_value(value).with_fix(fix))
     }
 }
 

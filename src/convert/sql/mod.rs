@@ -4,10 +4,12 @@ mod arithmetic;
 mod dates;
 mod inputs;
 mod plan;
+mod rewrite;
 
 use std::{
     collections::VecDeque,
     io::Read,
+    panic::{AssertUnwindSafe, catch_unwind},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -214,7 +216,8 @@ impl<'a> Batches<'a> for QueryBatches<'a> {
                 let columnar = Arc::clone(&self.columnar);
                 return Ok(Some(Box::new(move |settler| columnar.convert(&slice, None, settler))));
             }
-            match self.step()? {
+            let step = catch_unwind(AssertUnwindSafe(|| self.step()));
+            match step.map_err(|_| Error::data("the query failed: one of its functions crashed on a value"))?? {
                 Step::Result(Some(result)) => {
                     let result = result.map_err(blame)?;
                     self.rows_out += result.num_rows();

@@ -26,7 +26,7 @@ use datafusion::{
 };
 use tokio::runtime::Runtime;
 
-use super::{arithmetic, dates, inputs::Rows};
+use super::{arithmetic, dates, inputs::Rows, rewrite};
 use crate::{
     convert::{columnar, text::split::MAX_FIELDS},
     error::{Error, Result},
@@ -140,7 +140,7 @@ impl<'a> Planner<'a> {
         let lookups: Vec<_> = self.query.lookups.iter().map(|lookup| Rows::new(&lookup.columns.all)).collect();
         let session = self.session(&source, &lookups)?;
         let mut statement = session.sql_to_statement(&self.query.text, &Dialect::Generic)?;
-        arithmetic::rewrite(&mut statement);
+        rewrite::apply(&mut statement);
         let logical = self.runtime.block_on(session.statement_to_plan(statement))?;
         let select_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
         select_only.verify_plan(&logical)?;
