@@ -200,6 +200,47 @@ fn a_join_must_keep_the_number_of_rows() {
 }
 
 #[test]
+fn a_key_of_using_is_never_nulled() {
+    for (query, expected) in [
+        ("SELECT * FROM raw LEFT JOIN names USING (n)", "1|one 2|∅"),
+        ("SELECT * FROM names RIGHT JOIN raw r USING (N) WHERE n > 0", "1|one 2|∅"),
+        ("SELECT n, max(name) AS name FROM raw FULL JOIN names USING (n) GROUP BY n", "1|one 2|∅ 3|three"),
+        ("SELECT n, name FROM raw LEFT JOIN names USING (n) WHERE names.n IS NULL", "2|∅"),
+        ("SELECT n, b.name FROM raw FULL JOIN names a USING (n) FULL JOIN names b USING (n)", "1|one 2|∅ 3|three"),
+        ("SELECT raw.n, name FROM raw JOIN names USING (n) JOIN (SELECT name FROM names) b USING (name)", "1|one"),
+        ("SELECT n, name FROM raw JOIN names USING (n) WHERE n < (SELECT max(n) FROM names)", "1|one"),
+    ] {
+        let converted = joined(
+            "n int, name string",
+            &format!("{query} ORDER BY 1"),
+            &["sql_rows=any"],
+            ROWS,
+            "n,name\n1,one\n3,three\n",
+        );
+        assert_eq!(converted.rows().join(" "), expected, "{query}");
+    }
+    let converted =
+        from_folder("n int, a string, name string", "SELECT * FROM source LEFT JOIN names USING (n)", "a,n\nx,7\n");
+    assert_eq!(converted.rows(), ["7|x|∅"]);
+}
+
+#[test]
+fn times_follow_the_zone_and_reach_the_year_9999() {
+    for (expression, expected) in [
+        ("CAST('2024-03-05 20:00:00Z' AS date)", "2024-03-06"),
+        ("from_unixtime(0)", "1970-01-01 09:00:00"),
+        ("day > TIMESTAMP '2024-03-05 00:00:00'", "true"),
+        ("coalesce(day, TIMESTAMP '2024-03-05 00:00:00')", "9999-12-31 00:00:00"),
+    ] {
+        let query = format!("SELECT {expression} AS v FROM raw");
+        assert_eq!(
+            joined("v string", &query, &["timezone=Asia/Tokyo"], "n,x,price,day\n,,,9999-12-31\n", "").rows(),
+            [expected]
+        );
+    }
+}
+
+#[test]
 fn a_parquet_lookup_is_read_whole_with_nulls_for_columns_added_since() {
     let recipe = recipe("name string", "SELECT name FROM raw JOIN other.stored USING (n)", &[]).unwrap();
     let older = parquet(vec![("n", Arc::new(Int16Array::from(vec![1])))]);
@@ -246,6 +287,10 @@ fn what_would_fail_every_file_is_a_table_error() {
         ("SELECT no_such(n) AS n FROM raw", "no_such"),
         ("SELECT n FROM raw WHERE x IN (SELECT price FROM raw)", "CAST one"),
         (&format!("SELECT {} AS n FROM raw", ["n"; 30_000].join("+")), "400 steps"),
+        ("SELECT n FROM raw WHERE CAST(x AS varchar) > 2.5", "CAST one"),
+        ("SELECT * FROM raw NATURAL LEFT JOIN names", "with ON"),
+        ("SELECT n FROM raw EXCEPT ALL SELECT n FROM names", "not supported"),
+        ("SELECT year(current_timestamp) AS n FROM raw", "$file_modified_time"),
         ("SELECT n + 1 FROM raw", "lacks \"n\""),
         ("SELECT day AS n FROM raw", "cannot become int"),
         (&format!("SELECT {}n{} AS n FROM raw", "(".repeat(10_000), ")".repeat(10_000)), "one SELECT"),

@@ -115,6 +115,10 @@ impl Cause {
             Self::Comma { .. } => format!("a comma in a {ty} may mark decimals or thousands; declare the decimal mark, `.` or `,`"),
             Self::PointMayGroup => format!("the point in this {ty} may mark decimals or thousands; declare the decimal mark, `.` or `,`"),
             Self::BadGroups => format!("not a valid {ty} under hivedrop.decimal_mark: thousands must come in groups of three"),
+            Self::ExcessDigits if matches!(ty, Type::Date | Type::Timestamp) => "finer than a microsecond; allow rounding".into(),
+            Self::OutOfRange if ty.is_text() || matches!(ty, Type::Date | Type::Timestamp) => {
+                "outside the years 1 to 9999; correct the value".into()
+            }
             Self::ExcessDigits => format!("more decimal places than {ty} holds; widen the column, or allow rounding"),
             Self::Inexact => format!("more digits than a {ty} holds; choose a wider type, or allow rounding"),
             Self::NotText => "bytes that are not UTF-8 text; make the column binary".into(),

@@ -82,6 +82,14 @@ impl ParquetFile {
         Ok(Self { binding: wants.bind(&names, HOLDER)?, file, metadata, nanosecond_metadata })
     }
 
+    /// The name of a field of plain bytes that feeds a column, if there is one.
+    #[cfg(feature = "sql")]
+    pub fn binary_field(&self) -> Option<&str> {
+        let mut fed =
+            self.binding.feeds.iter().filter_map(Feed::field).map(|field| self.metadata.schema().field(field));
+        fed.find(|field| *field.data_type() == DataType::BinaryView).map(|field| field.name().as_str())
+    }
+
     pub fn into_batches(self, columns: &[Column], spelling: &Spelling, chunk_bytes: usize) -> Result<ParquetBatches> {
         let Self { file, metadata, nanosecond_metadata, binding } = self;
         let rescues_extras = binding.feeds.iter().any(|feed| matches!(feed, Feed::Extra));

@@ -1,11 +1,11 @@
-//! Arithmetic as Athena has it. Left alone, DataFusion wraps integers around, and cuts a double that meets a decimal to
-//! 15 places.
+//! Arithmetic as Athena has it. Left alone, DataFusion wraps integers around, and rounds a double or a text
+//! that meets a decimal.
 
 use std::sync::Arc;
 
 use arrow::{
     compute::{CastOptions, cast_with_options, kernels::numeric},
-    datatypes::DataType,
+    datatypes::{DataType, TimeUnit},
     error::ArrowError,
 };
 use datafusion::{
@@ -105,11 +105,12 @@ pub struct Coercion;
 impl AnalyzerRule for Coercion {
     fn analyze(&self, plan: LogicalPlan, options: &ConfigOptions) -> Planned<LogicalPlan> {
         let plan = rewrite_expressions(plan, keep_digits)?;
-        let asked_for = count_casts_of_floats_to_decimals(&plan)?;
+        let asked_for = count_rounding_casts(&plan)?;
         let plan = TypeCoercion::new().analyze(plan, options)?;
-        if count_casts_of_floats_to_decimals(&plan)? > asked_for {
-            return plan_err!("a double meets a decimal, and would lose digits; CAST one to the other's type");
+        if count_rounding_casts(&plan)? > asked_for {
+            return plan_err!("text or a double meets a decimal, and would lose digits; CAST one to the other's type");
         }
+        let plan = TypeCoercion::new().analyze(rewrite_expressions(plan, keep_years)?, options)?;
         rewrite_expressions(plan, check_integers)
     }
 
@@ -160,15 +161,29 @@ fn keep_digits(expression: Expr, schema: &DFSchema) -> Planned<Transformed<Expr>
     })
 }
 
-fn count_casts_of_floats_to_decimals(plan: &LogicalPlan) -> Planned<usize> {
+/// Where dates meet timestamps, DataFusion chooses nanoseconds, which end in 2262.
+fn keep_years(expression: Expr, schema: &DFSchema) -> Planned<Transformed<Expr>> {
+    const MICROS: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
+    match &expression {
+        Expr::Cast(inner)
+            if *inner.field.data_type() == DataType::Timestamp(TimeUnit::Nanosecond, None)
+                && has_type(&inner.expr, schema, |from| matches!(*from, DataType::Date32 | MICROS)) =>
+        {
+            Ok(Transformed::yes(cast((*inner.expr).clone(), MICROS)))
+        }
+        _ => Ok(Transformed::no(expression)),
+    }
+}
+
+fn count_rounding_casts(plan: &LogicalPlan) -> Planned<usize> {
     let mut count = 0;
     plan.apply_with_subqueries(|node| {
         let schema = merge_schema(&node.inputs());
         node.apply_expressions(|expression| {
             expression.apply(|part| {
-                let is_of_float =
-                    matches!(part, Expr::Cast(cast) if has_type(&cast.expr, &schema, DataType::is_floating));
-                count += usize::from(is_of_float && has_type(part, &schema, DataType::is_decimal));
+                let is_inexact =
+                    matches!(part, Expr::Cast(cast) if has_type(&cast.expr, &schema, |from| from.is_floating() || from.is_string()));
+                count += usize::from(is_inexact && has_type(part, &schema, DataType::is_decimal));
                 Ok(TreeNodeRecursion::Continue)
             })
         })

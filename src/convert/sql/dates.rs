@@ -1,4 +1,4 @@
-//! Athena's `year`, `month`, `day`, `hour` and `date`, and casts to dates and timestamps. All read text as a cell is
+//! Athena's `year`, `month`, `day`, `hour`, `date` and `from_unixtime`, and casts to dates and timestamps. All read text as a cell is
 //! read, so `2002/4/1` and the table's formats and zone work.
 
 use std::{
@@ -22,17 +22,22 @@ use crate::{
         },
     },
     error::{Error, Result},
-    table::{Column, DatePart, Origin, Spelling, Type},
+    table::{Column, DatePart, Origin, Spelling, TimeFormat, Type},
 };
 
 pub fn functions(spelling: &Spelling) -> impl Iterator<Item = Arc<ScalarUDF>> {
     let formats = [&spelling.timestamp_formats[..], &spelling.date_formats].concat();
     let spelling = Spelling { timestamp_formats: formats, ..spelling.clone() };
-    let names = ["year", "month", "day", "hour", "date", "timestamp", "try_date", "try_timestamp"];
+    let names = ["year", "month", "day", "hour", "date", "timestamp", "try_date", "try_timestamp", "from_unixtime"];
     names.into_iter().map(move |name| {
         let part = DatePart::named(name.trim_start_matches("try_"));
         let signature = Signature::any(1, Volatility::Immutable);
-        Arc::new(PartOf { name, part, spelling: spelling.clone(), signature }.into())
+        let mut spelling = spelling.clone();
+        if name == "from_unixtime" {
+            spelling.timestamp_formats = vec![TimeFormat::EpochSeconds];
+            spelling.round = true;
+        }
+        Arc::new(PartOf { name, part, spelling, signature }.into())
     })
 }
 

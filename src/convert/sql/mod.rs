@@ -5,6 +5,7 @@ mod dates;
 mod inputs;
 mod plan;
 mod rewrite;
+mod using;
 
 use std::{
     collections::VecDeque,
@@ -67,6 +68,13 @@ pub fn open<'a>(
     let plan = planner.plan(&columns.all).map_err(|error| Error::data(format!("with this file's columns, {error}")))?;
     inputs::read_only_used(binding, &columns.all, &plan.used_columns(&plan.source));
     let ignored = binding.ignored_columns();
+    if let (Opened::Parquet(parquet), None) = (&file, &query.source_columns)
+        && let Some(name) = parquet.binary_field()
+    {
+        return Err(
+            Error::data("it holds bytes, and `source` is all text; give the files a source table").in_column(name)
+        );
+    }
     if !ignored.is_empty() && !recipe.reading.allow_extra_columns {
         let message =
             format!("the file has {}, which the query does not read", list(ignored.iter().map(String::as_str)));

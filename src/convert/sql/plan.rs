@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::Path, sync::Arc};
 use datafusion::{
     catalog::{CatalogProvider, MemoryCatalogProvider, MemorySchemaProvider, streaming::StreamingTable},
     common::{
-        SchemaError,
+        JoinConstraint, SchemaError, plan_err,
         tree_node::{Transformed, TreeNode, TreeNodeRecursion},
     },
     config::{ConfigOptions, Dialect},
@@ -26,10 +26,11 @@ use datafusion::{
 };
 use tokio::runtime::Runtime;
 
-use super::{arithmetic, dates, inputs::Rows, rewrite};
+use super::{arithmetic, dates, inputs::Rows, rewrite, using};
 use crate::{
     convert::{columnar, text::split::MAX_FIELDS},
     error::{Error, Result},
+    report::excerpt,
     table::{Column, Columns, Origin, Query, Recipe, Type, normalise_name},
 };
 
@@ -94,7 +95,12 @@ impl<'a> Planner<'a> {
             };
             match unknown_name(&error).filter(|name| all.iter().all(|column| column.name != *name)) {
                 Some(name) if all.len() < MAX_FIELDS => all.push(text_column(name)),
-                _ => return Err(unplannable(&error)),
+                _ => {
+                    let hint = "The columns of `source` are text, so CAST them, or give the files a source table";
+                    return Err(
+                        unplannable(&error).reworded(|cause| format!("{}. {hint}", cause.trim_end_matches('.')))
+                    );
+                }
             }
         };
         all.remove(0);
@@ -140,10 +146,15 @@ impl<'a> Planner<'a> {
         let lookups: Vec<_> = self.query.lookups.iter().map(|lookup| Rows::new(&lookup.columns.all)).collect();
         let session = self.session(&source, &lookups)?;
         let mut statement = session.sql_to_statement(&self.query.text, &Dialect::Generic)?;
-        rewrite::apply(&mut statement);
+        rewrite::apply(&mut statement, &self.query.lookups)?;
         let logical = self.runtime.block_on(session.statement_to_plan(statement))?;
         let select_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
         select_only.verify_plan(&logical)?;
+        if logical.exists(|node| {
+            Ok(matches!(node, LogicalPlan::Join(join) if join.join_constraint == JoinConstraint::Using))
+        })? {
+            return plan_err!("{}", using::ADVICE);
+        }
         let has_join = logical.exists(|node| Ok(matches!(node, LogicalPlan::Join(_))))?;
         let physical = self.runtime.block_on(session.create_physical_plan(&logical))?;
         Ok(Plan { physical, source, lookups, has_join, session })
@@ -198,7 +209,7 @@ fn unknown_name(error: &DataFusionError) -> Option<&str> {
 
 fn unplannable(error: &DataFusionError) -> Error {
     let cause = error.find_root().message().split_whitespace().collect::<Vec<_>>().join(" ");
-    Error::usage(format!("the SELECT in hivedrop.sql cannot be planned: {cause}"))
+    Error::usage(format!("the SELECT in hivedrop.sql cannot be planned: {}", excerpt(&cause, 300)))
 }
 
 /// The columns of `rows` that each scan of them under `plan` reads.
