@@ -118,7 +118,7 @@ async fn a_lookup_that_arrives_at_any_moment_of_a_load_is_not_missed() {
                         (arrival.clone(), tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap());
                     let event = std::thread::spawn(move || runtime.block_on(drop_lookup(&lake, "a,2")));
                     // Under the load's lease the event has to wait, so the load goes on.
-                    while !event.is_finished() && !(is_leased(&arrival) && has_arrived(&arrival)) {
+                    while !(event.is_finished() || (is_leased(&arrival) && has_arrived(&arrival))) {
                         std::thread::yield_now();
                     }
                     sender.send(event).unwrap();

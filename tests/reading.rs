@@ -51,7 +51,8 @@ fn every_member_of_a_compressed_file_is_read_and_truncation_is_noticed() {
         let mut encoder = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::fast());
         encoder.write_all(text.as_bytes()).and_then(|()| encoder.finish()).unwrap()
     };
-    let packers: [(&str, &str, fn(&str) -> Vec<u8>); 3] =
+    type Pack = fn(&str) -> Vec<u8>;
+    let packers: [(&str, &str, Pack); 3] =
         [("a.CSV.GZ", "gzip", gzip), ("a.zst", "zstd", zstd), ("a.bz2", "bzip2", bzip2)];
     let recipe = table(COLUMNS, &[]);
     for (key, name, pack) in packers {

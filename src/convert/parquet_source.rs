@@ -192,7 +192,8 @@ impl ParquetBatches {
             self.readers = Some(self.open_row_group(index)?);
         };
         let (fields, rows) = (self.metadata.schema().fields(), batch.num_rows());
-        let mut arrays: Vec<ArrayRef> = vec![Arc::new(NullArray::new(rows)); fields.len()];
+        let nulls: ArrayRef = Arc::new(NullArray::new(rows));
+        let mut arrays = vec![nulls; fields.len()];
         for (field, array) in self.wanted.iter().zip(batch.columns()) {
             arrays[*field] = array.clone();
         }

@@ -64,7 +64,7 @@ impl Lookups {
                 bytes: bytes.map_err(|error| partition::hide_values(key, error))?,
             })
         };
-        let files = stream::iter(&self.files).map(|file| fetch(file)).buffered(CONCURRENT_LOADS);
+        let files = stream::iter(&self.files).map(fetch).buffered(CONCURRENT_LOADS);
         files.try_collect::<Vec<_>>().await.map(Arc::from)
     }
 }
@@ -86,7 +86,7 @@ pub async fn dependents(store: &dyn Store, recipe: &Recipe) -> Result<Vec<Uri>> 
         let found = ledger::read_bytes(store, &marker.uri).await?;
         Ok(found.and_then(|(bytes, _)| String::from_utf8(bytes).ok()?.parse::<Uri>().ok()))
     };
-    let waiting = stream::iter(&markers).map(|marker| read(marker)).buffered(CONCURRENT_LOADS);
+    let waiting = stream::iter(&markers).map(read).buffered(CONCURRENT_LOADS);
     let waiting: Result<BTreeSet<Uri>> = waiting.try_filter_map(async |source| Ok(source)).try_collect().await;
     let (waiting, mut recorded) = (waiting?, Vec::new());
     if recipe.reloads_on_lookup_change() {

@@ -85,7 +85,7 @@ impl Work<'_> {
                 .await
                 .inspect_err(|_| has_failed.store(true, Relaxed))
         };
-        let puts = stream::iter(outputs.iter().take_while(|_| !has_failed.load(Relaxed))).map(|output| put(output));
+        let puts = stream::iter(outputs.iter().take_while(|_| !has_failed.load(Relaxed))).map(put);
         let mut results: Vec<Result<OutputFile>> = puts.buffer_unordered(CONCURRENT_PUTS).collect().await;
         results.sort_by_key(|result| !result.as_ref().is_err_and(|error| error.fault == Fault::Unanswered));
         results.into_iter().collect()

@@ -78,12 +78,7 @@ impl Survey {
             Ok(found.map(|(bytes, _)| (hash.clone(), Record::parse(&bytes, &entry.uri))))
         };
         let wanted = stream::iter(self.records.iter().filter(|(hash, entry)| is_wanted(hash, entry)));
-        wanted
-            .map(|entry| read(entry))
-            .buffered(2 * CONCURRENT_LOADS)
-            .try_filter_map(async |found| Ok(found))
-            .try_collect()
-            .await
+        wanted.map(read).buffered(2 * CONCURRENT_LOADS).try_filter_map(async |found| Ok(found)).try_collect().await
     }
 }
 

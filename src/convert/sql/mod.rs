@@ -266,7 +266,7 @@ fn blame(error: DataFusionError) -> Error {
             );
         }
         DataFusionError::ArrowError(inner, _) => match &**inner {
-            ArrowError::ArithmeticOverflow(said) => ("integer overflow; CAST to a wider type first", said.clone()),
+            ArrowError::ArithmeticOverflow(said) => ("overflow; CAST to a wider type first", said.clone()),
             ArrowError::DivideByZero => return Error::data("the query divides by zero; write x / NULLIF(y, 0)"),
             ArrowError::CastError(said) | ArrowError::ParseError(said) => {
                 ("a value cannot be cast; correct it, or use TRY_CAST for a NULL", said.clone())
