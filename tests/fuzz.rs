@@ -9,6 +9,8 @@
 mod convert;
 #[path = "../src/error.rs"]
 mod error;
+#[path = "../src/ports.rs"]
+mod ports;
 #[path = "../src/report.rs"]
 mod report;
 #[path = "../src/table/mod.rs"]
@@ -66,7 +68,7 @@ fn splitter(options: u8, size: u8, bytes: &[u8]) {
     assert_eq!(read(usize::from(size)), read(1 << 13));
 }
 
-/// A value that is read must read the same from its own plain spelling.
+/// A value that is read must read the same from its own plain spelling, and the same without its quick parser.
 fn values(ty: u8, options: u8, text: &str) {
     const TYPES: [&str; 16] = [
         "tinyint",
@@ -109,6 +111,10 @@ fn values(ty: u8, options: u8, text: &str) {
         typed.bad.iter().for_each(|(_, cause)| drop(cause.explain(None, text, &spelling)));
         show(&typed.array, 0).filter(|_| typed.bad.first().is_none_or(|(row, _)| *row > 0))
     };
+    if flags == 0 && !ty.is_text() && !ty.is_nested() {
+        let parser = Parser::new(&spelling, format.as_ref());
+        assert_eq!(read(parser, text, 0), read(parser, &format!(" {text}"), 0));
+    }
     if let Some(shown) = read(Parser::new(&spelling, format.as_ref()), text, flags).filter(|shown| !shown.is_empty()) {
         assert_eq!(read(Parser::new(&Spelling::default(), None), &shown, Field::QUOTED), Some(shown));
     }

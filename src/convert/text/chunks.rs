@@ -83,7 +83,9 @@ impl<'a> Chunker<'a> {
         }
         let bytes = self.text.as_bytes();
         let line_start = |before: usize| memchr::memrchr2(b'\n', b'\r', &bytes[..before]).map_or(0, |at| at + 1);
-        let content_end = self.text.trim_end_matches(['\n', '\r', ' ']).len();
+        // Until more is read, this may be the end-of-file mark.
+        let text = self.text.strip_suffix('\u{1a}').filter(|_| !self.is_finished()).unwrap_or(&self.text);
+        let content_end = text.trim_end_matches(['\n', '\r', ' ']).len();
         if self.footer_lines == 0 {
             let ending = &self.text[content_end..];
             return &self.text

@@ -78,3 +78,14 @@ fn any_bytes_give_the_same_answer_at_any_chunk_size() {
         assert_eq!(read(&bytes, dialect, random.usize(0..70)), read(&bytes, dialect, 1 << 10), "seed {seed}");
     }
 }
+
+#[test]
+fn an_end_of_file_mark_does_not_make_rows_of_the_blank_lines_before_it() {
+    for chunk_bytes in 0..8 {
+        let reader = TextReader::new("in.csv", &b"a\r\r\x1a"[..], encoding_rs::UTF_8).unwrap();
+        let mut chunker = Chunker::new(reader, 0);
+        chunker.drops_blank_ending = true;
+        let chunks = std::iter::from_fn(|| chunker.next(Dialect::PLAIN, chunk_bytes, usize::MAX).unwrap());
+        assert_eq!(chunks.map(|chunk| chunk.split.records.len()).sum::<usize>(), 1, "chunks of {chunk_bytes}");
+    }
+}
