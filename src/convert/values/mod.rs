@@ -7,13 +7,12 @@ mod cells;
 mod nested;
 pub mod number;
 mod show;
-mod text_builder;
 pub mod time;
 
 use std::{borrow::Cow, sync::Arc};
 
 use arrow::{
-    array::{ArrayRef, BinaryBuilder, BooleanArray, NullBufferBuilder, PrimitiveArray},
+    array::{ArrayRef, BinaryBuilder, BooleanArray, NullBufferBuilder, PrimitiveArray, StringBuilder},
     buffer::{BooleanBuffer, NullBuffer},
     datatypes::*,
 };
@@ -21,8 +20,6 @@ use base64::{Engine, engine::general_purpose::STANDARD_PAD_INDIFFERENT};
 pub use cells::{Cells, Gathered};
 use number::{POWERS_OF_TEN, Plain};
 pub use show::show;
-use text_builder::TextBuilder;
-pub(super) use text_builder::extend;
 
 use super::{
     cause::Cause,
@@ -256,7 +253,7 @@ impl<'a> Parser<'a> {
         let Spelling { null_markers, trim, empty_text_is_null, .. } = self.spelling;
         let most = max_characters.unwrap_or(usize::MAX);
         let bytes = cells.iter().map(|field| field.end() - field.start()).sum();
-        let mut builder = TextBuilder::new(cells.rows.len(), bytes);
+        let mut builder = StringBuilder::with_capacity(cells.rows.len(), bytes);
         let mut unescaped = String::new();
         let mut bad = Vec::new();
         // Nearly every cell is told from the markers by its first byte.
@@ -266,16 +263,12 @@ impl<'a> Parser<'a> {
             .filter_map(|marker| marker.bytes().next())
             .for_each(|byte| starts_marker[usize::from(byte)] = true);
         for (row, field) in cells.iter().enumerate() {
-            let (onward, length) = (&cells.text.as_bytes()[field.start()..], field.end() - field.start());
-            if (1..=most).contains(&length)
-                && !trim
-                && !field.has(Field::ESCAPED)
-                && !starts_marker[usize::from(onward[0])]
-            {
-                builder.append(onward, length);
+            let mut text = cells.raw(field);
+            let is_ordinary = text.bytes().next().is_some_and(|first| !starts_marker[usize::from(first)]);
+            if is_ordinary && text.len() <= most && !trim && !field.has(Field::ESCAPED) {
+                builder.append_value(text);
                 continue;
             }
-            let mut text = cells.raw(field);
             let bare = if *trim { text.trim() } else { text };
             let is_null = match bare.bytes().next() {
                 None => *empty_text_is_null || field.has(Field::NULL),
@@ -296,7 +289,7 @@ impl<'a> Parser<'a> {
                 bad.push((row as u32, Cause::TooLong));
                 builder.append_null();
             } else {
-                builder.append(text.as_bytes(), text.len());
+                builder.append_value(text);
             }
         }
         Typed { array: Arc::new(builder.finish()), bad }

@@ -18,10 +18,21 @@ use super::{
     file::Layout,
     page::{self, Body, RawPage},
 };
-use crate::{
-    convert::{spool::Blob, values::extend},
-    error::Result,
-};
+use crate::{convert::spool::Blob, error::Result};
+
+const SHORT: usize = 32;
+
+/// Appends the first `length` bytes of `onward`. For a short value, a copy of fixed length is quicker than a call.
+#[inline(always)]
+fn extend(bytes: &mut Vec<u8>, onward: &[u8], length: usize) {
+    match onward.first_chunk::<SHORT>() {
+        Some(short) if length <= SHORT => {
+            bytes.extend_from_slice(short);
+            bytes.truncate(bytes.len() - SHORT + length);
+        }
+        _ => bytes.extend_from_slice(&onward[..length]),
+    }
+}
 
 pub struct Leaf {
     descriptor: ColumnDescPtr,
@@ -167,7 +178,7 @@ impl Leaf {
         if let Some(dictionary) = &mut self.dictionary {
             return self.indices.extend(values.map(|(onward, length)| dictionary.index_of_bytes(onward, length, true)));
         }
-        self.plain.reserve(values.clone().map(|(_, length)| length + 4).sum());
+        self.plain.reserve(values.clone().map(|(_, length)| length + 4).sum::<usize>() + SHORT);
         for (onward, length) in values {
             self.plain.extend_from_slice(&(length as u32).to_le_bytes());
             extend(&mut self.plain, onward, length);
