@@ -119,7 +119,10 @@ def scale() -> None:
     for workload in COMPARED + EXTREME:
         small = median([measure("hivedrop", workload, 2) for _ in range(ROUNDS)])
         files = len(list(OUT.rglob("*.parquet")))
-        large = measure("hivedrop", workload, 2, repeated(workload, 10))
+        tenfold = repeated(workload, 10)
+        large = median(
+            [measure("hivedrop", workload, 2, tenfold) for _ in range(ROUNDS if workload in COMPARED else 1)]
+        )
         row(workload.title, small.seconds, round(small.peak_mb), files, large.seconds, round(large.peak_mb))
     lineitem = BY_NAME["lineitem"]
     gigabyte = repeated(lineitem, 4)
