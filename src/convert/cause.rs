@@ -117,7 +117,7 @@ impl Cause {
             Self::BadGroups => format!("not a valid {ty} under hivedrop.decimal_mark: thousands must come in groups of three"),
             Self::ExcessDigits if matches!(ty, Type::Date | Type::Timestamp) => "finer than a microsecond; allow rounding".into(),
             Self::OutOfRange if ty.is_text() || matches!(ty, Type::Date | Type::Timestamp) => {
-                "outside the years 1 to 9999; correct the value".into()
+                "outside the range of years 1 to 9999; correct the value".into()
             }
             Self::ExcessDigits => format!("more decimal places than {ty} holds; widen the column, or allow rounding"),
             Self::Inexact => format!("more digits than a {ty} holds; choose a wider type, or allow rounding"),
