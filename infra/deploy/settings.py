@@ -33,13 +33,16 @@ class Settings:
         return replace(self, **{field.name: value.strip() or str(field.default) for field, value in given.items()})
 
     def check(self) -> None:
+        def require(name: str, is_valid: object, what: str) -> None:
+            if not is_valid:
+                raise Refusal(f"{name.upper()} is {getattr(self, name)!r}, but must be {what}")
+
         def expect(name: str, pattern: str, what: str) -> None:
-            if not re.fullmatch(pattern, value := getattr(self, name)):
-                raise Refusal(f"{name.upper()} is {value!r}, but must be {what}")
+            require(name, re.fullmatch(pattern, getattr(self, name)), what)
 
         def expect_between(name: str, least: int, most: int) -> None:
-            is_within = getattr(self, name).isdecimal() and least <= int(getattr(self, name)) <= most
-            expect(name, ".*" if is_within else "(?!)", f"from {least} to {most}")
+            value = getattr(self, name)
+            require(name, value.isdecimal() and least <= int(value) <= most, f"from {least} to {most}")
 
         if not (self.bucket and self.databases):
             raise Refusal("say where to deploy, as in: make deploy BUCKET=my-lake DATABASES=sales")

@@ -17,7 +17,7 @@ use aws_sdk_glue::{
     },
 };
 
-use super::describe;
+use super::{CONTENTION, describe};
 use crate::{
     error::{Error, Result},
     ports::{Catalog, CatalogPartition, Page, PartitionError, PartitionsFound},
@@ -32,7 +32,7 @@ impl Glue {
     }
 }
 
-/// The SDK retries throttling, but not these two, which Glue answers when many loads register partitions at once.
+/// The SDK retries throttling, but not `CONTENTION`.
 #[derive(Debug)]
 struct Contention;
 
@@ -44,7 +44,7 @@ impl ClassifyRetry for Contention {
             .and_then(|response| response.body().bytes());
         let answer: serde_json::Value = body.and_then(|body| serde_json::from_slice(body).ok()).unwrap_or_default();
         let kind = answer["__type"].as_str().unwrap_or_default();
-        if ["ConcurrentModificationException", "OperationTimeoutException"].iter().any(|code| kind.contains(code)) {
+        if CONTENTION.iter().any(|code| kind.contains(code)) {
             RetryAction::transient_error()
         } else {
             RetryAction::NoActionIndicated

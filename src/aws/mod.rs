@@ -18,6 +18,9 @@ use crate::error::{Error, Fault};
 /// With full jitter from 200 ms, doubling, these ride out about ten seconds of throttling.
 const MAX_ATTEMPTS: u32 = 7;
 
+/// What Glue answers when many loads register partitions at once.
+const CONTENTION: [&str; 2] = ["ConcurrentModificationException", "OperationTimeoutException"];
+
 /// Reads the region, the credentials and `AWS_ENDPOINT_URL` as every AWS tool does.
 pub async fn config() -> SdkConfig {
     let retries =
@@ -56,7 +59,7 @@ where
             };
             told(Fault::Service, format!("access denied; check the role's permissions, and {also} ({said})"))
         }
-        (429, _) | (_, "ThrottlingException" | "ConcurrentModificationException" | "OperationTimeoutException") => {
+        (status, code) if status == 429 || code == "ThrottlingException" || CONTENTION.contains(&code) => {
             told(Fault::Busy, said)
         }
         (500.., _) => told(Fault::Unanswered, said),

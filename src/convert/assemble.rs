@@ -49,19 +49,18 @@ pub fn assemble(fields: &dyn Fields, binding: &Binding, columns: &[Column], spel
     let mut bad = Vec::new();
     for (index, (column, feed)) in columns.iter().zip(&binding.feeds).enumerate() {
         let parser = Parser::new(spelling, column.format.as_ref());
-        let good = |array| Typed { array, bad: Vec::new() };
         let typed = match feed {
             Feed::Field(field) => fields.typed(*field, parser, &column.ty)?,
-            Feed::Constant(value) => good(repeat(value)?),
+            Feed::Constant(value) => Typed::good(repeat(value)?),
             Feed::Confirmed(value, field) => confirm(fields.typed(*field, parser, &column.ty)?, repeat(value)?),
             Feed::Line => {
                 let mut lines = Gathered::default();
                 (0..rows).for_each(|row| lines.push(&fields.line(row).to_string(), Field::CANONICAL));
                 parser.parse(lines.cells(Dialect::PLAIN), &column.ty)
             }
-            Feed::Extra => good(extras(fields, &binding.extras, parser)?),
+            Feed::Extra => Typed::good(extras(fields, &binding.extras, parser)?),
             // Filled in below, since it may depend on a later column.
-            Feed::Derived(..) => good(Arc::new(Int32Array::new_null(0))),
+            Feed::Derived(..) => Typed::good(Arc::new(Int32Array::new_null(0))),
         };
         bad.extend(typed.bad.into_iter().map(|(row, cause)| BadCell { row, column: index, cause }));
         arrays.push(typed.array);

@@ -48,8 +48,13 @@ pub struct Binding {
 }
 
 impl Binding {
+    /// Whether a column takes `$extra`.
+    pub fn rescues_extras(&self) -> bool {
+        self.feeds.iter().any(|feed| matches!(feed, Feed::Extra))
+    }
+
     pub fn ignored_columns(&self) -> Vec<String> {
-        let is_rescued = self.feeds.iter().any(|feed| matches!(feed, Feed::Extra));
+        let is_rescued = self.rescues_extras();
         self.extras.iter().filter(|_| !is_rescued).map(|(name, _)| name.clone()).collect()
     }
 

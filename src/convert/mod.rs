@@ -11,6 +11,7 @@ mod columnar;
 pub mod infer;
 mod key;
 pub mod naming;
+mod packed;
 mod parquet_source;
 pub mod partition;
 pub mod rejects;

@@ -92,7 +92,7 @@ impl ParquetFile {
 
     pub fn into_batches(self, columns: &[Column], spelling: &Spelling, chunk_bytes: usize) -> Result<ParquetBatches> {
         let Self { file, metadata, nanosecond_metadata, binding } = self;
-        let rescues_extras = binding.feeds.iter().any(|feed| matches!(feed, Feed::Extra));
+        let rescues_extras = binding.rescues_extras();
         let extras = binding.extras.iter().filter(|_| rescues_extras).map(|(_, field)| *field);
         let mut wanted: Vec<usize> = binding.feeds.iter().filter_map(Feed::field).chain(extras).collect();
         wanted.sort_unstable();

@@ -36,10 +36,11 @@ impl Task {
     /// The key's current version is loaded, whichever the manifest lists.
     pub fn notice(&self) -> Notice {
         let bucket = self.s3_bucket.rsplit(':').next().unwrap_or_default();
-        let object = |key: &str| Uri::new(bucket, percent_decode_str(key).decode_utf8_lossy());
+        let object = Uri::new(bucket, percent_decode_str(&self.s3_key).decode_utf8_lossy());
         // AWS's samples disagree on whether a `+` is a space.
-        let other_reading = self.s3_key.contains('+').then(|| (object(&self.s3_key.replace('+', " ")), String::new()));
-        Notice { object: object(&self.s3_key), change: Some(Change::Created), other_reading }
+        let other_reading =
+            self.s3_key.contains('+').then(|| (Uri::from_form_encoded(bucket, &self.s3_key), String::new()));
+        Notice { object, change: Some(Change::Created), other_reading }
     }
 
     pub fn result(&self, reports: &[Report]) -> Value {

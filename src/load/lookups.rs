@@ -21,7 +21,6 @@ use crate::{
     table::{Lookup, Recipe, TableName, Uri},
 };
 
-#[derive(Default)]
 pub struct Lookups {
     /// Each file with its table, and its key below that table's location.
     files: Vec<(TableName, String, Object)>,
@@ -30,8 +29,7 @@ pub struct Lookups {
 }
 
 pub fn holds(lookup: &Lookup, uri: &Uri) -> bool {
-    let is_wanted = |key| lookup.reading.key_pattern.as_ref().is_none_or(|pattern| pattern.is_match(key));
-    uri.below(&lookup.location).is_some_and(|key| routing::reason_to_ignore(key).is_none() && is_wanted(key))
+    uri.below(&lookup.location).is_some_and(|key| routing::reason_to_pass_over(key, &lookup.reading).is_none())
 }
 
 impl Lookups {

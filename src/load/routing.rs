@@ -8,7 +8,7 @@ use super::ledger;
 use crate::{
     error::{Error, Result},
     ports::{Catalog, all_pages},
-    table::{Definition, Lookup, Recipe, Source, TableName, Uri},
+    table::{Definition, Lookup, Reading, Recipe, Source, TableName, Uri},
 };
 
 const UNFINISHED_ENDINGS: [&str; 4] = [".tmp", ".part", ".filepart", "._copying_"];
@@ -66,8 +66,13 @@ pub fn is_visible(key_below: &str) -> bool {
 
 pub fn reason_to_skip(recipe: &Recipe, source: &Uri) -> Option<&'static str> {
     let Some(key) = source.below(&recipe.source) else { return Some("it is not in the table's source folder") };
+    reason_to_pass_over(key, &recipe.reading)
+}
+
+/// For a key below a source's or a lookup's folder.
+pub fn reason_to_pass_over(key: &str, reading: &Reading) -> Option<&'static str> {
     reason_to_ignore(key).or_else(|| {
-        let is_wanted = recipe.reading.key_pattern.as_ref().is_none_or(|pattern| pattern.is_match(key));
+        let is_wanted = reading.key_pattern.as_ref().is_none_or(|pattern| pattern.is_match(key));
         (!is_wanted).then_some("it does not match hivedrop.key_pattern")
     })
 }
@@ -126,7 +131,7 @@ impl Listing {
                 Some(error) => Err(Recipe::blame(&table.name, error)),
                 None => Recipe::new(table, &related).map(Arc::new),
             };
-            let location = table.location.as_deref().and_then(|location| Uri::folder(location).ok());
+            let location = table.folder().ok();
             self.routes.push(Route { name: table.name.clone(), source: source.ok(), location, recipe });
         }
         let conflicts: Vec<_> = self.routes.iter().map(|route| self.conflict(route)).collect();

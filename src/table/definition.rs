@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
+use super::Uri;
 use crate::error::{Error, Result};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -123,6 +124,10 @@ impl Definition {
     pub fn set(&mut self, name: &str, value: &str) {
         self.parameters.retain(|other, _| !other.eq_ignore_ascii_case(name));
         self.parameters.insert(name.to_owned(), value.to_owned());
+    }
+
+    pub fn folder(&self) -> Result<Uri> {
+        Uri::folder(self.location.as_deref().unwrap_or_default()).map_err(|_| Error::usage("it has no s3:// LOCATION"))
     }
 
     pub fn is_served(&self) -> bool {

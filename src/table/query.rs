@@ -119,8 +119,7 @@ impl Columns {
 impl Lookup {
     fn new(table: &Definition) -> Result<Self> {
         refusals::check_kind(&Definition { buckets: 0, ..table.clone() })?;
-        let location = Uri::folder(table.location.as_deref().unwrap_or_default())
-            .map_err(|_| Error::usage("it has no s3:// LOCATION"))?;
+        let location = table.folder()?;
         // A Parquet table's properties describe the files that it is made from, not its own.
         let is_parquet = table.format.is_parquet();
         let properties = if is_parquet { Properties::default() } else { Properties::of(table, None)? };

@@ -64,8 +64,9 @@ impl Source {
         match (self, self.table(tables)) {
             (Self::Folder(folder), _) => Ok(folder.clone()),
             (Self::Table(name), None) => Err(Error::usage(format!("its source table {name} does not exist"))),
-            (Self::Table(name), Some(table)) => Uri::folder(table.location.as_deref().unwrap_or_default())
-                .map_err(|_| Error::usage(format!("its source table {name} has no s3:// location"))),
+            (Self::Table(name), Some(table)) => {
+                table.folder().map_err(|_| Error::usage(format!("its source table {name} has no s3:// location")))
+            }
         }
     }
 }
@@ -111,8 +112,7 @@ impl Recipe {
         if !target.format.is_parquet() {
             return Err(Error::usage("it is not STORED AS PARQUET; `hivedrop create --like` makes a table that is"));
         }
-        let location = Uri::folder(target.location.as_deref().unwrap_or_default())
-            .map_err(|_| Error::usage("it has no s3:// LOCATION"))?;
+        let location = target.folder()?;
         let source = Source::of(target)?;
         let (source_table, source) = (source.table(others), source.folder(others)?);
         if source.below(&location).is_some() {

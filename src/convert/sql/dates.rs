@@ -1,5 +1,5 @@
-//! Athena's `year`, `month`, `day`, `hour`, `date` and `from_unixtime`, and casts to dates and timestamps. All read text as a cell is
-//! read, so `2002/4/1` and the table's formats and zone work.
+//! Athena's `year`, `month`, `day`, `hour`, `date` and `from_unixtime`, and casts to dates and timestamps. All read text as
+//! a cell is read, so `2002/4/1` and the table's formats and zone work.
 
 use std::{
     hash::{Hash, Hasher},

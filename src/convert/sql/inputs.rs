@@ -6,7 +6,6 @@ use arrow::{
     array::{ArrayRef, RecordBatch, UInt32Array, new_null_array},
     compute::{cast, take},
     datatypes::{DataType, Field, Fields, Schema, SchemaRef},
-    ipc::{reader::StreamReader, writer::StreamWriter},
 };
 use datafusion::{
     error::DataFusionError,
@@ -24,8 +23,9 @@ use crate::{
         batch::{Batch, Settler},
         binding::{Binding, Feed, Wants},
         columnar::weight,
+        packed,
         source::Opened,
-        spool::{Blob, Spool},
+        spool::Blob,
     },
     error::{Error, Fault, Result},
     table::{Column, Lookup, Query, Type, ddl},
@@ -81,17 +81,6 @@ impl Rows {
         let arrays = arrays.iter().zip(self.schema.fields()).map(column).collect::<Result<_, _>>()?;
         Ok(Some(RecordBatch::try_new(self.schema.clone(), arrays)?))
     }
-
-    pub fn store(rows: &RecordBatch, spool: &Spool) -> Result<Arc<Blob>> {
-        let mut writer = StreamWriter::try_new(Vec::new(), rows.schema_ref())?;
-        writer.write(rows)?;
-        spool.put(writer.into_inner()?).map(Arc::new)
-    }
-}
-
-fn restore(blob: &Blob) -> Result<RecordBatch> {
-    let rows = StreamReader::try_new(&blob.read()?[..], None)?.next().transpose()?;
-    rows.ok_or_else(|| Error::service("a temporary file has lost rows"))
 }
 
 impl fmt::Debug for Rows {
@@ -109,7 +98,9 @@ impl PartitionStream for Rows {
         let supply = &mut *self.supply.lock();
         let batches = match supply {
             Some(Supply::Held(batches)) => stream::iter(batches.clone()).map(Ok).boxed(),
-            Some(Supply::Spooled(blobs)) => stream::iter(blobs.clone()).map(|blob| restore(&blob)).boxed(),
+            Some(Supply::Spooled(blobs)) => {
+                stream::iter(blobs.clone()).map(|blob| Ok(packed::unpack(&blob.read()?)?.0)).boxed()
+            }
             _ => match supply.take() {
                 Some(Supply::Live(mut receiver)) => {
                     stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok).boxed()

@@ -21,7 +21,7 @@ use std::{
 use arrow::{array::RecordBatch, error::ArrowError};
 use datafusion::{error::DataFusionError, execution::SendableRecordBatchStream};
 use futures::StreamExt;
-use inputs::{Rows, Supply};
+use inputs::Supply;
 pub use plan::check;
 use plan::{Plan, Planner};
 use tokio::{runtime::Runtime, sync::mpsc};
@@ -31,6 +31,7 @@ use super::{
     batch::{Batch, Batches, Job, pull},
     binding::{Feed, Wants, list},
     columnar::{self, Columnar},
+    packed,
     rejects::MAX_KEPT,
     source::Opened,
 };
@@ -56,7 +57,7 @@ pub fn open<'a>(
     let reading = Reading { allow_extra_columns: true, ..recipe.reading.clone() };
     let mut file =
         Opened::new(&input.key, bytes, &Wants::new(&columns.all, columns.first_key, &reading, input)?, budget)?;
-    let points_may_group = matches!(&file, Opened::Text(text) if text.shape.dialect.delimiter == ';');
+    let points_may_group = matches!(&file, Opened::Text(text) if text.shape.dialect.points_may_group());
     let binding = file.binding();
     if query.source_columns.is_none() {
         for (name, field) in std::mem::take(&mut binding.extras) {
@@ -191,7 +192,7 @@ impl<'a> QueryBatches<'a> {
         if let Some(rows) = self.plan.source.good_rows(&mut batch)? {
             self.rows_in += rows.num_rows();
             match &mut self.state {
-                State::Storing(blobs) => blobs.push(Rows::store(&rows, &self.budget.spool)?),
+                State::Storing(blobs) => blobs.push(self.budget.spool.put(packed::pack(&rows)?)?.into()),
                 // There is room, unless the query wants no more.
                 State::Streaming(sender) => drop(sender.try_send(rows)),
                 State::Finishing | State::Draining => {}

@@ -34,7 +34,7 @@ enum Kind {
 
 impl Records {
     pub fn new(shape: Shape, columns: &[Column], spelling: &Spelling) -> Self {
-        let spelling = Spelling { points_may_group: shape.dialect.delimiter == ';', ..spelling.clone() };
+        let spelling = Spelling { points_may_group: shape.dialect.points_may_group(), ..spelling.clone() };
         Self { shape, columns: columns.to_vec(), spelling }
     }
 

@@ -24,6 +24,11 @@ pub struct Dialect {
 impl Dialect {
     /// For text that was never quoted or escaped.
     pub const PLAIN: Self = Self { delimiter: ',', quote: None, escape: None, padded: false };
+
+    /// See `Spelling::points_may_group`.
+    pub fn points_may_group(self) -> bool {
+        self.delimiter == ';'
+    }
 }
 
 /// Where a field's content lies, without its quotes. Flags share a word with the offset, as there is one per cell.

@@ -127,10 +127,6 @@ fn each<V, T, A: FromIterator<Option<T>> + Array + 'static>(
 }
 
 impl Typed {
-    fn good(array: ArrayRef) -> Self {
-        Self { array, bad: Vec::new() }
-    }
-
     fn then(mut self, step: impl FnOnce(&ArrayRef) -> Result<Self>) -> Result<Self> {
         let next = step(&self.array)?;
         self.bad.extend(next.bad);

@@ -33,6 +33,12 @@ pub struct Typed {
     pub bad: Vec<(u32, Cause)>,
 }
 
+impl Typed {
+    pub fn good(array: ArrayRef) -> Self {
+        Self { array, bad: Vec::new() }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Parser<'a> {
     pub spelling: &'a Spelling,
@@ -111,14 +117,15 @@ impl<'a> Parser<'a> {
         let is_quick_safe = !self.spelling.null_markers.iter().any(passes);
         let text = cells.text.as_bytes();
         let (mut values, mut unread) = (vec![V::default(); cells.rows.len()], Vec::new());
-        for (row, (value, field)) in values.iter_mut().zip(cells.iter()).enumerate() {
-            match quick(&text[field.start()..], field.end() - field.start()) {
-                Some(read) => *value = read,
-                None => unread.push(row),
+        if is_quick_safe {
+            for (row, (value, field)) in values.iter_mut().zip(cells.iter()).enumerate() {
+                match quick(&text[field.start()..], field.end() - field.start()) {
+                    Some(read) => *value = read,
+                    None => unread.push(row),
+                }
             }
-        }
-        if !is_quick_safe {
-            unread = (0..values.len()).collect();
+        } else {
+            unread.extend(0..values.len());
         }
         let mut valid = NullBufferBuilder::new(values.len());
         let mut bad = Vec::new();

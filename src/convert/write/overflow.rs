@@ -1,4 +1,4 @@
-//! Rows of partitions that have no open file yet, packed for the spool as compressed Arrow IPC.
+//! Rows of partitions that have no open file yet, packed for the spool.
 
 use std::sync::Arc;
 
@@ -6,12 +6,10 @@ use arrow::{
     array::{Array, ArrayRef, AsArray, RecordBatch, UInt64Array},
     compute::interleave,
     datatypes::{DataType, Field, Schema, UInt64Type},
-    error::ArrowError,
-    ipc::{reader::StreamReader, writer::StreamWriter},
 };
 
 use super::Piece;
-use crate::error::{Error, Result};
+use crate::{convert::packed, error::Result};
 
 /// One batch of the stored columns, sorted by output, with each row's output as a last column.
 pub fn pack(schema: &Schema, mut pieces: Vec<Piece>) -> Result<Vec<u8>> {
@@ -32,9 +30,7 @@ pub fn pack(schema: &Schema, mut pieces: Vec<Piece>) -> Result<Vec<u8>> {
 
     let fields = schema.fields().iter().cloned().chain([Arc::new(Field::new("", DataType::UInt64, false))]);
     let batch = RecordBatch::try_new(Arc::new(Schema::new(fields.collect::<Vec<_>>())), arrays)?;
-    let mut writer = StreamWriter::try_new(Vec::new(), &batch.schema())?;
-    writer.write(&batch)?;
-    snap::raw::Encoder::new().compress_vec(&writer.into_inner()?).map_err(spoilt)
+    packed::pack(&batch)
 }
 
 pub struct Unpacked {
@@ -43,11 +39,9 @@ pub struct Unpacked {
     pub bytes: usize,
 }
 
-pub fn unpack(packed: &[u8]) -> Result<Unpacked> {
-    let stream = snap::raw::Decoder::new().decompress_vec(packed).map_err(spoilt)?;
-    let batch =
-        StreamReader::try_new(&stream[..], None)?.next().unwrap_or(Err(ArrowError::IpcError("no batch".into())))?;
-    Ok(Unpacked { rows: (0..batch.num_rows() as u32).collect(), batch, bytes: stream.len() })
+pub fn unpack(blob: &[u8]) -> Result<Unpacked> {
+    let (batch, bytes) = packed::unpack(blob)?;
+    Ok(Unpacked { rows: (0..batch.num_rows() as u32).collect(), batch, bytes })
 }
 
 impl Unpacked {
@@ -57,8 +51,4 @@ impl Unpacked {
         let runs = self.rows.chunk_by(|a, b| outputs[*a as usize] == outputs[*b as usize]);
         runs.map(|rows| Piece { output: outputs[rows[0] as usize] as usize, arrays, rows })
     }
-}
-
-fn spoilt(error: snap::Error) -> Error {
-    Error::service(format!("rows set aside on disk are unreadable: {error}"))
 }
