@@ -1,5 +1,7 @@
 VENV := .tools/venv
 PYTHON := $(VENV)/bin/python
+TRINO := .tools/trino
+OLD_READER := .tools/old-polars
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export PYTHONPATH := $(abspath infra/local)
@@ -28,23 +30,33 @@ deploy: tools ## Build and deploy: make deploy BUCKET=my-lake DATABASES=sales (d
 undeploy: tools ## Remove what `make deploy` added, and no data
 	@$(PYTHON) infra/deploy/main.py undeploy
 
-test: lint ## Lint, then run every test with SQL, and those of tables without
-	cargo test --locked --test integration tables::
-	cargo test --locked --features sql
-	cargo build --locked --features sql
+$(TRINO)/installed: infra/local/trino_server.py $(VENV)/installed
+	$(PYTHON) infra/local/trino_server.py
+	touch $@
+
+# Apart from the benchmark's Polars, which is the newest.
+$(OLD_READER)/installed: $(VENV)/installed
+	$(PYTHON) -m pip install --quiet --upgrade --target $(OLD_READER) polars==1.41.2
+	touch $@
+
+# The binary is built with the tests, so that both use one build of the dependencies.
+test: lint $(TRINO)/installed $(OLD_READER)/installed ## Lint, then run every test. Installs Trino and Java into .tools/
+	cargo test --locked --no-default-features --lib tables::
+	cargo test --locked --lib
+	cargo build --locked --bins --tests
 	HIVEDROP=$(abspath $(TARGET))/debug/hivedrop $(PYTHON) -m pytest --quiet
 
 lint: tools ## Check formatting, lints and types
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- --deny warnings
-	cargo clippy --locked --all-targets --features sql -- --deny warnings
+	cargo clippy --locked --all-targets --no-default-features -- --deny warnings
 	$(VENV)/bin/cfn-lint infra/deploy/template.yaml
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m mypy
 
-simulate: ## Run 100,000 histories of the load protocol
-	HIVEDROP_HISTORIES=100000 cargo test --locked --release --test integration random_histories
+simulate: ## Run 1,000,000 histories of the load protocol
+	HIVEDROP_HISTORIES=1000000 cargo test --locked --release --lib random_histories
 
 FUZZ_SECONDS := 600
 FUZZ_TARGETS := splitter values types ddl
@@ -54,7 +66,7 @@ COVERAGE := -Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=4 -Cllv
 fuzz: $(FUZZ_TARGETS:%=fuzz-%) ## Fuzz the four parsers for ten minutes each
 
 fuzzer:
-	cargo rustc --locked --release --features fuzz --example fuzz -- $(COVERAGE)
+	cargo rustc --locked --release --no-default-features --features fuzz --example fuzz -- $(COVERAGE)
 
 fuzz-%: fuzzer
 	mkdir -p $(TARGET)/fuzz/$* && cp infra/example/orders.* infra/example/*/*.sql $(TARGET)/fuzz/$*

@@ -21,6 +21,7 @@ HERE = Path(__file__).resolve().parent
 RELEASE = Path(sys.argv[1]).resolve() / "release"
 FOLDER = RELEASE.parent / "bench"
 OUT = FOLDER / "out"
+SCHEMA = FOLDER / "schema.parquet"
 PEERS = ["polars", "duckdb", "pyarrow"]
 ROUNDS = 3
 
@@ -42,7 +43,7 @@ def measure(tool: str, workload: Workload, cores: int, file: Path | None = None)
     file, ddl = file or workload.file(FOLDER), FOLDER / f"{workload.name}.sql"
     command = {
         "hivedrop": [f"{RELEASE}/hivedrop", "convert", str(file), f"--ddl={ddl}", f"--out={OUT}", f"--threads={cores}"],
-        "arrow-rs": [f"{RELEASE}/examples/arrow_baseline", str(file), str(ddl), f"{OUT}/0.parquet"],
+        "arrow-rs": [f"{RELEASE}/examples/arrow_baseline", str(file), str(SCHEMA), f"{OUT}/0.parquet"],
     }.get(tool, script("peers.py", tool, workload.name, FOLDER, OUT, cores))
 
     def confine() -> None:
@@ -126,6 +127,8 @@ def scale() -> None:
         row(workload.title, small.seconds, round(small.peak_mb), files, large.seconds, round(large.peak_mb))
     lineitem = BY_NAME["lineitem"]
     gigabyte = repeated(lineitem, 4)
+    measure("hivedrop", lineitem, 2)
+    shutil.copy(next(OUT.glob("*.parquet")), SCHEMA)
     for tool in ("hivedrop", "arrow-rs"):
         result = median([measure(tool, lineitem, 2, gigabyte) for _ in range(ROUNDS)])
         row(f"1 GB of lineitem, {tool}", result.seconds, round(result.peak_mb))

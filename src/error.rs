@@ -26,7 +26,7 @@ pub enum Fault {
 
 impl Fault {
     /// Whether the same work may succeed with nothing mended.
-    pub fn may_pass(self) -> bool {
+    pub fn is_retryable(self) -> bool {
         matches!(self, Self::Busy | Self::Changed | Self::Unanswered)
     }
 
@@ -143,5 +143,11 @@ impl std::error::Error for Error {}
 impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
         Self::other(error)
+    }
+}
+
+impl From<arrow::error::ArrowError> for Error {
+    fn from(error: arrow::error::ArrowError) -> Self {
+        Self::service(format!("building rows failed: {error}"))
     }
 }

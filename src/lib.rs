@@ -1,16 +1,28 @@
 //! CSV and TSV files in S3 become typed, partitioned Parquet that Athena can query, with one copy of each row.
 //!
-//! A module imports only those listed before it: `error`, `table`, `report`, `ports`, `convert`, `aws`, `load`, then
-//! `lambda` and `cli`.
+//! `docs/architecture.md` describes the modules, and which may import which.
 
 #![forbid(unsafe_code)]
 
-pub mod aws;
-pub mod cli;
-pub mod convert;
-pub mod error;
-pub mod lambda;
-pub mod load;
-pub mod ports;
-pub mod report;
-pub mod table;
+mod aws;
+mod cli;
+mod convert;
+mod error;
+mod lambda;
+mod load;
+mod memory;
+mod partition;
+mod ports;
+mod read;
+mod report;
+mod sql;
+mod table;
+mod target;
+#[cfg(test)]
+#[path = "../tests/mod.rs"]
+mod tests;
+mod values;
+mod write;
+
+pub use cli::run as run_command;
+pub use lambda::run as run_function;

@@ -4,8 +4,8 @@ use std::{env, process::ExitCode};
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     if env::var_os("AWS_LAMBDA_RUNTIME_API").is_some() && env::args_os().len() <= 1 {
-        hivedrop::lambda::run().await
+        hivedrop::run_function().await
     } else {
-        hivedrop::cli::run().await
+        hivedrop::run_command().await
     }
 }

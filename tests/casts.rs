@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::{array::*, compute::cast, datatypes::*};
-use hivedrop::{
-    convert::values::{
+use crate::{
+    table::{Spelling, Type},
+    values::{
         Parser,
         cast::{Caster, can_become},
         show,
     },
-    table::{Spelling, Type},
 };
+use arrow::{array::*, compute::cast, datatypes::*};
 
 /// The value, or the cause for which it is bad, or `-` if its type can never become `ty`. A NULL follows it, and must stay.
 fn converted(value: &ArrayRef, ty: &str, spelling: &Spelling, rounds_floats: bool) -> String {

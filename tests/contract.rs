@@ -6,16 +6,16 @@ use std::{
     time::Duration,
 };
 
-use bytes::Bytes;
-use futures::TryStreamExt;
-use hivedrop::{
+use crate::{
     aws,
     error::Fault,
     ports::*,
     table::{TableName, Uri},
 };
+use bytes::Bytes;
+use futures::TryStreamExt;
 
-use crate::support::{
+use crate::tests::support::{
     definition,
     memory::{Client, World},
 };
@@ -85,7 +85,7 @@ async fn catalog_contract(catalog: &dyn Catalog) {
     );
     assert_eq!((&found.location, found.parameter("hivedrop.null")), (&table.location, Some("NA")));
 
-    let partition = |value: &str, table: &hivedrop::table::Definition| CatalogPartition {
+    let partition = |value: &str, table: &crate::table::Definition| CatalogPartition {
         values: vec![value.into()],
         location: format!("s3://lake/t/p={value}/"),
         columns: table.columns.clone(),

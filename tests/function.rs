@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use hivedrop::{lambda::handle, load::Deadline, table::Uri};
+use crate::{lambda::handle, load::Deadline, table::Uri};
 use serde_json::{Value, json};
 
-use crate::support::lake::Lake;
+use crate::tests::support::lake::Lake;
 
 fn sample(name: &str) -> Value {
     serde_json::from_slice(&std::fs::read(format!("{}/events/{name}.json", env!("CARGO_MANIFEST_DIR"))).unwrap())

@@ -5,28 +5,24 @@
 #![no_main]
 #![allow(dead_code, unused_imports)]
 
-#[path = "../src/convert/mod.rs"]
-mod convert;
 #[path = "../src/error.rs"]
 mod error;
-#[path = "../src/ports.rs"]
-mod ports;
-#[path = "../src/report.rs"]
-mod report;
+#[path = "../src/memory/mod.rs"]
+mod memory;
+#[path = "../src/partition.rs"]
+mod partition;
+#[path = "../src/read/mod.rs"]
+mod read;
 #[path = "../src/table/mod.rs"]
 mod table;
+#[path = "../src/values/mod.rs"]
+mod values;
 
 use std::sync::LazyLock;
 
-use convert::{
-    text::{
-        chunks::Chunker,
-        decode::TextReader,
-        split::{Dialect, Field},
-    },
-    values::{Gathered, Parser, show},
-};
+use read::text::{chunks::Chunker, decode::TextReader};
 use table::{Collections, Recipe, Spelling, TimeFormat, Type, ddl};
+use values::{Dialect, Field, Gathered, Parser, show};
 
 static TARGET: LazyLock<String> = LazyLock::new(|| std::env::var("FUZZ_TARGET").expect("FUZZ_TARGET is set"));
 
@@ -130,7 +126,7 @@ fn types(text: &str) {
 fn statements(text: &str) {
     let tables: Vec<_> = ddl::parse(text).unwrap_or_default().into_iter().map(|statement| statement.table).collect();
     for table in &tables {
-        drop(Recipe::new(table, &tables));
-        drop(Recipe::new(&table.parquet_reader(table.name.clone(), "s3://other/".into()), &tables));
+        drop(Recipe::new(table, &tables, |_| Ok(Vec::new())));
+        drop(Recipe::new(&table.parquet_reader(table.name.clone(), "s3://other/".into()), &tables, |_| Ok(Vec::new())));
     }
 }

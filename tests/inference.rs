@@ -1,8 +1,8 @@
 //! What `infer` proposes must convert the same file.
 
-use hivedrop::{convert::infer::infer, table::Reading};
+use crate::{read::infer::infer, table::Reading};
 
-use crate::support::{definition, input, run};
+use crate::tests::support::{definition, input, run};
 
 /// Each column as `name type`, with its `from` if it has one.
 fn proposed(properties: &[&str], text: &str) -> Vec<String> {
@@ -16,7 +16,7 @@ fn proposed(properties: &[&str], text: &str) -> Vec<String> {
         .collect();
     let properties: Vec<&str> = froms.iter().map(String::as_str).chain(properties.iter().copied()).collect();
     assert!(!run(&columns.join(", "), &properties, text).rows().is_empty());
-    let told = |(column, proposed): (String, &hivedrop::convert::infer::ProposedColumn)| {
+    let told = |(column, proposed): (String, &crate::read::infer::ProposedColumn)| {
         proposed.from.iter().fold(column, |told, from| format!("{told} from {from}"))
     };
     columns.into_iter().zip(&proposal.columns).map(told).collect()

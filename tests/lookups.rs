@@ -1,13 +1,13 @@
 //! Loads whose query reads a lookup: order of arrival, changes, and chains of tables.
 
-use hivedrop::{
+use crate::{
     load::{Change, Deadline, backfill, routing::Listing, status},
     report::{Outcome, Outcome::*},
     table::{Definition, Uri},
 };
 use tokio::time::Instant;
 
-use crate::support::{
+use crate::tests::support::{
     definition,
     lake::{COLUMNS, Lake, service, source},
     memory::Client,

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use crate::{error::Fault, table::Recipe};
 use arrow::{array::*, datatypes::Int32Type};
-use hivedrop::{error::Fault, table::Recipe};
 use parquet::{
     arrow::ArrowWriter,
     data_type::{Int96, Int96Type},
@@ -11,7 +11,7 @@ use parquet::{
     schema::parser::parse_message_type,
 };
 
-use crate::support::{convert_as, definition, table};
+use crate::tests::support::{convert_as, definition, table};
 
 /// In row groups of two rows.
 pub fn parquet(columns: Vec<(&str, ArrayRef)>) -> Vec<u8> {
@@ -72,7 +72,12 @@ fn a_parquet_source_table_needs_no_extension() {
     let mut source = definition("code smallint) PARTITIONED BY (shop string", &[]);
     (source.name, source.location) = ("db.export".parse().unwrap(), Some("s3://lake/in/".into()));
     source.parameters.clear();
-    let recipe = Recipe::new(&definition("code string, shop string", &["source=db.export"]), &[source]).unwrap();
+    let recipe = Recipe::new(
+        &definition("code string, shop string", &["source=db.export"]),
+        &[source],
+        crate::sql::tables_named,
+    )
+    .unwrap();
     assert_eq!(convert_as(&recipe, "ueno/000000_0", export()).rows(), ["30|ueno", "41|ueno", "300|ueno"]);
 }
 

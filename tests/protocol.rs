@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hivedrop::{
+use crate::{
     load::{
         Change, Deadline, Intent, Request, backfill,
         ledger::{Ledger, Record, Verdict},
@@ -14,7 +14,7 @@ use hivedrop::{
 };
 use tokio::time::{Instant, sleep};
 
-use crate::support::{
+use crate::tests::support::{
     lake::{COLUMNS, Lake, service, source},
     memory::{Client, Mishap},
 };
@@ -284,7 +284,7 @@ async fn keys_are_routed_to_every_table_and_a_broken_one_stops_no_other() {
         ("outer", "s3://lake/o/", "trim"),
         ("outer2", "s3://lake/o/2/", "trim"),
     ] {
-        let mut table = crate::support::definition(COLUMNS, &[&format!("{property}=true")]);
+        let mut table = crate::tests::support::definition(COLUMNS, &[&format!("{property}=true")]);
         (table.name, table.location) = (TableName::new("db", name), Some(location.into()));
         lake.world.lock().tables.insert(table.name.clone(), table);
     }

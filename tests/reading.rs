@@ -2,9 +2,9 @@
 
 use std::io::{Read, Write, repeat};
 
-use hivedrop::table::{Recipe, TableName, ddl};
+use crate::table::{Recipe, TableName, ddl};
 
-use crate::support::{Converted, budget, convert_as, convert_with, run, table};
+use crate::tests::support::{Converted, budget, convert_as, convert_with, run, table};
 
 const COLUMNS: &str = "order_id int, name string";
 
@@ -196,7 +196,7 @@ fn through(text_table: &str, key: &str, text: &str) -> Converted {
     let source =
         ddl::parse(&format!("CREATE TABLE db.raw {text_table} LOCATION 's3://lake/raw/'")).unwrap().remove(0).table;
     let target = source.parquet_reader(TableName::new("db", "t"), "s3://lake/t/".into());
-    convert_as(&Recipe::new(&target, &[source]).unwrap(), key, text)
+    convert_as(&Recipe::new(&target, &[source], crate::sql::tables_named).unwrap(), key, text)
 }
 
 #[test]

@@ -1,13 +1,13 @@
 //! Random typed rows, written in random dialects, come back equal at any chunk size, thread count and budget.
 
+use crate::memory::Budget;
 use fastrand::Rng;
-use hivedrop::convert::Budget;
 use parquet::file::{
     reader::{FileReader, SerializedFileReader},
     statistics::Statistics,
 };
 
-use crate::support::{NULL, budget, convert_with, run, table};
+use crate::tests::support::{NULL, budget, convert_with, run, table};
 
 const TYPES: [&str; 12] = [
     "tinyint",

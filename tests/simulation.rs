@@ -4,15 +4,15 @@
 
 use std::{sync::Arc, time::Duration};
 
-use fastrand::Rng;
-use hivedrop::{
+use crate::{
     load::{Change, Deadline},
     report::Outcome,
 };
+use fastrand::Rng;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::support::{
+use crate::tests::support::{
     lake::{Lake, service, source},
     memory::{Client, Mishap, Sabotage},
 };

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Int16Array, StringArray};
-use hivedrop::{
-    convert::{Budget, LookupFile, check_query},
+use crate::{
     error::{Fault, Result},
+    memory::Budget,
+    sql::LookupFile,
     table::Recipe,
 };
+use arrow::array::{Int16Array, StringArray};
 
-use crate::{
+use crate::tests::{
     parquet_sources::parquet,
     support::{Converted, budget, convert_joined, definition, input, text_table},
 };
@@ -23,8 +24,12 @@ fn recipe(columns: &str, query: &str, properties: &[&str]) -> Result<Recipe> {
     let target = definition(columns, &[&["source=db.raw", &format!("sql={query}")], properties].concat());
     let mut stored = definition("n int, name string", &[]);
     (stored.name, stored.location) = ("other.stored".parse().unwrap(), Some("s3://lake/stored/".into()));
-    let recipe = Recipe::new(&target, &[text_table("raw", RAW), text_table("names", "n int, name string"), stored])?;
-    check_query(&recipe).map(|()| recipe)
+    let recipe = Recipe::new(
+        &target,
+        &[text_table("raw", RAW), text_table("names", "n int, name string"), stored],
+        crate::sql::tables_named,
+    )?;
+    crate::sql::check(&recipe).map(|()| recipe)
 }
 
 fn lookup(table: &str, bytes: impl Into<bytes::Bytes>) -> LookupFile {
@@ -78,6 +83,11 @@ fn expressions_mean_what_they_do_in_athena() {
         ("TRY_CAST('2024/2/' || (28 + n) AS date)", "date", "2024-02-29 ∅"),
         ("sum(CAST(price AS decimal(38,2))) OVER ()", "decimal(12,2)", "10000001.09 10000001.09"),
         (&["n"; 20].join(" + "), "int", "20 40"),
+        (
+            "round(n + 9007199254740993, -1) + round(n + 9007199254740992, 2)",
+            "bigint",
+            "18014398509481983 18014398509481994",
+        ),
         ("7 / n", "int", "7 3"),
         ("-n", "int", "-1 -2"),
         ("sum(n) OVER () / 2", "int", "1 1"),
@@ -86,7 +96,7 @@ fn expressions_mean_what_they_do_in_athena() {
         ("CASE WHEN n IN (SELECT n - 1 FROM names) THEN upper('a') || n END", "string", "A1 ∅"),
     ] {
         assert_eq!(
-            select(&format!("v {ty}"), &format!("SELECT {expression} AS v FROM raw")).rows().join(" "),
+            select(&format!("v {ty}"), &format!("SELECT {expression} AS v FROM raw ")).rows().join(" "),
             expected,
             "{expression}"
         );
@@ -98,6 +108,22 @@ fn expressions_mean_what_they_do_in_athena() {
             .rows(),
         ["1", "2", "10", "20"]
     );
+}
+
+#[test]
+fn a_subquery_can_be_tested_among_the_columns() {
+    for (expression, expected) in [
+        ("n NOT IN (SELECT nullif(n, 2) FROM names)", ["1|false", "2|∅"]),
+        ("nullif(n, 1) IN (SELECT n + 1 FROM names)", ["1|∅", "2|true"]),
+        ("nullif(n, 1) NOT IN (SELECT n FROM names WHERE n > 5)", ["1|true", "2|true"]),
+        ("EXISTS (SELECT 1 FROM names WHERE names.n = raw.n + 1)", ["1|true", "2|false"]),
+        ("NOT EXISTS (SELECT * FROM names WHERE names.n = raw.n + 1)", ["1|false", "2|true"]),
+        ("n = (SELECT count(*) FROM names WHERE n IN (SELECT n - 1 FROM names))", ["1|true", "2|false"]),
+    ] {
+        let mut rows = select("n int, v boolean", &format!("SELECT n, {expression} AS v FROM raw")).rows();
+        rows.sort();
+        assert_eq!(rows, expected, "{expression}");
+    }
 }
 
 #[test]

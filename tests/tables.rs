@@ -1,11 +1,11 @@
 //! Definitions that are refused, and what counts as a change to one.
 
-use hivedrop::{
+use crate::{
     error::Fault,
     table::{Definition, Recipe},
 };
 
-use crate::support::definition;
+use crate::tests::support::definition;
 
 const COLUMNS: &str = "id int, at timestamp) PARTITIONED BY (m string";
 
@@ -13,7 +13,7 @@ const COLUMNS: &str = "id int, at timestamp) PARTITIONED BY (m string";
 fn refuses(change: impl FnOnce(&mut Definition), says: &str) {
     let mut table = definition(COLUMNS, &["column.m.from=month(at)"]);
     change(&mut table);
-    let error = Recipe::new(&table, &[]).unwrap_err();
+    let error = Recipe::new(&table, &[], crate::sql::tables_named).unwrap_err();
     assert!(error.fault == Fault::Usage && error.to_string().contains(says), "{error}");
 }
 
@@ -64,7 +64,7 @@ fn wrong_properties_name_what_is_right() {
 #[cfg(not(feature = "sql"))]
 #[test]
 fn a_build_without_sql_names_the_one_with_it() {
-    refuses(|table| table.set("hivedrop.sql", "SELECT * FROM source"), "--features sql");
+    refuses(|table| table.set("hivedrop.sql", "SELECT * FROM source"), "SQL=1");
 }
 
 #[test]
@@ -72,7 +72,7 @@ fn the_fingerprint_follows_only_what_can_change_rows() {
     let fingerprint = |name, value| {
         let mut table = definition("id int", &[]);
         table.set(name, value);
-        Recipe::new(&table, &[]).unwrap().fingerprint
+        Recipe::new(&table, &[], crate::sql::tables_named).unwrap().fingerprint
     };
     // Pinned, since a new fingerprint makes every loaded file stale.
     assert_eq!(fingerprint("transient_lastDdlTime", "1"), "14f45d2a4f22d5d251d91ba87609424a");

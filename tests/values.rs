@@ -1,6 +1,6 @@
 //! One cell at a time: what it becomes, or what is said of it.
 
-use crate::support::{Converted, run};
+use crate::tests::support::{Converted, run};
 
 fn cell(ty: &str, properties: &[&str], text: &str) -> Converted {
     run(&format!("v {ty}"), properties, format!("v,other\n\"{}\",padding\n", text.replace('"', "\"\"")))

@@ -21,7 +21,9 @@ def cargo_lambda(*arguments: str) -> None:
 
 def build(settings: Settings) -> Path:
     folder = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "lambda"
-    options = ["--arm64" if settings.arm64 == "1" else "--x86-64", *(["--features=sql"] if settings.sql == "1" else [])]
+    options = ["--arm64" if settings.arm64 == "1" else "--x86-64"]
+    if settings.sql == "0":
+        options.append("--no-default-features")
     cargo_lambda("build", "--release", "--locked", f"--lambda-dir={folder}", *options)
     return folder / "hivedrop" / "bootstrap"
 

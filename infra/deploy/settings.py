@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, fields, replace
 
 
 class Refusal(Exception):
-    """Something for the user to mend. It is shown without a traceback."""
+    """Something for the user to fix. It is shown without a traceback."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Settings:
     trigger: str = "direct"
     queue_concurrency: str = "10"
     memory_mb: str = "1769"
-    sql: str = "0"
+    sql: str = "1"
     arm64: str = "0"
 
     def overridden(self, environment: Mapping[str, str]) -> "Settings":

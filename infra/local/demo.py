@@ -11,6 +11,8 @@ from pathlib import Path
 import stack
 
 EXAMPLE = stack.ROOT / "infra" / "example"
+# The sample needs no SQL.
+SMALL_BUILD = "--no-default-features"
 
 
 def step(title: str) -> None:
@@ -25,8 +27,8 @@ def demonstrate(endpoint: str, scratch: Path, keep_running: bool) -> None:
         subprocess.run(command, cwd=stack.ROOT, env=environment, check=True)
 
     step("Build (a few minutes the first time), and create the table")
-    run("cargo", "build", "--locked")
-    run("cargo", "run", "--quiet", "--", "create", "--ddl", "infra/example/orders.sql")
+    run("cargo", "build", "--locked", SMALL_BUILD)
+    run("cargo", "run", "--quiet", SMALL_BUILD, "--", "create", "--ddl", "infra/example/orders.sql")
 
     step("Upload infra/example/orders.csv to s3://lake/incoming/orders/")
     s3 = stack.client("s3", endpoint)
@@ -38,7 +40,7 @@ def demonstrate(endpoint: str, scratch: Path, keep_running: bool) -> None:
     address = ["--invoke-address", "127.0.0.1", "--invoke-port", str(port)]
     invoke = ["cargo", "lambda", "invoke", *address, "--data-file", "events/s3-put.json"]
     log = stack.ROOT / ".tools" / "function.log"
-    watch = ["cargo", "lambda", "watch", "--ignore-changes", *address]
+    watch = ["cargo", "lambda", "watch", SMALL_BUILD, "--ignore-changes", *address]
     with log.open("w") as out, stack.server(watch, port, cwd=stack.ROOT, env=environment, stdout=out, stderr=out):
         step(f"Invoke the function, whose log is in {log.relative_to(stack.ROOT)}")
         run(*invoke)
@@ -49,7 +51,7 @@ def demonstrate(endpoint: str, scratch: Path, keep_running: bool) -> None:
             step("Running until Ctrl-C. In another terminal, from this folder:")
             settings = " ".join(f"{name}={value}" for name, value in stack.aws_settings(endpoint).items())
             print(f'export PATH="$PWD/.tools/venv/bin:$PATH" {settings}\n{shlex.join(invoke)}')
-            print("cargo run --quiet -- status sales.orders", flush=True)
+            print(f"cargo run --quiet {SMALL_BUILD} -- status sales.orders", flush=True)
             signal.pause()
 
 

@@ -13,10 +13,12 @@ use super::{
     terminal::{self, counted, say},
 };
 use crate::{
-    convert::{Conversion, convert},
+    convert::Conversion,
+    convert::Converter,
     error::Result,
     report::{Audience, Outcome, Report, excerpt, fix_to_paste, printable},
     table::Recipe,
+    target::folders::Folders,
 };
 
 const MAX_CELL_CHARACTERS: usize = 24;
@@ -57,7 +59,16 @@ impl Check {
         for file in &self.files {
             let (shared, lookups, budget) = (Arc::clone(&recipe), Arc::clone(&lookups), self.resources.budget());
             let checked = read_anywhere(file, &recipe.source, move |input, bytes| {
-                convert(&shared, input, bytes, &lookups, None, &budget, &AtomicBool::new(false))
+                Converter {
+                    recipe: &shared,
+                    input,
+                    lookups: &lookups,
+                    partitioning: &Folders::new(&shared, &shared.source.join(&input.key)),
+                    sink: None,
+                    budget: &budget,
+                    stop: &AtomicBool::new(false),
+                }
+                .convert(bytes)
             });
             let conversion =
                 checked.await.unwrap_or_else(|error| Conversion { error: Some(error), ..Conversion::default() });
@@ -111,7 +122,7 @@ fn preview(recipe: &Recipe, conversion: &Conversion, report: &Report) {
         let lines = outputs
             .iter()
             .take(MAX_PARTITIONS_SHOWN)
-            .map(|output| vec![printable(output.partition.folder()), output.rows.to_string()]);
+            .map(|output| vec![printable(output.partition.name()), output.rows.to_string()]);
         say(format!("\n{}", terminal::table(vec!["PARTITION".into(), "ROWS".into()], lines)));
         say_rest(outputs.len(), MAX_PARTITIONS_SHOWN);
     }

@@ -17,11 +17,17 @@ use super::{
     terminal,
 };
 use crate::{
-    convert::{Budget, LookupFile, Partition, Sink, convert, naming},
+    convert::Converter,
     error::{Error, Result},
     load::ledger,
+    memory::Budget,
+    partition::Partition,
     report::{Audience, Outcome, Report},
+    sql::LookupFile,
     table::Recipe,
+    target::folders::Folders,
+    target::naming,
+    write::Sink,
 };
 
 /// Convert local files to Parquet under key=value/ folders
@@ -95,13 +101,22 @@ impl Convert {
             .map_err(blame(&own_folder))?;
         let staging = Staging { folder: folder.path(), numbers: Mutex::default() };
         let bytes = terminal::byte_progress(size).wrap_read(file);
-        let conversion = convert(recipe, &input, bytes, lookups, Some(&staging), budget, &AtomicBool::new(false));
+        let conversion = Converter {
+            recipe,
+            input: &input,
+            lookups,
+            partitioning: &Folders::new(recipe, &recipe.source.join(&input.key)),
+            sink: Some(&staging),
+            budget,
+            stop: &AtomicBool::new(false),
+        }
+        .convert(bytes);
 
         if conversion.error.is_none() {
-            let target = |partition: &Partition| self.out.join(partition.folder()).join(&file_name);
+            let target = |partition: &Partition| self.out.join(partition.name()).join(&file_name);
             // Every folder is made first, so that a name which the disk refuses publishes nothing.
             for output in &conversion.outputs {
-                let folder = self.out.join(output.partition.folder());
+                let folder = self.out.join(output.partition.name());
                 fs::create_dir_all(&folder).map_err(blame(&folder))?;
             }
             let mut written = HashSet::new();

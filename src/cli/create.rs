@@ -10,10 +10,10 @@ use super::{
 };
 use crate::{
     aws,
-    convert::check_query,
     error::{Error, Result},
     load::routing::{self, Listing},
     ports::{Catalog, all_pages},
+    sql,
     table::{TableName, Uri, ddl::CreateTable},
 };
 
@@ -74,7 +74,7 @@ impl Create {
             table.is_served()
                 || (table.format.is_parquet() && table.parameters.keys().any(|name| name.starts_with("hivedrop.")))
         }) {
-            check_query(&routing::recipe(&catalog, table, &tables).await?)?;
+            sql::check(&routing::recipe(&catalog, table, &tables).await?)?;
         }
 
         let mut neighbours = tables.clone();

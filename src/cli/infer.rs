@@ -9,10 +9,11 @@ use super::{
     terminal::say,
 };
 use crate::{
-    convert::{infer::infer, naming},
     error::Result,
+    read::infer::infer,
     report::{Audience, explain, printable},
     table::{ColumnDefinition, Definition, Format, Layout, Reading, TableName, Uri, ddl},
+    target::naming,
 };
 
 /// Propose a table's DDL from the whole of a file
@@ -44,7 +45,7 @@ impl Infer {
         let proposal = read_anywhere(&self.file, &no_source, move |input, bytes| {
             // The key's folders must not stand in for fields.
             let key = input.key.rsplit('/').next().unwrap_or_default().to_owned();
-            infer(&reading, &crate::convert::Input { key, ..input.clone() }, bytes)
+            infer(&reading, &crate::read::Input { key, ..input.clone() }, bytes)
         });
         let proposal = match proposal.await.flatten() {
             Ok(proposal) => proposal,

@@ -7,9 +7,10 @@ use clap::Args;
 use super::options::{TableChoice, open_local};
 use crate::{
     aws,
-    convert::{LookupFile, check_lookup_size},
     error::{Error, Result},
     load::lookups::Lookups,
+    sql::LookupFile,
+    sql::check_lookup_size,
     table::{Lookup, Recipe},
 };
 

@@ -16,8 +16,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::{
     aws,
-    convert::Budget,
     load::Loader,
+    memory::Budget,
     report::{Audience, explain},
 };
 

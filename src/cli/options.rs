@@ -10,9 +10,11 @@ use clap::Args;
 
 use crate::{
     aws,
-    convert::{Budget, Input, check_query},
     error::{Error, Result},
     load::{download::Body, routing},
+    memory::Budget,
+    read::Input,
+    sql,
     table::{Definition, Recipe, TableName, Uri, ddl},
 };
 
@@ -110,9 +112,9 @@ impl TableChoice {
         settings.apply(&mut target);
         let recipe = match catalog {
             Some(catalog) => routing::recipe(&catalog, &target, &tables).await?,
-            None => Recipe::new(&target, &tables)?,
+            None => Recipe::new(&target, &tables, crate::sql::tables_named)?,
         };
-        check_query(&recipe).map(|()| recipe)
+        sql::check(&recipe).map(|()| recipe)
     }
 }
 

@@ -45,7 +45,7 @@ impl Task {
 
     pub fn result(&self, reports: &[Report]) -> Value {
         let faults = || reports.iter().filter_map(|report| Some(report.error.as_ref()?.fault));
-        let code = if faults().any(|fault| fault.may_pass()) {
+        let code = if faults().any(|fault| fault.is_retryable()) {
             "TemporaryFailure"
         } else if faults().next().is_some() || reports.iter().any(|report| report.outcome == Outcome::Unrouted) {
             "PermanentFailure"

@@ -19,8 +19,8 @@ use tokio::time::Instant;
 
 use crate::{
     aws,
-    convert::Budget,
     load::{CONCURRENT_LOADS, Deadline, Loader, Service},
+    memory::Budget,
     report::{Audience, Outcome, Report},
 };
 

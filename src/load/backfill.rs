@@ -8,10 +8,10 @@ use super::{
     survey::Survey,
 };
 use crate::{
-    convert::naming,
     error::{Error, Result},
     ports::Store,
     table::{Recipe, Uri},
+    target::naming,
 };
 
 pub async fn requests(

@@ -7,11 +7,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    convert::naming::source_hash,
     error::{Error, Result},
     ports::{Store, Version},
     report::Counts,
     table::Uri,
+    target::naming::source_hash,
 };
 
 pub const FORMAT: u32 = 1;

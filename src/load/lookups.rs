@@ -15,10 +15,14 @@ use super::{
     routing, survey,
 };
 use crate::{
-    convert::{Input, LookupFile, check_lookup_size, naming, partition},
     error::Result,
     ports::{Condition, Object, Store, list_all},
+    read::Input,
+    sql::LookupFile,
+    sql::check_lookup_size,
     table::{Lookup, Recipe, TableName, Uri},
+    target::folders,
+    target::naming,
 };
 
 pub struct Lookups {
@@ -59,7 +63,7 @@ impl Lookups {
             Ok(LookupFile {
                 table: table.clone(),
                 input,
-                bytes: bytes.map_err(|error| partition::hide_values(key, error))?,
+                bytes: bytes.map_err(|error| folders::hide_values(key, error))?,
             })
         };
         let files = stream::iter(&self.files).map(fetch).buffered(CONCURRENT_LOADS);

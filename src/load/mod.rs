@@ -23,8 +23,9 @@ pub use service::{Change, Service};
 use tokio::sync::{Mutex, Semaphore};
 
 use crate::{
-    convert::{Budget, LookupFile},
+    memory::Budget,
     ports::{Catalog, MIN_PART_BYTES, Store},
+    sql::LookupFile,
 };
 
 /// Small loads mostly wait for the network, so several run at once.

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::{back_off, lease::Lease};
 use crate::{
-    convert::Partition,
     error::{Error, Fault, Result},
+    partition::Partition,
     ports::{Catalog, CatalogPartition, MAX_PARTITION_READS_PER_CALL, MAX_PARTITION_WRITES_PER_CALL},
     table::{ColumnDefinition, Recipe, Uri},
 };
@@ -29,7 +29,7 @@ pub async fn register<'a>(
 ) -> Result<()> {
     let table = &recipe.definition;
     let mut pending: BTreeMap<Vec<String>, &Partition> =
-        partitions.map(|partition| (partition.values(), partition)).collect();
+        partitions.map(|partition| (crate::target::folders::values(partition), partition)).collect();
     // An unpartitioned table's one output has no values.
     pending.remove(&Vec::new());
     let mut trouble = String::from("glue:BatchGetPartition left keys unprocessed");
@@ -88,7 +88,7 @@ pub async fn register<'a>(
 fn new_partition(recipe: &Recipe, values: Vec<String>, partition: &Partition) -> CatalogPartition {
     CatalogPartition {
         values,
-        location: recipe.location.join(partition.folder()).to_string(),
+        location: recipe.location.join(partition.name()).to_string(),
         columns: recipe.definition.columns.clone(),
         serde: recipe.definition.format.serde.clone(),
         parameters: BTreeMap::new(),
@@ -96,7 +96,7 @@ fn new_partition(recipe: &Recipe, values: Vec<String>, partition: &Partition) ->
 }
 
 fn check_is_ours(recipe: &Recipe, partition: &Partition, found: &CatalogPartition) -> Result<()> {
-    let problem = if Uri::folder(&found.location).ok() != Some(recipe.location.join(partition.folder())) {
+    let problem = if Uri::folder(&found.location).ok() != Some(recipe.location.join(partition.name())) {
         "at another location"
     } else if !found.serde.ends_with("ParquetHiveSerDe") {
         "in another format"
@@ -108,7 +108,7 @@ fn check_is_ours(recipe: &Recipe, partition: &Partition, found: &CatalogPartitio
          drop it with ALTER TABLE … DROP PARTITION, then run `hivedrop load`",
         recipe.name()
     );
-    Err(Error::usage(message).with_value(partition.folder()))
+    Err(Error::usage(message).with_value(partition.name()))
 }
 
 fn have_same_columns(partition: &[ColumnDefinition], table: &[ColumnDefinition]) -> bool {

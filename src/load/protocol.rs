@@ -19,9 +19,10 @@ use super::{
     survey,
 };
 use crate::{
-    convert::{Conversion, Input},
+    convert::Conversion,
     error::{Error, Fault, Result},
     ports::{Store, Version},
+    read::Input,
     report::{Outcome, Report},
     table::{OnDelete, Recipe, Uri},
 };

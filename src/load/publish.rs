@@ -15,10 +15,12 @@ use super::{
     staging::Staging,
 };
 use crate::{
-    convert::{Output, naming, partition},
     error::{Fault, Result},
     ports::{Condition, MAX_DELETES_PER_CALL, Store},
     table::{Recipe, Uri},
+    target::folders,
+    target::naming,
+    write::DataFile,
 };
 
 const CONCURRENT_PUTS: usize = 32;
@@ -50,7 +52,7 @@ impl Work<'_> {
     }
 
     /// Puts the new files, then deletes the listed ones that are no longer filled.
-    pub async fn replace_files(&self, staging: Option<&Staging<'_>>, outputs: &[Output]) -> Result<Vec<OutputFile>> {
+    pub async fn replace_files(&self, staging: Option<&Staging<'_>>, outputs: &[DataFile]) -> Result<Vec<OutputFile>> {
         let mut written = match staging {
             Some(staging) => self.put(staging, outputs).await?,
             None => Vec::new(),
@@ -69,7 +71,7 @@ impl Work<'_> {
             let hide = |error| {
                 keys.iter()
                     .filter_map(|key| key.strip_prefix(&location.key))
-                    .fold(error, |error, key| partition::hide_values(key, error))
+                    .fold(error, |error, key| folders::hide_values(key, error))
             };
             self.lease.guard(self.store.delete(&location.bucket, keys)).await.map_err(hide)?;
         }
@@ -77,9 +79,9 @@ impl Work<'_> {
     }
 
     /// After a failure no write is started, but those in flight are awaited, so that none outlives the lease unnoticed.
-    async fn put(&self, staging: &Staging<'_>, outputs: &[Output]) -> Result<Vec<OutputFile>> {
+    async fn put(&self, staging: &Staging<'_>, outputs: &[DataFile]) -> Result<Vec<OutputFile>> {
         let has_failed = AtomicBool::new(false);
-        let put = async |output: &Output| {
+        let put = async |output: &DataFile| {
             staging
                 .publish(&output.partition, output.rows, self.lease)
                 .await

@@ -42,7 +42,7 @@ async fn related_tables(
     at_hand: &[Definition],
 ) -> (Vec<Definition>, Option<Error>) {
     let (mut related, mut failure) = (Vec::new(), None);
-    for name in Recipe::related_tables(table) {
+    for name in Recipe::related_tables(table, crate::sql::tables_named) {
         match at_hand.iter().find(|table| table.name == name) {
             Some(found) => related.push(found.clone()),
             None => {
@@ -55,7 +55,10 @@ async fn related_tables(
 
 pub async fn recipe(catalog: &dyn Catalog, table: &Definition, at_hand: &[Definition]) -> Result<Recipe> {
     let (related, failure) = related_tables(catalog, table, at_hand).await;
-    failure.map_or_else(|| Recipe::new(table, &related), |error| Err(Recipe::blame(&table.name, error)))
+    failure.map_or_else(
+        || Recipe::new(table, &related, crate::sql::tables_named),
+        |error| Err(Recipe::blame(&table.name, error)),
+    )
 }
 
 /// Whether a key names a finished file that Athena would not take for hidden.
@@ -125,11 +128,11 @@ impl Listing {
         for table in tables.iter().filter(|table| table.is_served()) {
             let (related, failure) = related_tables(catalog, table, tables).await;
             // Any key might concern this table, so every event is retried. A lasting refusal breaks only this table.
-            self.failures.extend(failure.clone().filter(|error| error.fault.may_pass()));
+            self.failures.extend(failure.clone().filter(|error| error.fault.is_retryable()));
             let source = Source::of(table).and_then(|source| source.folder(&related));
             let recipe = match failure {
                 Some(error) => Err(Recipe::blame(&table.name, error)),
-                None => Recipe::new(table, &related).map(Arc::new),
+                None => Recipe::new(table, &related, crate::sql::tables_named).map(Arc::new),
             };
             let location = table.folder().ok();
             self.routes.push(Route { name: table.name.clone(), source: source.ok(), location, recipe });

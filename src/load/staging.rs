@@ -16,14 +16,19 @@ use tokio::sync::mpsc;
 
 use super::{Deadline, Loader, download::Body, lease::Lease, ledger::OutputFile, lookups::Lookups};
 use crate::{
-    convert::{
-        Budget, Conversion, Input, Partition, Sink, convert, naming,
-        spool::{Blob, Spool},
-        text::decode::Packing,
-    },
+    convert::Conversion,
+    convert::Converter,
     error::{Error, Result},
+    memory::Budget,
+    memory::{Blob, Spool},
+    partition::Partition,
     ports::{Condition, MIN_PART_BYTES, PartReceipt},
+    read::Input,
+    read::text::decode::Packing,
     table::{Recipe, Uri},
+    target::folders::Folders,
+    target::naming,
+    write::Sink,
 };
 
 /// A plain file this small converts in a millisecond or two, which is not worth a handover between threads.
@@ -106,7 +111,7 @@ impl<'a> Staging<'a> {
 
     /// Below the table's location.
     pub fn key(&self, partition: &Partition) -> String {
-        format!("{}{}", partition.folder(), self.file_name)
+        format!("{}{}", partition.name(), self.file_name)
     }
 
     fn uri(&self, partition: &Partition) -> Uri {
@@ -140,7 +145,16 @@ impl<'a> Staging<'a> {
             let (bytes, collector) = (deadline.bound(body.gather(usize::MAX)).await?, collector(None));
             let budget = Budget { threads: 1, ..budget.clone() };
             (
-                convert(recipe, &input, &bytes[..], &[], Some(&collector), &budget, &AtomicBool::new(false)),
+                Converter {
+                    recipe,
+                    input: &input,
+                    lookups: &[],
+                    partitioning: &Folders::new(recipe, &recipe.source.join(&input.key)),
+                    sink: Some(&collector),
+                    budget: &budget,
+                    stop: &AtomicBool::new(false),
+                }
+                .convert_on_this_thread(&bytes),
                 collector.files,
             )
         } else {
@@ -157,8 +171,16 @@ impl<'a> Staging<'a> {
                 let (recipe, budget, collector, stopped) =
                     (Arc::clone(recipe), budget.clone(), collector(Some(sender)), Arc::clone(&stop.0));
                 let converted = tokio::task::spawn_blocking(move || {
-                    let converted =
-                        convert(&recipe, &input, reader, &lookup_files, Some(&collector), &budget, &stopped);
+                    let converted = Converter {
+                        recipe: &recipe,
+                        input: &input,
+                        lookups: &lookup_files,
+                        partitioning: &Folders::new(&recipe, &recipe.source.join(&input.key)),
+                        sink: Some(&collector),
+                        budget: &budget,
+                        stop: &stopped,
+                    }
+                    .convert(reader);
                     drop(collector.parts);
                     (converted, collector.files)
                 });
@@ -193,7 +215,7 @@ impl<'a> Staging<'a> {
                 let id = store
                     .start_upload(&self.uri(&part.partition))
                     .await
-                    .map_err(|error| part.partition.hide_in(error))?;
+                    .map_err(|error| crate::target::folders::hide_values(part.partition.name(), error))?;
                 self.uploads.lock().insert(part.partition.clone(), Upload { id, parts: Vec::new() });
             }
             Ok(part)
@@ -204,7 +226,7 @@ impl<'a> Staging<'a> {
             let receipt = store
                 .upload_part(&self.uri(&partition), &id, number, body)
                 .await
-                .map_err(|error| partition.hide_in(error))?;
+                .map_err(|error| crate::target::folders::hide_values(partition.name(), error))?;
             self.uploads.lock().entry(partition).and_modify(|upload| upload.parts.push(receipt));
             Ok(())
         };
@@ -244,7 +266,7 @@ impl<'a> Staging<'a> {
         };
         Ok(OutputFile {
             key: self.key(partition),
-            etag: Some(written.map_err(|error| partition.hide_in(error))?),
+            etag: Some(written.map_err(|error| crate::target::folders::hide_values(partition.name(), error))?),
             rows: Some(rows),
         })
     }

@@ -11,10 +11,10 @@ use super::{
     survey::{Survey, is_within},
 };
 use crate::{
-    convert::naming,
     error::{Error, Result},
     ports::{Object, Store, Version},
     table::{OnDelete, Recipe, Uri},
+    target::naming,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -10,10 +10,10 @@ use super::{
     routing::{self, Listing},
 };
 use crate::{
-    convert::naming,
     error::Result,
     ports::{Object, Store, list_all},
     table::{Recipe, Uri},
+    target::naming,
 };
 
 pub struct Survey {

@@ -1,13 +1,23 @@
-//! `hivedrop.sql`: one SELECT, and the tables that it names. Planning and running it is `convert::sql`'s job.
+//! `hivedrop.sql`: one SELECT, and the tables that it names. Planning and running it is `sql`'s job.
 
 use super::{
-    Column, Definition, Layout, Reading, Source, TableName, Type, Uri, properties::Properties, recipe, refusals,
+    column::Columns,
+    definition::{Definition, TableName},
+    fingerprint::essence_of_input,
+    properties::Properties,
+    reading::{Layout, Reading},
+    refusals,
+    source::Source,
+    types::Type,
+    uri::Uri,
 };
 use crate::error::{Error, Result};
 
-/// Parsing and planning recurse through the query, so its length and depth are bounded, and they get a stack to match.
+/// Parsing and planning recurse through the query, so its length is bounded.
 const MAX_QUERY_BYTES: usize = 64 << 10;
-pub const DEEP_STACK_BYTES: usize = 64 << 20;
+
+/// Given a query, each table that it names: the database, if written, and the name.
+pub type TableFinder = fn(&str) -> Result<Vec<(Option<String>, String)>>;
 
 #[derive(Clone, Debug)]
 pub struct Query {
@@ -23,13 +33,6 @@ pub struct Query {
     pub result_reading: Reading,
 }
 
-#[derive(Clone, Debug)]
-pub struct Columns {
-    pub all: Vec<Column>,
-    /// Columns from this index on are partition keys.
-    pub first_key: usize,
-}
-
 /// A table that a query reads whole.
 #[derive(Clone, Debug)]
 pub struct Lookup {
@@ -42,7 +45,11 @@ pub struct Lookup {
 
 impl Query {
     /// The names of the arriving file, and those of the lookups.
-    pub(super) fn names(target: &Definition, text: &str) -> Result<(Vec<TableName>, Vec<TableName>)> {
+    pub(super) fn names(
+        target: &Definition,
+        text: &str,
+        find_tables: TableFinder,
+    ) -> Result<(Vec<TableName>, Vec<TableName>)> {
         if text.len() > MAX_QUERY_BYTES {
             return Err(Error::usage("hivedrop.sql is longer than the limit of 64 KiB"));
         }
@@ -51,7 +58,7 @@ impl Query {
             Source::Table(name) => name,
             Source::Folder(_) => TableName::new(database, "source"),
         };
-        let (mut own, lookups): (Vec<_>, Vec<_>) = (tables_named(text)?.into_iter())
+        let (mut own, lookups): (Vec<_>, Vec<_>) = (find_tables(text)?.into_iter())
             .map(|(written, table)| (written.is_none(), TableName::new(written.as_ref().unwrap_or(database), &table)))
             .partition(|(is_bare, name)| *name == source || (*is_bare && name.table == source.table));
         if own.is_empty() {
@@ -74,11 +81,12 @@ impl Query {
         others: &[Definition],
         properties: &mut Properties,
         reading: &Reading,
+        find_tables: TableFinder,
     ) -> Result<Option<Self>> {
         let joins_keep_rows = properties.choice("sql_rows", [("same", true), ("any", false)])?;
         let reloads = properties.choice("on_lookup_change", [("keep", false), ("reload", true)])?;
         let Some(text) = properties.text("sql").map(str::to_owned) else { return Ok(None) };
-        let (source_names, lookups) = Self::names(target, &text)?;
+        let (source_names, lookups) = Self::names(target, &text, find_tables)?;
         if source_table.is_none() && matches!(reading.layout, Layout::Headerless) {
             return Err(Error::usage("hivedrop.sql needs a header, or a source table, to name the file's columns"));
         }
@@ -110,12 +118,6 @@ impl Query {
     }
 }
 
-impl Columns {
-    fn of(table: &Definition, properties: &Properties) -> Result<Self> {
-        Ok(Self { all: recipe::columns(table, properties)?, first_key: table.columns.len() })
-    }
-}
-
 impl Lookup {
     fn new(table: &Definition) -> Result<Self> {
         refusals::check_kind(&Definition { buckets: 0, ..table.clone() })?;
@@ -132,66 +134,7 @@ impl Lookup {
             location,
             columns: Columns::of(table, &properties)?,
             reading,
-            essence: serde_json::json!([recipe::essence_of_input(table), properties.iter().collect::<Vec<_>>()]),
+            essence: serde_json::json!([essence_of_input(table), properties.iter().collect::<Vec<_>>()]),
         })
     }
-}
-
-/// Each table's database, if written, and name.
-#[cfg(feature = "sql")]
-fn tables_named(text: &str) -> Result<Vec<(Option<String>, String)>> {
-    use datafusion::sql::{
-        parser::{DFParser, Statement},
-        resolve::resolve_table_references,
-        sqlparser::ast,
-    };
-    use std::ops::ControlFlow;
-
-    const MAX_DEPTH: usize = 400;
-    struct Depth(usize);
-    impl ast::Visitor for Depth {
-        type Break = ();
-
-        fn pre_visit_expr(&mut self, _: &ast::Expr) -> ControlFlow<()> {
-            self.0 += 1;
-            if self.0 > MAX_DEPTH { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-        }
-
-        fn post_visit_expr(&mut self, _: &ast::Expr) -> ControlFlow<()> {
-            self.0 -= 1;
-            ControlFlow::Continue(())
-        }
-    }
-    let parse = || {
-        let unreadable = |error| Error::usage(format!("hivedrop.sql must be one SELECT: {error}"));
-        let statements = Vec::from(DFParser::parse_sql(text).map_err(unreadable)?);
-        match &statements[..] {
-            [select @ Statement::Statement(inner)] if matches!(**inner, ast::Statement::Query(_)) => {
-                if ast::Visit::visit(&**inner, &mut Depth(0)).is_break() {
-                    return Err(Error::usage(format!("an expression in hivedrop.sql has more than {MAX_DEPTH} steps")));
-                }
-                let (tables, _) = resolve_table_references(select, true).map_err(unreadable)?;
-                Ok(tables.iter().map(|table| (table.schema().map(str::to_owned), table.table().to_owned())).collect())
-            }
-            _ => Err(Error::usage("hivedrop.sql must be one SELECT")),
-        }
-    };
-    on_query_stack(parse)
-}
-
-#[cfg(not(feature = "sql"))]
-fn tables_named(_: &str) -> Result<Vec<(Option<String>, String)>> {
-    Err(Error::usage(
-        "it has hivedrop.sql, and this build has no SQL; deploy with `make deploy SQL=1`, \
-         or install with `cargo install --locked --path . --features sql`",
-    ))
-}
-
-/// Runs `work` on a thread whose stack is deep enough for any query. Only the part used takes memory.
-pub fn on_query_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(DEEP_STACK_BYTES).spawn_scoped(scope, work);
-        let thread = thread.map_err(|error| Error::service(format!("cannot start a thread: {error}")))?;
-        thread.join().unwrap_or_else(|_| Err(Error::usage("the SQL engine crashed on hivedrop.sql")))
-    })
 }

@@ -29,8 +29,8 @@ pub fn check_projection(table: &Definition, location: &Uri, keys: &[Column]) -> 
     if !table.parameter("projection.enabled").is_some_and(|enabled| enabled.eq_ignore_ascii_case("true")) {
         return Ok(());
     }
-    let elsewhere = |mend: String| {
-        Err(Error::usage(format!("partition projection would look elsewhere than hivedrop writes: {mend}")))
+    let elsewhere = |advice: String| {
+        Err(Error::usage(format!("partition projection would look elsewhere than hivedrop writes: {advice}")))
     };
     let ours = keys.iter().fold(location.to_string(), |path, key| format!("{path}{0}=${{{0}}}/", key.name));
     if let Some(template) = table.parameter("storage.location.template")

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hivedrop::{
+use crate::{
     load::{
         Change, Deadline, Loader, Service,
         ledger::{Ledger, Record},
@@ -47,7 +47,12 @@ impl Lake {
 
     pub fn recipe(&self) -> Recipe {
         let tables = &self.world.lock().tables;
-        Recipe::new(&tables[&"db.t".parse().unwrap()], &tables.values().cloned().collect::<Vec<_>>()).unwrap()
+        Recipe::new(
+            &tables[&"db.t".parse().unwrap()],
+            &tables.values().cloned().collect::<Vec<_>>(),
+            crate::sql::tables_named,
+        )
+        .unwrap()
     }
 
     /// `rows` are `id,p`, separated by spaces.

@@ -2,14 +2,14 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use async_trait::async_trait;
-use bytes::Bytes;
-use futures::{StreamExt, future::pending, stream};
-use hivedrop::{
+use crate::{
     error::{Error, Fault, Result},
     ports::*,
     table::{Definition, TableName, Uri},
 };
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::{StreamExt, future::pending, stream};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 

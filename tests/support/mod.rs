@@ -5,12 +5,19 @@ pub mod memory;
 
 use std::{collections::BTreeMap, sync::atomic::AtomicBool};
 
-use bytes::Bytes;
-use hivedrop::{
-    convert::{Budget, Conversion, Input, LookupFile, Partition, Sink, convert, values::show},
+use crate::{
+    convert::{Conversion, Converter},
     error::{Error, Result},
+    memory::Budget,
+    partition::Partition,
+    read::Input,
+    sql::LookupFile,
     table::{Definition, Recipe, ddl},
+    target::folders::Folders,
+    values::show,
+    write::Sink,
 };
+use bytes::Bytes;
 use parking_lot::Mutex;
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 
@@ -39,7 +46,7 @@ pub fn text_table(name: &str, columns: &str) -> Definition {
 }
 
 pub fn table(columns: &str, properties: &[&str]) -> Recipe {
-    Recipe::new(&definition(columns, properties), &[]).unwrap()
+    Recipe::new(&definition(columns, properties), &[], crate::sql::tables_named).unwrap()
 }
 
 pub fn input(key: &str) -> Input {
@@ -78,7 +85,17 @@ pub fn convert_joined(
     budget: &Budget,
 ) -> Converted {
     let files = Files::default();
-    let conversion = convert(recipe, &input(key), bytes, lookups, Some(&files), budget, &AtomicBool::new(false));
+    let partitioning = &Folders::new(recipe, &recipe.source.join(key));
+    let conversion = Converter {
+        recipe,
+        input: &input(key),
+        lookups,
+        partitioning,
+        sink: Some(&files),
+        budget,
+        stop: &AtomicBool::new(false),
+    }
+    .convert(bytes);
     Converted { conversion, files: files.0.into_inner(), recipe: recipe.clone() }
 }
 
@@ -99,7 +116,7 @@ impl Converted {
         let rows_of = |(partition, bytes): (&Partition, &Vec<u8>)| -> Vec<String> {
             read_rows(bytes.clone().into(), &self.recipe)
                 .into_iter()
-                .map(|row| in_folder(row, partition.folder()))
+                .map(|row| in_folder(row, partition.name()))
                 .collect()
         };
         self.files.iter().flat_map(rows_of).collect()

@@ -1,0 +1,70 @@
+"""moto's server, with the parts of Glue that Trino and hivedrop need and moto lacks. Takes moto_server's arguments."""
+
+import sys
+import threading
+from typing import Any
+
+from moto.core.exceptions import JsonRESTError
+from moto.core.responses import ActionResult
+from moto.glue import models, responses
+from moto.server import main
+
+Glue: Any = responses.GlueResponse
+
+
+def always_count_buckets(model: Any) -> None:
+    """Glue answers with NumberOfBuckets whether or not it was given, and Trino fails without it."""
+    as_dict = model.as_dict
+
+    def with_count(self: Any, *arguments: Any, **options: Any) -> Any:
+        answer = as_dict(self, *arguments, **options)
+        if "StorageDescriptor" in answer:
+            answer["StorageDescriptor"] = {"NumberOfBuckets": 0} | answer["StorageDescriptor"]
+        return answer
+
+    model.as_dict = with_count
+
+
+def ignore_partition_filters(table: Any) -> None:
+    """moto cannot evaluate every filter that Trino sends, and Trino filters the answer again."""
+    get_partitions = table.get_partitions
+    table.get_partitions = lambda self, _expression: get_partitions(self, None)
+
+
+def always_list_unprocessed_keys() -> None:
+    def batch_get_partition(self: Any) -> ActionResult:
+        given = map(self._get_param, ("DatabaseName", "TableName", "PartitionsToGet"))
+        return ActionResult({"Partitions": self.glue_backend.batch_get_partition(*given), "UnprocessedKeys": []})
+
+    Glue.batch_get_partition = batch_get_partition
+
+
+def check_table_versions() -> None:
+    """moto ignores VersionId, so racing updates would overwrite each other."""
+    update_table, lock = Glue.update_table, threading.Lock()
+
+    def update_if_current(self: Any) -> Any:
+        with lock:
+            table = self.glue_backend.get_table(self._get_param("DatabaseName"), self._get_param("TableInput")["Name"])
+            if self._get_param("VersionId") not in (None, str(table._current_version)):
+                raise JsonRESTError("ConcurrentModificationException", "The table has a newer version.")
+            return update_table(self)
+
+    Glue.update_table = update_if_current
+
+
+def answer_with_no_statistics() -> None:
+    for verb in ("get", "update", "delete"):
+        for subject in ("table", "partition"):
+            name = f"{verb}_column_statistics_for_{subject}"
+            setattr(Glue, name, lambda _: ActionResult({"ColumnStatisticsList": [], "Errors": []}))
+
+
+if __name__ == "__main__":
+    always_count_buckets(models.FakeTable)
+    always_count_buckets(models.FakePartition)
+    ignore_partition_filters(models.FakeTable)
+    always_list_unprocessed_keys()
+    check_table_versions()
+    answer_with_no_statistics()
+    main(sys.argv[1:])

@@ -1,0 +1,133 @@
+"""Trino on 127.0.0.1 in place of Athena, which is built on it. Run as a program, this installs it into .tools/."""
+
+import asyncio
+import contextlib
+import subprocess
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import rattler
+import stack
+import trino
+
+PREFIX = stack.ROOT / ".tools" / "trino"
+PACKAGES = ["trino-server=434", "openjdk=17"]
+JAVA_OPTIONS = [
+    "-Xmx1500m",
+    "-XX:+UseG1GC",
+    "-XX:+ExitOnOutOfMemoryError",
+    "-XX:TieredStopAtLevel=1",
+    "-XX:ReservedCodeCacheSize=256m",
+    "-Djdk.attach.allowAttachSelf=true",
+    "-Djava.net.preferIPv4Stack=true",
+    "-Dfile.encoding=UTF-8",
+    "-Duser.timezone=UTC",
+]
+
+
+async def install() -> None:
+    cache = PREFIX.with_name("conda")
+    records = await rattler.solve(
+        ["conda-forge"],
+        PACKAGES,
+        gateway=rattler.Gateway(cache_dir=cache),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(records, target_prefix=PREFIX, cache_dir=cache, show_progress=False)
+
+
+class Trino:
+    def __init__(self, port: int) -> None:
+        self.connection = trino.dbapi.Connection("127.0.0.1", port, user="test", catalog="hive", timezone="UTC")
+
+    def query(self, text: str) -> list[tuple[Any, ...]]:
+        cursor: Any = self.connection.cursor()
+        cursor.execute(text)
+        return [tuple(row) for row in cursor.fetchall()]
+
+    def wait_until_ready(self) -> None:
+        """It answers a little before it can run anything."""
+        give_up = time.monotonic() + 180
+        while True:
+            try:
+                self.query("SELECT count(*) FROM information_schema.schemata")
+                return
+            except (trino.exceptions.Error, trino.exceptions.HttpError):
+                if time.monotonic() > give_up:
+                    raise
+                time.sleep(0.5)
+
+
+def server_settings(port: int) -> dict[str, object]:
+    return {
+        "node.environment": "test",
+        "node.id": "trino",
+        "node.bind-ip": "127.0.0.1",
+        "node.internal-address": "127.0.0.1",
+        "http-server.http.port": port,
+        "http-server.log.enabled": "false",
+        "discovery.uri": f"http://127.0.0.1:{port}",
+        "web-ui.enabled": "false",
+        "query.max-history": 10,
+        "query.min-expire-age": "10s",
+    }
+
+
+def catalog_settings(moto: str) -> dict[str, object]:
+    """Every endpoint, region and key is given, so that none is looked for elsewhere."""
+    return {
+        "connector.name": "hive",
+        "hive.security": "allow-all",
+        "hive.non-managed-table-writes-enabled": "true",
+        "hive.metastore": "glue",
+        "hive.metastore.glue.endpoint-url": moto,
+        "hive.metastore.glue.region": stack.REGION,
+        "hive.metastore.glue.aws-access-key": "testing",
+        "hive.metastore.glue.aws-secret-key": "testing",
+        "fs.hadoop.enabled": "false",
+        "fs.native-s3.enabled": "true",
+        "s3.endpoint": moto,
+        "s3.region": stack.REGION,
+        "s3.path-style-access": "true",
+        "s3.aws-access-key": "testing",
+        "s3.aws-secret-key": "testing",
+        # As in Athena.
+        "hive.parquet.use-column-names": "true",
+        "hive.parquet.time-zone": "UTC",
+        "hive.recursive-directories": "true",
+        "hive.partition-projection-enabled": "true",
+        # Athena stops at milliseconds, which would hide a wrong digit.
+        "hive.timestamp-precision": "MICROSECONDS",
+    }
+
+
+def write_settings(path: Path, settings: dict[str, object]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
+
+
+@contextlib.contextmanager
+def running(moto: str, folder: Path) -> Iterator[Trino]:
+    """Trino over the Glue and S3 at `moto`, with its settings and log in `folder`."""
+    home, port = PREFIX / "opt" / "trino-server", stack.free_port()
+    write_settings(folder / "etc" / "config.properties", server_settings(port))
+    write_settings(folder / "etc" / "catalog" / "hive.properties", catalog_settings(moto))
+    # Loading every plugin would only slow the start.
+    (folder / "plugin").mkdir()
+    (folder / "plugin" / "hive").symlink_to(home / "plugin" / "hive")
+    command = [str(PREFIX / "bin" / "java"), "-cp", f"{home}/lib/*", *JAVA_OPTIONS, f"-Djava.io.tmpdir={folder}"]
+    command += ["-Dconfig=etc/config.properties", "io.trino.server.TrinoServer"]
+    environment = stack.environment(moto) | {"LC_ALL": "C.UTF-8"}
+    with (
+        (folder / "trino.log").open("w") as log,
+        stack.server(command, port, cwd=folder, env=environment, stdout=log, stderr=subprocess.STDOUT),
+    ):
+        engine = Trino(port)
+        engine.wait_until_ready()
+        yield engine
+
+
+if __name__ == "__main__":
+    asyncio.run(install())

@@ -1,0 +1,223 @@
+//! Bytes to Parquet. Knows no AWS, file name or clock.
+//!
+//! A file is taken a *run* of chunks at a time: one run is read and typed while the one before is encoded, on all
+//! threads. Rows keep the file's order, and memory follows the [`Budget`], not the file.
+
+use std::{
+    io::Read,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use hashbrown::HashMap;
+use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
+
+use crate::{
+    error::{Error, Fault, Fix, Result},
+    memory::{Budget, DEEP_STACK_BYTES},
+    partition::{Partition, Partitioning},
+    read::{
+        Input, Opened,
+        batch::{Batch, Batches, Finisher, pull, stopped},
+        binding::Binder,
+        rejects::Rejects,
+    },
+    report::{Counts, Report},
+    sql::{self, LookupFile},
+    table::{BadRowLimit, Recipe},
+    values::show,
+    write::{DataFile, Piece, Sink, Writer},
+};
+
+const SAMPLE_ROWS: usize = 5;
+
+#[derive(Debug, Default)]
+pub struct Conversion {
+    pub counts: Counts,
+    pub ignored_columns: Vec<String>,
+    pub outputs: Vec<DataFile>,
+    pub rejects: Rejects,
+    /// The first good rows, as text.
+    pub sample: Vec<Vec<Option<String>>>,
+    /// If present, whatever reached the sink must be thrown away.
+    pub error: Option<Error>,
+}
+
+impl Conversion {
+    /// `report`, with this conversion's figures and error.
+    pub fn report(&self, recipe: &Recipe, report: Report) -> Report {
+        let partitions = if recipe.partition_keys().is_empty() { 0 } else { self.outputs.len() };
+        let report =
+            Report { counts: self.counts, partitions, ignored_columns: self.ignored_columns.clone(), ..report };
+        match &self.error {
+            Some(error) => report.failing(error.clone()),
+            None => report,
+        }
+    }
+}
+
+/// Converts one file.
+pub struct Converter<'a> {
+    pub recipe: &'a Recipe,
+    pub input: &'a Input,
+    pub lookups: &'a [LookupFile],
+    pub partitioning: &'a dyn Partitioning,
+    /// Without one, the file is only checked.
+    pub sink: Option<&'a dyn Sink>,
+    pub budget: &'a Budget,
+    /// Setting it ends the work early, with an error.
+    pub stop: &'a AtomicBool,
+}
+
+impl<'a> Converter<'a> {
+    pub fn convert(&self, bytes: impl Read + Send + 'a) -> Conversion {
+        // A Parquet schema is walked by recursion too, before its depth is known.
+        let is_deep = self.recipe.query.is_some() || self.recipe.reading.takes_as_parquet(&self.input.key);
+        let stack_bytes = if is_deep { DEEP_STACK_BYTES } else { 8 << 20 };
+        let pool = ThreadPoolBuilder::new().num_threads(self.budget.threads).stack_size(stack_bytes).build();
+        self.convert_on(&pool, bytes)
+    }
+
+    /// For a small text file with no query, which takes less time than starting a thread.
+    pub fn convert_on_this_thread(&self, bytes: &'a [u8]) -> Conversion {
+        thread_local! {
+            static THIS_THREAD: Result<ThreadPool, ThreadPoolBuildError> = ThreadPoolBuilder::new().num_threads(1).use_current_thread().build();
+        }
+        THIS_THREAD.with(|pool| self.convert_on(pool, bytes))
+    }
+
+    fn convert_on(&self, pool: &Result<ThreadPool, ThreadPoolBuildError>, bytes: impl Read + Send + 'a) -> Conversion {
+        let mut conversion = Conversion::default();
+        let result = match pool {
+            Ok(pool) => pool.install(|| self.read_and_write(bytes, &mut conversion)),
+            Err(error) => Err(Error::service(format!("cannot start threads: {error}"))),
+        };
+        conversion.error = match result {
+            Ok(()) => too_many_bad_rows(self.recipe.reading.max_bad_rows, &conversion),
+            Err(error) => {
+                if error.fault == Fault::Data {
+                    conversion.rejects.keep(&self.input.path, &error, None);
+                }
+                Some(error)
+            }
+        };
+        if conversion.error.is_some() {
+            conversion.counts.rows_written = 0;
+        }
+        conversion
+    }
+
+    fn read_and_write(&self, bytes: impl Read + Send + 'a, conversion: &mut Conversion) -> Result<()> {
+        let Self { recipe, input, budget, .. } = *self;
+        let mut batches = match &recipe.query {
+            Some(query) => sql::open(recipe, query, input, bytes, self.lookups, budget, self.stop)?,
+            None => {
+                let binder = Binder::new(&recipe.columns, recipe.stored_columns().len(), &recipe.reading, input)?;
+                let opened = Opened::new(&input.key, bytes, &binder, budget)?;
+                opened.into_batches(&recipe.columns, &recipe.reading.spelling, budget)?
+            }
+        };
+        conversion.ignored_columns = batches.ignored_columns();
+        let result = self.drain(&mut *batches, conversion);
+        conversion.counts.lines_skipped += batches.lines_dropped();
+        result
+    }
+
+    fn drain(&self, batches: &mut dyn Batches<'a>, conversion: &mut Conversion) -> Result<()> {
+        let bad_row_limit = self.recipe.reading.max_bad_rows;
+        let chunks_per_run = self.budget.chunks_per_run(&self.recipe.columns);
+        let mut writer = self.sink.map(|sink| Writer::new(self.recipe, self.budget, sink)).transpose()?;
+        let mut output_numbers = HashMap::new();
+        let mut run = Vec::new();
+        let mut is_exhausted = false;
+        loop {
+            if self.stop.load(Relaxed) {
+                return Err(stopped());
+            }
+            let mut pieces = Vec::new();
+            for batch in &mut run {
+                self.count(batch, conversion);
+                self.cut_into_pieces(batch, conversion, &mut output_numbers, &mut pieces)?;
+            }
+            // A file that is sure to be rejected is still read to its end, so that one run shows every problem.
+            if !bad_row_limit.allows(conversion.counts.rows_rejected, u64::MAX) {
+                writer = None;
+            }
+            let finisher = Finisher { partitioning: self.partitioning, rejects_room: conversion.rejects.room() };
+            let (next, written) = rayon::join(
+                || pull(batches, if is_exhausted { 0 } else { chunks_per_run }, &finisher),
+                || writer.as_mut().map_or(Ok(()), |writer| writer.write(&pieces, &conversion.outputs)),
+            );
+            written?;
+            if next.is_empty() {
+                break;
+            }
+            is_exhausted = next.len() < chunks_per_run;
+            run = Vec::with_capacity(next.len());
+            for batch in next.into_iter().rev() {
+                match batch {
+                    Ok(batch) => run.push(batch),
+                    Err(error) => {
+                        run.iter_mut().for_each(|batch| self.count(batch, conversion));
+                        return Err(error);
+                    }
+                }
+            }
+        }
+        match writer {
+            Some(writer) if too_many_bad_rows(bad_row_limit, conversion).is_none() => {
+                writer.finish(&conversion.outputs)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Batches must come in the file's order.
+    fn count(&self, batch: &mut Batch, conversion: &mut Conversion) {
+        let Conversion { counts, rejects, sample, .. } = conversion;
+        counts.rows_read += batch.rows_read;
+        counts.rows_rejected += batch.found.rows;
+        counts.lines_skipped += batch.lines_skipped;
+        rejects.add(&self.input.path, std::mem::take(&mut batch.found));
+        if sample.len() < SAMPLE_ROWS {
+            let mut rows: Vec<u32> = batch.grouping.good_rows().collect();
+            rows.sort_unstable();
+            let shown = |row: &u32| batch.arrays.iter().map(|array| show(array, *row as usize)).collect();
+            sample.extend(rows.iter().take(SAMPLE_ROWS - sample.len()).map(shown));
+        }
+    }
+
+    /// Gives each of the batch's partitions an output, whose number is its index in `conversion.outputs`.
+    fn cut_into_pieces<'b>(
+        &self,
+        batch: &'b Batch,
+        conversion: &mut Conversion,
+        output_numbers: &mut HashMap<Partition, usize>,
+        pieces: &mut Vec<Piece<'b>>,
+    ) -> Result<()> {
+        let Conversion { counts, outputs, .. } = conversion;
+        for (partition, range) in &batch.grouping.partitions {
+            let number = *output_numbers.entry_ref(partition).or_insert_with(|| {
+                outputs.push(DataFile { partition: partition.clone(), rows: 0 });
+                outputs.len() - 1
+            });
+            outputs[number].rows += range.len() as u64;
+            counts.rows_written += range.len() as u64;
+            pieces.push(Piece { output: number, arrays: &batch.arrays, rows: &batch.grouping.rows[range.clone()] });
+        }
+        let most = self.recipe.max_partitions;
+        if outputs.len() > most {
+            let message = format!(
+                "the file touches more than {most} partitions; partition by something coarser, or raise the limit"
+            );
+            return Err(Error::data(message).with_fix(Fix::new("max_partitions", most.saturating_mul(10).to_string())));
+        }
+        Ok(())
+    }
+}
+
+fn too_many_bad_rows(limit: BadRowLimit, conversion: &Conversion) -> Option<Error> {
+    let Counts { rows_read, rows_rejected, .. } = conversion.counts;
+    let first = conversion.rejects.first().filter(|_| !limit.allows(rows_rejected, rows_read))?;
+    let tally = format!("{rows_rejected} of {rows_read} rows bad, more than hivedrop.max_bad_rows allows");
+    Some(first.clone().reworded(|reason| format!("{reason} ({tally})")))
+}

@@ -1,0 +1,255 @@
+//! Decides, once per file, which field or constant feeds each column.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use arrow::array::{ArrayRef, TimestampMicrosecondArray, new_null_array};
+
+use super::{input::Input, key};
+use crate::{
+    error::{Error, Fix, Result},
+    table::{Column, DatePart, Origin, Reading, Spelling, normalise_name},
+    values::{Dialect, Field, Gathered, Parser, time},
+};
+
+/// A message that lists more names than this is no longer read.
+const MAX_NAMES_LISTED: usize = 20;
+
+#[derive(Clone)]
+pub enum Feed {
+    Field(usize),
+    /// One value for the whole file.
+    Constant(ArrayRef),
+    /// A value from the key, which this field must repeat.
+    Confirmed(ArrayRef, usize),
+    Derived(DatePart, usize),
+    Line,
+    Extra,
+}
+
+impl Feed {
+    pub fn field(&self) -> Option<usize> {
+        match self {
+            Self::Field(field) | Self::Confirmed(_, field) => Some(*field),
+            _ => None,
+        }
+    }
+}
+
+pub struct Binding {
+    pub feeds: Vec<Feed>,
+    /// The name and position of each field that no column takes.
+    pub extras: Vec<(String, usize)>,
+}
+
+impl Binding {
+    /// Whether a column takes `$extra`.
+    pub fn rescues_extras(&self) -> bool {
+        self.feeds.iter().any(|feed| matches!(feed, Feed::Extra))
+    }
+
+    pub fn ignored_columns(&self) -> Vec<String> {
+        let is_rescued = self.rescues_extras();
+        self.extras.iter().filter(|_| !is_rescued).map(|(name, _)| name.clone()).collect()
+    }
+
+    /// Roughly the memory that a row takes beyond its own text.
+    pub fn overhead_per_row(&self) -> usize {
+        let bytes = |feed: &Feed| match feed {
+            Feed::Constant(value) => value.to_data().get_slice_memory_size().unwrap_or(0) + 8,
+            Feed::Extra => self.extras.iter().map(|(name, _)| name.len() + 8).sum(),
+            _ => 8,
+        };
+        self.feeds.iter().map(bytes).sum()
+    }
+}
+
+enum Need {
+    Known(Feed),
+    Named { name: String, from_key: Option<ArrayRef> },
+}
+
+/// What the columns need from a file, once its key has given what it can.
+pub struct Binder<'a> {
+    columns: &'a [Column],
+    /// Columns from this index on are partition keys.
+    first_key: usize,
+    pub reading: &'a Reading,
+    needs: Vec<Need>,
+}
+
+impl<'a> Binder<'a> {
+    pub fn new(columns: &'a [Column], first_key: usize, reading: &'a Reading, input: &Input) -> Result<Self> {
+        let key_values = key::values(&input.key, reading);
+        let need = |column: &Column| {
+            let from_key = |name: &str| {
+                let value = key_values.get(&normalise_name(name));
+                value.map(|value| constant(value.as_deref(), column, &reading.spelling, "in the key")).transpose()
+            };
+            let known = |value| Need::Known(Feed::Constant(value));
+            Ok(match &column.origin {
+                Origin::OwnName => Need::Named { name: column.name.clone(), from_key: from_key(&column.name)? },
+                Origin::Header(name) if reading.folder_keys.contains(&normalise_name(name)) => {
+                    known(from_key(name)?.ok_or_else(|| not_in_key(column, name))?)
+                }
+                Origin::Header(name) => Need::Named { name: name.clone(), from_key: None },
+                Origin::Key => known(from_key(&column.name)?.ok_or_else(|| not_in_key(column, &column.name))?),
+                Origin::Path => known(constant(Some(&input.path), column, &reading.spelling, "the path")?),
+                Origin::FileModifiedTime => {
+                    let micros = time::wall_clock(input.modified.as_microsecond(), &reading.spelling.timezone);
+                    known(Arc::new(TimestampMicrosecondArray::from(vec![micros])))
+                }
+                Origin::Position(field) => Need::Known(Feed::Field(*field)),
+                Origin::Derived(part, of) => Need::Known(Feed::Derived(*part, *of)),
+                Origin::Line => Need::Known(Feed::Line),
+                Origin::Extra => Need::Known(Feed::Extra),
+            })
+        };
+        Ok(Self { columns, first_key, reading, needs: columns.iter().map(need).collect::<Result<_>>()? })
+    }
+
+    /// The names that only a field can give.
+    pub fn required_names(&self) -> impl Iterator<Item = &str> {
+        self.needs.iter().filter_map(|need| match need {
+            Need::Named { name, from_key: None } => Some(name.as_str()),
+            _ => None,
+        })
+    }
+
+    /// The normalised names by which a header is known.
+    pub fn header_names(&self) -> HashSet<String> {
+        let spellings = |name| [Some(name), occurrence(name).map(|(name, _)| name)];
+        self.required_names().flat_map(spellings).flatten().map(normalise_name).collect()
+    }
+
+    /// The last field that a `#N` asks for, counted from 1.
+    pub fn last_position(&self) -> Option<usize> {
+        let field = |need: &Need| if let Need::Known(feed) = need { feed.field() } else { None };
+        self.needs.iter().filter_map(field).max().map(|last| last + 1)
+    }
+
+    /// The names of a headerless file's fields: the columns that take one, in order.
+    pub fn names_by_position(&self) -> Vec<String> {
+        let name = |need: &Need| match need {
+            Need::Named { name, from_key: None } => Some(name.clone()),
+            Need::Known(Feed::Field(_)) => Some(String::new()),
+            _ => None,
+        };
+        self.needs.iter().filter_map(name).collect()
+    }
+
+    /// `names` has one entry per field, empty where the field has no name. `holder` is what has them, for errors.
+    pub fn bind(&self, names: &[String], holder: &str) -> Result<Binding> {
+        let mut positions: HashMap<String, Vec<usize>> = HashMap::new();
+        for (position, name) in names.iter().enumerate() {
+            positions.entry(normalise_name(name)).or_default().push(position);
+        }
+        let mut missing = Vec::new();
+        let mut feeds = Vec::new();
+        for (index, (column, need)) in self.columns.iter().zip(&self.needs).enumerate() {
+            let feed = match need {
+                Need::Known(Feed::Field(field)) if *field >= names.len() => Err(format!("#{}", field + 1)),
+                Need::Known(feed) => Ok(feed.clone()),
+                Need::Named { name, from_key } => match (find(&positions, name, column)?, from_key.clone()) {
+                    (Some(field), Some(value)) => Ok(Feed::Confirmed(value, field)),
+                    (Some(field), None) => Ok(Feed::Field(field)),
+                    (None, Some(value)) => Ok(Feed::Constant(value)),
+                    (None, None) => Err(name.clone()),
+                },
+            };
+            feeds.push(feed.unwrap_or_else(|name| {
+                if !self.reading.allow_missing_columns || index >= self.first_key {
+                    missing.push((index, name));
+                }
+                Feed::Constant(new_null_array(&column.ty.arrow(), 1))
+            }));
+        }
+        let taken: HashSet<usize> = feeds.iter().filter_map(Feed::field).collect();
+        let extra_name = |position: usize| match (names[position].trim(), &positions[&normalise_name(&names[position])])
+        {
+            ("", _) => format!("#{}", position + 1),
+            (name, namesakes) if namesakes[0] == position => name.to_owned(),
+            (name, namesakes) => format!("{name}#{}", namesakes.partition_point(|other| *other <= position)),
+        };
+        let extras = (0..names.len()).filter(|field| !taken.contains(field)).map(|field| (extra_name(field), field));
+        let binding = Binding { feeds, extras: extras.collect() };
+        self.check(&binding, &missing, holder).map(|()| binding)
+    }
+
+    fn check(&self, binding: &Binding, missing: &[(usize, String)], holder: &str) -> Result<()> {
+        let ignored = binding.ignored_columns();
+        if let Some((index, _)) = missing.first() {
+            let column = &self.columns[*index].name;
+            let lacks = format!("{holder} lacks {}", list(missing.iter().map(|(_, name)| name.as_str())));
+            let error = if *index >= self.first_key {
+                Error::data(format!(
+                    "{lacks}, and the key has no {column}=… folder; give the partition key a value with a folder, \
+                     hivedrop.key_pattern, or hivedrop.column.{column}.from, such as date(some_column)"
+                ))
+            } else {
+                Error::data(format!("{lacks}; if renamed, give the new name in hivedrop.column.{column}.from, or else fill it with NULLs"))
+                    .with_fix(Fix::new("missing_columns", "null"))
+            };
+            return Err(error.in_column(column));
+        }
+        if !ignored.is_empty() && !self.reading.allow_extra_columns {
+            let message = format!(
+                "{holder} has {}, which the table lacks; add to the table, or ignore",
+                list(ignored.iter().map(String::as_str))
+            );
+            return Err(Error::data(message).with_fix(Fix::new("extra_columns", "ignore")));
+        }
+        Ok(())
+    }
+}
+
+pub fn list<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    let mut names: Vec<String> = names.map(|name| format!("{name:?}")).collect();
+    if names.len() > MAX_NAMES_LISTED {
+        let more = names.split_off(MAX_NAMES_LISTED).len();
+        names.push(format!("and {more} more"));
+    }
+    names.join(", ")
+}
+
+/// `CNY#2` as `CNY` and 2.
+fn occurrence(name: &str) -> Option<(&str, usize)> {
+    let (name, nth) = name.rsplit_once('#')?;
+    Some((name, nth.parse().ok().filter(|nth| *nth > 0)?))
+}
+
+fn find(positions: &HashMap<String, Vec<usize>>, name: &str, column: &Column) -> Result<Option<usize>> {
+    match positions.get(&normalise_name(name)).map(Vec::as_slice) {
+        Some([field]) => Ok(Some(*field)),
+        Some(fields) => {
+            let message = format!("{name:?} names {} fields; choose one, as {name}#1 or {name}#2", fields.len());
+            let fix = Fix::new(&format!("column.{}.from", column.name), format!("{name}#1"));
+            Err(Error::data(message).in_column(&column.name).with_fix(fix))
+        }
+        None => {
+            Ok(occurrence(name).and_then(|(name, nth)| positions.get(&normalise_name(name))?.get(nth - 1).copied()))
+        }
+    }
+}
+
+fn not_in_key(column: &Column, name: &str) -> Error {
+    Error::data(format!(
+        "the key gives no {name}; put the file under a {name}=… folder, or name a group in hivedrop.key_pattern"
+    ))
+    .in_column(&column.name)
+}
+
+/// Keys are usually spelt plainly whatever the file's own habits, so the table's formats come second.
+fn constant(text: Option<&str>, column: &Column, spelling: &Spelling, place: &str) -> Result<ArrayRef> {
+    let Some(text) = text else { return Ok(new_null_array(&column.ty.arrow(), 1)) };
+    let mut cell = Gathered::default();
+    cell.push(text, Field::QUOTED);
+    let parse = |spelling| Parser::new(spelling, column.format.as_ref()).parse(cell.cells(Dialect::PLAIN), &column.ty);
+    let plain = Spelling { timezone: spelling.timezone.clone(), ..Spelling::default() };
+    let typed = Some(parse(&plain)).filter(|typed| typed.bad.is_empty()).unwrap_or_else(|| parse(spelling));
+    let Some((_, cause)) = typed.bad.first() else { return Ok(typed.array) };
+    let (reason, fix) = cause.explain(Some(column), text, spelling);
+    Err(Error::data(format!("{place}: {reason}")).in_column(&column.name).with_value(text).with_fix(fix))
+}

@@ -1,0 +1,17 @@
+//! A file's bytes to batches of typed rows, with its bad rows. Knows nothing of Parquet output.
+
+mod assemble;
+pub mod batch;
+pub mod binding;
+pub mod columnar;
+mod grouping;
+pub mod infer;
+mod input;
+mod key;
+mod parquet_file;
+pub mod rejects;
+mod source;
+pub mod text;
+
+pub use input::Input;
+pub use source::Opened;

@@ -1,0 +1,273 @@
+//! A Parquet file as a stream of batches, a few pages at a time. Its footer is at its end, so it waits on disk.
+
+use std::{
+    fmt::Display,
+    fs::File,
+    io::Read,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
+
+use arrow::{
+    array::{ArrayRef, AsArray, NullArray, RecordBatch, RecordBatchOptions, StringArray},
+    datatypes::*,
+};
+use parquet::{
+    arrow::{
+        ProjectionMask,
+        arrow_reader::{
+            ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+        },
+    },
+    basic::{Compression, LogicalType, Type as Physical},
+};
+
+use super::{
+    batch::{Batches, Job},
+    binding::{Binder, Binding, Feed},
+    columnar::{self, Columnar},
+    text::split::MAX_FIELDS,
+};
+use crate::{
+    error::{Error, Result},
+    memory::Spool,
+    table::{Column, MAX_NESTING, Spelling, Type},
+    values::time,
+};
+
+const MAX_ROWS_PER_BATCH: usize = 8192;
+const HOLDER: &str = "the Parquet file";
+
+/// The reader trusts parts of the file, and panics on some damage.
+fn guarded<T, E: Display>(read: impl FnOnce() -> Result<T, E>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(read)).map_err(|_| damaged("its parts disagree"))?.map_err(damaged)
+}
+
+fn damaged(cause: impl Display) -> Error {
+    Error::data(format!("the file cannot be read as Parquet ({cause}); export and upload it again"))
+}
+
+pub struct ParquetFile {
+    file: File,
+    /// Reads INT96 as microseconds, which reach the year 9999.
+    metadata: ArrowReaderMetadata,
+    /// Reads INT96 as nanoseconds, which wrap around but show the digits that microseconds drop.
+    nanosecond_metadata: ArrowReaderMetadata,
+    pub binding: Binding,
+}
+
+impl ParquetFile {
+    pub fn open(bytes: impl Read, binder: &Binder, spool: &Spool) -> Result<Self> {
+        let file = spool.copy_to_file(bytes)?;
+        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+        let nanosecond_metadata = guarded(|| ArrowReaderMetadata::load(&file, options.clone()))?;
+        let leaves = nanosecond_metadata.parquet_schema().columns();
+        if leaves.len() > MAX_FIELDS {
+            return Err(Error::data(format!("{HOLDER} has more than the limit of {MAX_FIELDS} columns")));
+        }
+        // A list or a map takes two levels of the path.
+        if leaves.iter().any(|leaf| leaf.path().parts().len() > 2 * MAX_NESTING + 1) {
+            return Err(Error::data(format!("{HOLDER} nests deeper than the limit of {MAX_NESTING} levels")));
+        }
+        let mut chunks = nanosecond_metadata.metadata().row_groups().iter().flat_map(|group| group.columns());
+        if chunks.any(|chunk| matches!(chunk.compression(), Compression::BROTLI(_) | Compression::LZO)) {
+            return Err(Error::data(format!("{HOLDER} uses Brotli or LZO; export it with Snappy, gzip, zstd or LZ4")));
+        }
+        let mut is_int96 = leaves.iter().map(|leaf| leaf.physical_type() == Physical::INT96);
+        let fields: Fields =
+            nanosecond_metadata.schema().fields().iter().map(|field| as_read(field, &mut is_int96)).collect();
+        let names: Vec<String> = fields.iter().map(|field| field.name().clone()).collect();
+        let options = options.with_schema(Schema::new(fields).into());
+        let metadata = guarded(|| ArrowReaderMetadata::try_new(nanosecond_metadata.metadata().clone(), options))?;
+        Ok(Self { binding: binder.bind(&names, HOLDER)?, file, metadata, nanosecond_metadata })
+    }
+
+    /// The name of a field of plain bytes that feeds a column, if there is one.
+    #[cfg(feature = "sql")]
+    pub fn binary_field(&self) -> Option<&str> {
+        let mut fed =
+            self.binding.feeds.iter().filter_map(Feed::field).map(|field| self.metadata.schema().field(field));
+        fed.find(|field| *field.data_type() == DataType::BinaryView).map(|field| field.name().as_str())
+    }
+
+    pub fn into_batches(self, columns: &[Column], spelling: &Spelling, chunk_bytes: usize) -> Result<ParquetBatches> {
+        let Self { file, metadata, nanosecond_metadata, binding } = self;
+        let rescues_extras = binding.rescues_extras();
+        let extras = binding.extras.iter().filter(|_| rescues_extras).map(|(_, field)| *field);
+        let mut wanted: Vec<usize> = binding.feeds.iter().filter_map(Feed::field).chain(extras).collect();
+        wanted.sort_unstable();
+        wanted.dedup();
+        let has_int96 =
+            |field: &&usize| metadata.schema().field(**field) != as_views(&nanosecond_metadata, **field).as_ref();
+        let with_int96 = wanted.iter().filter(has_int96).copied().collect();
+        let roots = metadata.parquet_schema().root_schema().get_fields();
+        let is_uuid = |field: &&usize| {
+            let mut takers = columns.iter().zip(&binding.feeds).filter(|(_, feed)| feed.field() == Some(**field));
+            roots[**field].get_basic_info().logical_type_ref() == Some(&LogicalType::Uuid)
+                && takers.all(|(column, _)| column.ty != Type::Binary)
+        };
+        let uuids = wanted.iter().filter(is_uuid).copied().collect();
+        let columnar =
+            Columnar { binding, columns: columns.to_vec(), spelling: spelling.clone(), rounds_floats: false };
+        columnar.check_types(metadata.schema(), HOLDER)?;
+        Ok(ParquetBatches {
+            row_groups: 0..metadata.metadata().num_row_groups(),
+            file,
+            metadata,
+            nanosecond_metadata,
+            columnar: Arc::new(columnar),
+            wanted,
+            with_int96,
+            uuids,
+            chunk_bytes,
+            readers: None,
+            slices: Vec::new(),
+            rows_read: 0,
+        })
+    }
+}
+
+fn as_views(metadata: &ArrowReaderMetadata, field: usize) -> FieldRef {
+    as_read(&metadata.schema().fields()[field], &mut std::iter::empty())
+}
+
+/// Text is read as views, so that a dictionary's long value is not copied for each row. `is_int96` tells of each leaf.
+fn as_read(field: &FieldRef, is_int96: &mut dyn Iterator<Item = bool>) -> FieldRef {
+    let data_type = match field.data_type() {
+        DataType::List(element) => DataType::List(as_read(element, is_int96)),
+        DataType::Map(entries, is_sorted) => DataType::Map(as_read(entries, is_int96), *is_sorted),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(|field| as_read(field, is_int96)).collect()),
+        leaf => match (is_int96.next(), leaf) {
+            (Some(true), DataType::Timestamp(..)) => DataType::Timestamp(TimeUnit::Microsecond, None),
+            (_, DataType::Utf8) => DataType::Utf8View,
+            (_, DataType::Binary) => DataType::BinaryView,
+            _ => leaf.clone(),
+        },
+    };
+    Arc::new(field.as_ref().clone().with_data_type(data_type))
+}
+
+pub struct ParquetBatches {
+    file: File,
+    metadata: ArrowReaderMetadata,
+    nanosecond_metadata: ArrowReaderMetadata,
+    columnar: Arc<Columnar>,
+    /// The fields that are read, those of them that hold INT96, and those that are UUIDs wanted as text.
+    wanted: Vec<usize>,
+    with_int96: Vec<usize>,
+    uuids: Vec<usize>,
+    chunk_bytes: usize,
+    row_groups: std::ops::Range<usize>,
+    readers: Option<[ParquetRecordBatchReader; 2]>,
+    slices: Vec<RecordBatch>,
+    rows_read: u64,
+}
+
+impl ParquetBatches {
+    fn open_row_group(&self, index: usize) -> Result<[ParquetRecordBatchReader; 2]> {
+        let group = self.metadata.metadata().row_group(index);
+        let stored_per_row = usize::try_from(group.total_byte_size() / group.num_rows().max(1)).unwrap_or(0);
+        let rows = self.chunk_bytes / stored_per_row.saturating_add(self.columnar.binding.overhead_per_row()).max(1);
+        let open = |metadata: &ArrowReaderMetadata, fields: &[usize]| {
+            guarded(|| {
+                ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.try_clone()?, metadata.clone())
+                    .with_projection(ProjectionMask::roots(metadata.parquet_schema(), fields.iter().copied()))
+                    .with_row_groups(vec![index])
+                    .with_batch_size(rows.clamp(1, MAX_ROWS_PER_BATCH))
+                    .build()
+            })
+        };
+        Ok([open(&self.metadata, &self.wanted)?, open(&self.nanosecond_metadata, &self.with_int96)?])
+    }
+
+    /// The next rows, with every field in its place. Those that are not wanted are NULL.
+    fn read(&mut self) -> Result<Option<RecordBatch>> {
+        let (batch, in_nanos) = loop {
+            if let Some([reader, nanosecond_reader]) = &mut self.readers
+                && let Some(batch) = guarded(|| reader.next().transpose())?
+            {
+                break (batch, guarded(|| nanosecond_reader.next().transpose())?);
+            }
+            let Some(index) = self.row_groups.next() else { return Ok(None) };
+            self.readers = Some(self.open_row_group(index)?);
+        };
+        let (fields, rows) = (self.metadata.schema().fields(), batch.num_rows());
+        let nulls: ArrayRef = Arc::new(NullArray::new(rows));
+        let mut arrays = vec![nulls; fields.len()];
+        for (field, array) in self.wanted.iter().zip(batch.columns()) {
+            arrays[*field] = array.clone();
+        }
+        for field in &self.uuids {
+            let spell = |bytes: Option<&[u8]>| Some(uuid::Uuid::from_slice(bytes?).ok()?.to_string());
+            arrays[*field] = Arc::new(arrays[*field].as_fixed_size_binary().iter().map(spell).collect::<StringArray>());
+        }
+        for (field, in_nanos) in self.with_int96.iter().zip(in_nanos.iter().flat_map(RecordBatch::columns)) {
+            if drops_digits(&arrays[*field], in_nanos) {
+                arrays[*field] =
+                    with_nanos(&arrays[*field], in_nanos).map_err(|error| error.in_column(fields[*field].name()))?;
+            }
+        }
+        let fields =
+            fields.iter().zip(&arrays).map(|(field, array)| Field::new(field.name(), array.data_type().clone(), true));
+        let (schema, options) =
+            (Schema::new(fields.collect::<Fields>()), RecordBatchOptions::new().with_row_count(Some(rows)));
+        RecordBatch::try_new_with_options(schema.into(), arrays, &options).map(Some).map_err(damaged)
+    }
+}
+
+/// Each INT96 as microseconds, and the nanoseconds beyond them.
+fn moments<'a>(micros: &'a ArrayRef, nanos: &'a ArrayRef) -> Option<impl Iterator<Item = Option<(i64, i64)>> + 'a> {
+    let micros = micros.as_primitive_opt::<TimestampMicrosecondType>()?;
+    let pairs = micros.iter().zip(nanos.as_primitive_opt::<TimestampNanosecondType>()?.values());
+    Some(pairs.map(|(micros, nanos)| Some((micros?, nanos.wrapping_sub(micros?.wrapping_mul(1000))))))
+}
+
+fn drops_digits(micros: &ArrayRef, nanos: &ArrayRef) -> bool {
+    match micros.data_type() {
+        DataType::List(_) => drops_digits(micros.as_list::<i32>().values(), nanos.as_list::<i32>().values()),
+        DataType::Map(..) => (0..2)
+            .any(|part| drops_digits(micros.as_map().entries().column(part), nanos.as_map().entries().column(part))),
+        DataType::Struct(_) => {
+            micros.as_struct().columns().iter().zip(nanos.as_struct().columns()).any(|(a, b)| drops_digits(a, b))
+        }
+        _ => moments(micros, nanos).into_iter().flatten().flatten().any(|(_, beyond)| beyond != 0),
+    }
+}
+
+/// As text, since no Arrow type has both nanoseconds and the year 9999.
+fn with_nanos(micros: &ArrayRef, nanos: &ArrayRef) -> Result<ArrayRef> {
+    let moments = moments(micros, nanos).ok_or_else(|| {
+        Error::data("INT96 timestamps inside a nested value cannot be read to the nanosecond; export microseconds")
+    })?;
+    let spell = |(micros, beyond)| {
+        if time::RANGE.contains(&micros) { time::spell(micros, beyond) } else { format!("{micros} µs") }
+    };
+    Ok(Arc::new(moments.map(|moment| moment.map(spell)).collect::<StringArray>()))
+}
+
+impl<'a> Batches<'a> for ParquetBatches {
+    fn next(&mut self) -> Result<Option<Job<'a>>> {
+        loop {
+            if let Some(slice) = self.slices.pop() {
+                let (columnar, first_line) = (Arc::clone(&self.columnar), self.rows_read + 1);
+                self.rows_read += slice.num_rows() as u64;
+                return Ok(Some(Box::new(move |finisher| columnar.convert(&slice, Some(first_line), finisher))));
+            }
+            match self.read()? {
+                Some(batch) => columnar::push_slices(batch, &mut self.slices)?,
+                None if i64::try_from(self.rows_read) == Ok(self.metadata.metadata().file_metadata().num_rows()) => {
+                    return Ok(None);
+                }
+                None => return Err(damaged("its footer counts other rows than it holds")),
+            }
+        }
+    }
+
+    fn ignored_columns(&self) -> Vec<String> {
+        self.columnar.binding.ignored_columns()
+    }
+
+    fn lines_dropped(&self) -> u64 {
+        0
+    }
+}

@@ -1,0 +1,151 @@
+//! Bad rows: all are counted, and the first are kept as JSON Lines.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::Serialize;
+
+use crate::{
+    error::Error,
+    table::{Column, Spelling},
+    values::Cause,
+};
+
+/// Enough to see every kind of problem, and few enough for one small object.
+pub const MAX_KEPT: usize = 10_000;
+const MAX_KEPT_BYTES: usize = 16 << 20;
+/// One huge record must not crowd out the others.
+const MAX_TEXT_BYTES: usize = 64 << 10;
+
+/// A bad cell or record, before its text is looked up.
+#[derive(Clone, Copy)]
+pub struct Flagged {
+    /// Numbers the batch's records.
+    pub record: u32,
+    pub column: Option<usize>,
+    pub cause: Cause,
+}
+
+/// What a batch can tell of one of its records.
+pub trait Evidence {
+    fn line(&self, record: u32) -> Option<u64>;
+    fn value(&self, record: u32, column: usize) -> Option<String>;
+    fn raw(&self, record: u32) -> String;
+}
+
+/// The problems of one column and cause.
+#[derive(Clone, Debug)]
+pub struct Group {
+    pub count: u64,
+    pub first: Error,
+}
+
+/// One batch's bad rows.
+#[derive(Default)]
+pub struct Found {
+    pub rows: u64,
+    pub first: Option<Error>,
+    groups: BTreeMap<(Option<usize>, Cause), Group>,
+    entries: Vec<(Error, Arc<str>)>,
+}
+
+impl Found {
+    /// Describes at most `room` problems in full.
+    pub fn new(
+        mut flagged: Vec<Flagged>,
+        evidence: &dyn Evidence,
+        columns: &[Column],
+        spelling: &Spelling,
+        room: usize,
+    ) -> Self {
+        flagged.sort_by_key(|problem| (problem.record, problem.column));
+        let describe = |problem: &Flagged| {
+            let column = problem.column.map(|index| &columns[index]);
+            let value = problem.column.and_then(|column| evidence.value(problem.record, column));
+            let (reason, fix) = problem.cause.explain(column, value.as_deref().unwrap_or_default(), spelling);
+            let mut error = Error::data(reason).at_line(evidence.line(problem.record)).with_fix(fix);
+            if let Some(column) = column {
+                error = error.in_column(&column.name);
+            }
+            if let Some(value) = value { error.with_value(clip(&value)) } else { error }
+        };
+        let mut found = Self { first: flagged.first().map(describe), ..Self::default() };
+        for problems in flagged.chunk_by(|a, b| a.record == b.record) {
+            found.rows += 1;
+            let mut raw = None;
+            for problem in problems {
+                let group = found.groups.entry((problem.column, problem.cause));
+                group.or_insert_with(|| Group { count: 0, first: describe(problem) }).count += 1;
+                if found.entries.len() < room {
+                    let raw = raw.get_or_insert_with(|| Arc::from(clip(&evidence.raw(problem.record))));
+                    found.entries.push((describe(problem), Arc::clone(raw)));
+                }
+            }
+        }
+        found
+    }
+}
+
+fn clip(text: &str) -> String {
+    if text.len() <= MAX_TEXT_BYTES {
+        text.to_owned()
+    } else {
+        format!("{}…", &text[..text.floor_char_boundary(MAX_TEXT_BYTES)])
+    }
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    source: &'a str,
+    line: Option<u64>,
+    column: Option<&'a str>,
+    reason: &'a str,
+    value: Option<&'a str>,
+    raw: Option<&'a str>,
+}
+
+/// A whole file's bad rows.
+#[derive(Debug, Default)]
+pub struct Rejects {
+    pub json_lines: Vec<u8>,
+    kept: usize,
+    first: Option<Error>,
+    /// By name, since a query's source and its result number their columns apart.
+    groups: BTreeMap<(Option<String>, Cause), Group>,
+}
+
+impl Rejects {
+    /// How many more problems will be kept in full.
+    pub fn room(&self) -> usize {
+        if self.json_lines.len() < MAX_KEPT_BYTES { MAX_KEPT.saturating_sub(self.kept) } else { 0 }
+    }
+
+    pub fn first(&self) -> Option<&Error> {
+        self.first.as_ref()
+    }
+
+    pub fn groups(&self) -> impl Iterator<Item = &Group> {
+        self.groups.values()
+    }
+
+    /// Batches must come in the file's order.
+    pub fn add(&mut self, source: &str, found: Found) {
+        self.first = self.first.take().or(found.first);
+        for ((_, cause), group) in found.groups {
+            let key = (group.first.column.clone(), cause);
+            self.groups.entry(key).and_modify(|known| known.count += group.count).or_insert(group);
+        }
+        for (problem, raw) in &found.entries {
+            if self.room() > 0 {
+                self.keep(source, problem, Some(raw));
+            }
+        }
+    }
+
+    pub fn keep(&mut self, source: &str, problem: &Error, raw: Option<&str>) {
+        let (line, column, value) = (problem.line, problem.column.as_deref(), problem.value.as_deref());
+        let entry = Entry { source, line, column, reason: &problem.message, value, raw };
+        serde_json::to_writer(&mut self.json_lines, &entry).expect("strings and numbers always serialise");
+        self.json_lines.push(b'\n');
+        self.kept += 1;
+    }
+}

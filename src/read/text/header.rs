@@ -1,0 +1,325 @@
+//! Reads the top of a file to settle its dialect and which field is which.
+
+use std::collections::HashSet;
+
+use super::{
+    chunks::{Chunk, Chunker},
+    split::{Record, Split},
+};
+use crate::{
+    error::{Error, Fix, Result},
+    read::binding::{Binder, Binding, list},
+    table::{Layout, Reading, SourceTable, normalise_name},
+    values::{Cause, Dialect, Field, content},
+};
+
+/// Titles and notes above a header are rarely longer.
+pub const SEARCHED_RECORDS: usize = 100;
+/// In the order that breaks a tie.
+pub const DELIMITERS: [char; 4] = [',', '\t', ';', '|'];
+
+pub struct Shape {
+    pub dialect: Dialect,
+    pub binding: Binding,
+    /// How many fields a record has.
+    pub width: usize,
+    pub header: Option<Vec<String>>,
+    /// What was passed over at the top, and the problem with any of it that turns out to be a row.
+    pub passed_over: Option<(Chunk, Cause)>,
+}
+
+/// Drops the lines that are not part of the table, and lists the dialects that the file may have.
+pub fn begin(chunker: &mut Chunker, reading: &Reading) -> Result<Vec<Dialect>> {
+    chunker.drop_lines(reading.skip_lines)?;
+    let announced = if matches!(reading.layout, Layout::SourceTable(_)) { None } else { announced_delimiter(chunker)? };
+    let delimiters = reading.delimiter.or(announced).map_or(DELIMITERS.to_vec(), |delimiter| vec![delimiter]);
+    Ok(dialects(&delimiters, reading))
+}
+
+/// For a file of unknown columns: its dialect, and the first record that is as wide as its rows.
+pub fn survey(chunker: &mut Chunker, dialects: &[Dialect], has_header: bool) -> Result<(Dialect, Vec<String>)> {
+    let samples = samples(chunker, dialects)?;
+    let usual_width = |sample: &Sample| {
+        let count = |width| sample.filled_widths().filter(|other| *other == width).count();
+        sample.filled_widths().map(|width| (count(width), width)).max().unwrap_or((0, 1))
+    };
+    let rank = |sample: &&Sample| {
+        let (count, width) = usual_width(sample);
+        (width > 1, count, width)
+    };
+    let sample = samples.iter().rev().max_by_key(rank).unwrap_or(&samples[0]);
+    let width = usual_width(sample).1;
+    let filled = |index: &usize| sample.records[*index].iter().filter(|field| !field.trim().is_empty()).count();
+    let fullest = (0..sample.records.len()).map(|index| filled(&index)).max().unwrap_or(0);
+    let is_first = |index: &usize| !has_header || filled(index) >= fullest.min(2).max(fullest.div_ceil(2));
+    let first = (0..sample.records.len()).filter(|index| filled(index) > 0).find(is_first);
+    let mut names = sample.records[first.ok_or_else(|| sample.obstacle.clone().unwrap_or_else(no_records))?].clone();
+    if !has_header {
+        names = vec![String::new(); width];
+    }
+    Ok((sample.dialect, names))
+}
+
+pub fn read_shape(chunker: &mut Chunker, binder: &Binder, dialects: &[Dialect]) -> Result<Shape> {
+    let reading = binder.reading;
+    match &reading.layout {
+        Layout::Header => with_header(chunker, binder, dialects),
+        Layout::Headerless => headerless(chunker, binder, dialects),
+        Layout::SourceTable(source) => by_source_table(chunker, binder, source, dialects[0]),
+    }
+}
+
+fn dialects(delimiters: &[char], reading: &Reading) -> Vec<Dialect> {
+    let Reading { quote, escape, .. } = *reading;
+    let is_free =
+        |delimiter: &&char| ![quote, escape].iter().flatten().any(|special| char::from(*special) == **delimiter);
+    let free =
+        delimiters.iter().chain(&DELIMITERS).filter(is_free).take(delimiters.iter().filter(is_free).count().max(1));
+    free.map(|delimiter| Dialect { delimiter: *delimiter, quote, escape, padded: false }).collect()
+}
+
+/// Takes Excel's `sep=;` line.
+fn announced_delimiter(chunker: &mut Chunker) -> Result<Option<char>> {
+    let (text, _) = chunker.peek(Dialect::PLAIN, 1)?;
+    let line = text.split(['\n', '\r']).next().unwrap_or_default().trim_matches('"');
+    let delimiter = line.strip_prefix("sep=").and_then(|rest| rest.parse().ok());
+    if delimiter.is_some() {
+        chunker.drop_lines(1)?;
+    }
+    Ok(delimiter)
+}
+
+/// The first records of a file under one dialect.
+struct Sample {
+    dialect: Dialect,
+    /// Each record's fields, without empty ones at its end.
+    records: Vec<Vec<String>>,
+    widths: Vec<usize>,
+    /// Whether every delimiter in each record has a space after it.
+    padded: Vec<bool>,
+    has_quotes: Vec<bool>,
+    obstacle: Option<Error>,
+}
+
+impl Sample {
+    fn take(chunker: &mut Chunker, dialect: Dialect, records: usize) -> Result<Self> {
+        let (text, split) = chunker.peek(dialect, records)?;
+        let mut sample = Self {
+            dialect,
+            records: Vec::new(),
+            widths: Vec::new(),
+            padded: Vec::new(),
+            has_quotes: Vec::new(),
+            obstacle: None,
+        };
+        for record in &split.records {
+            sample.add(text, &split, record);
+        }
+        sample.obstacle = if split.records.len() < records { chunker.obstacle(&split) } else { None };
+        Ok(sample)
+    }
+
+    fn add(&mut self, text: &str, split: &Split, record: &Record) {
+        let fields = split.fields_of(record);
+        let names = |text, fields: &[Field], dialect| {
+            let mut names: Vec<String> =
+                fields.iter().map(|field| content(text, *field, dialect).into_owned()).collect();
+            names.truncate(names.iter().rposition(|name| !name.trim().is_empty()).map_or(0, |last| last + 1));
+            names
+        };
+        let mut found = names(text, fields, self.dialect);
+        let is_padded = found.len() > 1
+            && fields[1..found.len()]
+                .iter()
+                .all(|field| !field.has(Field::QUOTED) && text[field.start()..].starts_with(' '));
+        if is_padded {
+            let (raw, dialect) =
+                (&text[record.start as usize..record.end as usize], Dialect { padded: true, ..self.dialect });
+            found = names(raw, &super::split::split(raw.as_bytes(), dialect, true, 1).fields, dialect);
+        }
+        self.records.push(found);
+        self.widths.push(fields.len());
+        self.padded.push(is_padded);
+        self.has_quotes.push(fields.iter().any(|field| field.has(Field::QUOTED)));
+    }
+
+    fn first_filled(&self) -> Option<usize> {
+        self.records.iter().position(|fields| !fields.is_empty())
+    }
+
+    /// The widths of the records that are not blank lines.
+    fn filled_widths(&self) -> impl Iterator<Item = usize> {
+        self.widths
+            .iter()
+            .zip(&self.records)
+            .filter(|(width, fields)| **width > 1 || !fields.is_empty())
+            .map(|(width, _)| *width)
+    }
+}
+
+fn samples(chunker: &mut Chunker, dialects: &[Dialect]) -> Result<Vec<Sample>> {
+    dialects.iter().map(|dialect| Sample::take(chunker, *dialect, SEARCHED_RECORDS)).collect()
+}
+
+fn with_header(chunker: &mut Chunker, binder: &Binder, dialects: &[Dialect]) -> Result<Shape> {
+    let wanted = binder.header_names();
+    let score = |names: &[String]| {
+        names.iter().map(|name| normalise_name(name)).filter(|name| wanted.contains(name)).collect::<HashSet<_>>().len()
+    };
+    // Nearly always the first record holds every name, and nothing more need be read.
+    let first = Sample::take(chunker, dialects[0], 1)?;
+    if !wanted.is_empty() && first.records.first().is_some_and(|names| score(names) == wanted.len()) {
+        return take_header(chunker, binder, &first, 0);
+    }
+    let samples = samples(chunker, dialects)?;
+    if wanted.is_empty() {
+        let sample = by_field_counts(&samples, binder.last_position().unwrap_or(1), None)?;
+        let header = sample.first_filled().ok_or_else(|| sample.obstacle.clone().unwrap_or_else(no_records))?;
+        return take_header(chunker, binder, sample, header);
+    }
+    let candidates = samples.iter().enumerate().flat_map(|(rank, sample)| {
+        sample.records.iter().enumerate().map(move |(index, names)| (std::cmp::Reverse(score(names)), index, rank))
+    });
+    match candidates.min() {
+        Some((std::cmp::Reverse(1..), index, rank)) => take_header(chunker, binder, &samples[rank], index),
+        _ => Err(no_header(&samples, binder)),
+    }
+}
+
+fn no_records() -> Error {
+    Error::data("the file is empty but for blank or skipped lines; a file with no rows keeps its header")
+}
+
+fn no_header(samples: &[Sample], binder: &Binder) -> Error {
+    if let Some(obstacle) = samples.iter().find_map(|sample| sample.obstacle.clone()) {
+        return obstacle;
+    }
+    let Some(first) = samples[0].first_filled() else { return no_records() };
+    let lacks = format!(
+        "no header: none of the first {SEARCHED_RECORDS} records holds any of {}",
+        list(binder.required_names())
+    );
+    if samples[0].records[first].iter().any(|field| field.contains('\0')) {
+        return Error::data(format!("{lacks}, and the text has NUL bytes, as UTF-16 does"))
+            .with_fix(Fix::new("encoding", "utf-16le"));
+    }
+    Error::data(format!(
+        "{lacks}; give other names in hivedrop.column.NAME.from, an unusual delimiter in hivedrop.delimiter, or say that there is no header"
+    ))
+    .with_fix(Fix::new("header", "false"))
+}
+
+/// Consumes the first `count` records, which have been sampled already.
+fn pass_over(chunker: &mut Chunker, dialect: Dialect, count: usize) -> Result<Option<Chunk>> {
+    if count == 0 { Ok(None) } else { chunker.next(dialect, 0, count) }
+}
+
+fn take_header(chunker: &mut Chunker, binder: &Binder, sample: &Sample, index: usize) -> Result<Shape> {
+    let dialect = Dialect { padded: sample.padded[index], ..sample.dialect };
+    let above = pass_over(chunker, sample.dialect, index)?;
+    let line = chunker.line();
+    pass_over(chunker, dialect, 1)?;
+    let header = sample.records[index].clone();
+    let mut names = header.clone();
+    names.resize(names.len().max(binder.last_position().unwrap_or(0).min(sample.widths[index])), String::new());
+    let binding = binder.bind(&names, "the header").map_err(|error| error.at_line(line))?;
+    let passed_over = above.map(|chunk| (chunk, Cause::RowAboveHeader));
+    Ok(Shape { dialect, binding, width: names.len(), header: Some(header), passed_over })
+}
+
+/// The one delimiter that gives every sampled record the same, sufficient number of fields.
+fn by_field_counts(samples: &[Sample], fewest: usize, exactly: Option<usize>) -> Result<&Sample> {
+    let sufficient = |sample: &Sample| sample.filled_widths().filter(|width| *width >= fewest.max(2)).count();
+    let is_constant =
+        |sample: &&Sample| sample.filled_widths().min() == sample.filled_widths().max() && sufficient(sample) > 0;
+    let mut candidates: Vec<&Sample> = samples.iter().filter(is_constant).collect();
+    if let (Some(width), true) = (exactly, candidates.len() > 1) {
+        candidates.retain(|sample| sample.records.iter().all(|fields| fields.len() <= width));
+    } else if candidates.is_empty() {
+        // A few ragged records should be reported by their lines, not hide the delimiter.
+        candidates =
+            samples.iter().filter(|sample| sufficient(sample) * 2 >= sample.filled_widths().count().max(1)).collect();
+    }
+    match (samples, &candidates[..]) {
+        ([declared], _) => Ok(declared),
+        (_, [only]) => Ok(only),
+        (_, []) if fewest <= 1 || samples[0].first_filled().is_none() => Ok(&samples[0]),
+        _ => Err(samples.iter().find_map(|sample| sample.obstacle.clone()).unwrap_or_else(|| {
+            let how_many = if candidates.is_empty() { "none" } else { "more than one" };
+            let likeliest = candidates.first().map_or(',', |sample| sample.dialect.delimiter);
+            Error::data(format!("{how_many} of comma, tab, semicolon and pipe gives the records {fewest} fields or more; declare the delimiter"))
+                .with_fix(Fix::new("delimiter", if likeliest == '\t' { "\\t".into() } else { likeliest.to_string() }))
+        })),
+    }
+}
+
+fn headerless(chunker: &mut Chunker, binder: &Binder, dialects: &[Dialect]) -> Result<Shape> {
+    let mut names = binder.names_by_position();
+    let needed = binder.last_position().unwrap_or(names.len());
+    let fewest = if binder.reading.allow_missing_columns { 1 } else { needed };
+    let samples = samples(chunker, dialects)?;
+    let sample = by_field_counts(&samples, fewest, binder.last_position().is_none().then_some(needed))?;
+    let first_width = sample.filled_widths().next().unwrap_or(needed.min(super::split::MAX_FIELDS));
+    if binder.last_position().is_some() {
+        names.resize(first_width, String::new());
+    } else if binder.reading.allow_missing_columns {
+        names.truncate(first_width);
+    }
+    let binding = binder.bind(&names, "the first record").map_err(|error| error.at_line(chunker.line()))?;
+    Ok(Shape { dialect: sample.dialect, binding, width: names.len(), header: None, passed_over: None })
+}
+
+fn by_source_table(
+    chunker: &mut Chunker,
+    binder: &Binder,
+    source: &SourceTable,
+    mut dialect: Dialect,
+) -> Result<Shape> {
+    let columns: Vec<String> = source.columns.iter().map(|name| normalise_name(name)).collect();
+    // A crawler misses the header of a file whose columns are all text, so the first line is looked at regardless.
+    let looked_at = source.header_lines.max(1);
+    let holds_all = |names: &Vec<String>| {
+        let names: HashSet<String> = names.iter().map(|name| normalise_name(name)).collect();
+        columns.iter().all(|column| names.contains(column))
+    };
+    let mut sample = Sample::take(chunker, dialect, looked_at)?;
+    if source.header_may_turn_on_quotes && dialect.delimiter != '"' && dialect.escape != Some(b'"') {
+        let quoted = Sample::take(chunker, Dialect { quote: Some(b'"'), ..dialect }, looked_at)?;
+        let is_header = |index: usize| source.header_lines > 0 || holds_all(&quoted.records[index]);
+        if quoted.records.len().checked_sub(1).is_some_and(|last| quoted.has_quotes[last] && is_header(last)) {
+            (dialect, sample) = (quoted.dialect, quoted);
+        }
+    }
+    if let Some(index) = sample.records.iter().position(holds_all) {
+        let shape = take_header(chunker, binder, &sample, index)?;
+        chunker.drop_lines(looked_at - index - 1)?;
+        return Ok(shape);
+    }
+
+    let mut names = source.columns.clone();
+    let header_lines = source.header_lines.min(sample.records.len());
+    let header = sample.records[..header_lines].iter().rev().max_by_key(|names| names.len()).cloned();
+    for (index, line) in sample.records[..header_lines].iter().enumerate() {
+        let misplaced = |(position, name): &(usize, &String)| {
+            let name = normalise_name(name);
+            columns.contains(&name) && columns.get(*position) != Some(&name)
+        };
+        if let Some((position, name)) = line.iter().enumerate().find(misplaced) {
+            let message = format!(
+                "the header has {name:?} as field {}, where the source table does not, and lacks other names of that table; \
+                 make the source table's columns match the file",
+                position + 1
+            );
+            return Err(Error::data(message).at_line(chunker.line() + index as u64));
+        }
+    }
+    let width = header.as_ref().map_or(0, Vec::len);
+    if width > names.len() {
+        names.resize(width, String::new());
+    } else if binder.reading.allow_missing_columns {
+        names.truncate(sample.filled_widths().max().unwrap_or(names.len()));
+    }
+    let binding = binder.bind(&names, "the source table")?;
+    let passed_over = pass_over(chunker, dialect, header_lines)?.map(|chunk| (chunk, Cause::RowInHeaderLines));
+    Ok(Shape { dialect, binding, width: names.len(), header, passed_over })
+}

@@ -1,0 +1,250 @@
+//! Splits text into records and fields without copying it.
+//!
+//! Vector compares find the few bytes that can matter, 64 at a time, and a state machine visits only those. Since it
+//! follows the real state instead of counting quotes, a stray `5" disk` cannot swallow the rows after it.
+
+use wide::u8x16;
+
+use crate::values::{Dialect, Field};
+
+/// Bounds the memory that one record can take, and how far an unclosed quote is followed.
+pub const MAX_RECORD_BYTES: usize = 16 << 20;
+/// Far above any table that Athena can query.
+pub const MAX_FIELDS: usize = 10_000;
+
+const BLOCK: usize = 64;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Record {
+    pub first_field: u32,
+    pub field_count: u32,
+    pub start: u32,
+    /// Before the line end.
+    pub end: u32,
+    /// Line ends between the start of the text and this record.
+    pub lines_before: u32,
+    pub has_text_after_quote: bool,
+}
+
+/// Why splitting cannot go past the last record found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flaw {
+    UnclosedQuote,
+    RecordTooLong { in_quotes: bool },
+    TooManyFields,
+}
+
+#[derive(Debug, Default)]
+pub struct Split {
+    pub fields: Vec<Field>,
+    pub records: Vec<Record>,
+    /// The length of the whole records, with their line ends.
+    pub consumed: usize,
+    pub lines: u32,
+    pub flaw: Option<Flaw>,
+}
+
+impl Split {
+    pub fn fields_of(&self, record: &Record) -> &[Field] {
+        &self.fields[record.first_field as usize..][..record.field_count as usize]
+    }
+}
+
+/// Splits off at most `max_records` whole records. Unless `is_last`, more text may follow.
+pub fn split(text: &[u8], dialect: Dialect, is_last: bool, max_records: usize) -> Split {
+    let mut buffer = [0; 4];
+    let delimiter = dialect.delimiter.encode_utf8(&mut buffer).as_bytes();
+    let wanted = [delimiter[0], b'\n', b'\r', dialect.quote.unwrap_or(b'\n'), dialect.escape.unwrap_or(b'\n')];
+    let mut splitter = Splitter { text, dialect, delimiter, is_last, marks: Marks::new(text, wanted), lines: 0 };
+    let mut split = Split::default();
+    while split.consumed < text.len() && split.records.len() < max_records {
+        let (start, first_field) = (split.consumed, split.fields.len());
+        let flaw = match splitter.record(start, &mut split.fields) {
+            Ok(ending) if ending.end - start <= MAX_RECORD_BYTES => {
+                split.records.push(Record {
+                    first_field: first_field as u32,
+                    field_count: (split.fields.len() - first_field) as u32,
+                    start: start as u32,
+                    end: ending.end as u32,
+                    lines_before: split.lines,
+                    has_text_after_quote: ending.has_text_after_quote,
+                });
+                (split.consumed, split.lines) = (ending.next, splitter.lines);
+                if split.records.len() == 2 {
+                    let expected = (text.len() / ending.next.max(1) + 1).min(max_records / 2);
+                    split.fields.reserve((split.fields.len() * expected * 5 / 4).min(text.len() / 2));
+                }
+                continue;
+            }
+            Ok(_) => Some(Flaw::RecordTooLong { in_quotes: false }),
+            Err(Stop::TooManyFields) => Some(Flaw::TooManyFields),
+            Err(Stop::OutOfText { in_quotes: true }) if is_last => Some(Flaw::UnclosedQuote),
+            Err(Stop::OutOfText { in_quotes }) => {
+                (text.len() - start > MAX_RECORD_BYTES + 1).then_some(Flaw::RecordTooLong { in_quotes })
+            }
+        };
+        split.flaw = flaw;
+        split.fields.truncate(first_field);
+        break;
+    }
+    split
+}
+
+/// Yields the positions of a few wanted byte values.
+struct Marks<'a> {
+    text: &'a [u8],
+    wanted: [u8; 5],
+    block_start: usize,
+    unvisited: u64,
+}
+
+impl<'a> Marks<'a> {
+    fn new(text: &'a [u8], wanted: [u8; 5]) -> Self {
+        Self { text, wanted, block_start: 0, unvisited: find_in_block(text, wanted) }
+    }
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<usize> {
+        while self.unvisited == 0 {
+            self.block_start += BLOCK;
+            self.unvisited = find_in_block(self.text.get(self.block_start..)?, self.wanted);
+        }
+        let position = self.block_start + self.unvisited.trailing_zeros() as usize;
+        self.unvisited &= self.unvisited - 1;
+        Some(position)
+    }
+}
+
+/// A bit for each of the first 64 bytes that is wanted.
+#[inline(always)]
+fn find_in_block(text: &[u8], wanted: [u8; 5]) -> u64 {
+    let Some(block) = text.first_chunk::<BLOCK>() else {
+        return text.iter().rev().fold(0, |found, byte| found << 1 | u64::from(wanted.contains(byte)));
+    };
+    let mut found = 0;
+    for (index, lanes) in block.as_chunks::<16>().0.iter().enumerate() {
+        let lanes = u8x16::from_array(*lanes);
+        let [a, b, c, d, e] = wanted.map(|byte| lanes.simd_eq(u8x16::splat(byte)));
+        found |= u64::from((a | b | c | d | e).to_bitmask()) << (index * 16);
+    }
+    found
+}
+
+struct Ending {
+    end: usize,
+    next: usize,
+    has_text_after_quote: bool,
+}
+
+enum Stop {
+    OutOfText { in_quotes: bool },
+    TooManyFields,
+}
+
+struct Splitter<'a> {
+    text: &'a [u8],
+    dialect: Dialect,
+    delimiter: &'a [u8],
+    is_last: bool,
+    marks: Marks<'a>,
+    lines: u32,
+}
+
+impl Splitter<'_> {
+    #[inline(always)]
+    fn record(&mut self, mut start: usize, fields: &mut Vec<Field>) -> Result<Ending, Stop> {
+        let text = self.text;
+        let full = fields.len() + MAX_FIELDS;
+        let (lead, is_one_byte) = (self.delimiter[0], self.delimiter.len() == 1 && !self.dialect.padded);
+        let mut flags = 0;
+        let mut closing_quote = 0;
+        let mut has_text_after_quote = false;
+        let mut field = |start: usize, end: usize, flags: u32, closing_quote: usize| {
+            if flags & Field::QUOTED == 0 {
+                return Field::new(start, end, flags);
+            }
+            has_text_after_quote |= text[closing_quote + 1..end].iter().any(|byte| *byte != b' ');
+            Field::new(start + 1, closing_quote, flags)
+        };
+        let (end, next) = loop {
+            let Some(at) = self.marks.next() else {
+                if !self.is_last {
+                    return Err(Stop::OutOfText { in_quotes: false });
+                }
+                break (text.len(), text.len());
+            };
+            let byte = text[at];
+            if byte == lead {
+                let Some(next) = (if is_one_byte { Some(at + 1) } else { self.after_long_delimiter(at) }) else {
+                    continue;
+                };
+                fields.push(field(start, at, flags, closing_quote));
+                if fields.len() == full {
+                    return Err(Stop::TooManyFields);
+                }
+                (start, flags) = (next, 0);
+            } else if byte == b'\n' || byte == b'\r' {
+                if byte == b'\r' && at + 1 == text.len() && !self.is_last {
+                    return Err(Stop::OutOfText { in_quotes: false });
+                }
+                break (at, self.pass_line_end(at));
+            } else if Some(byte) == self.dialect.escape {
+                flags |= Field::ESCAPED;
+                self.pass_escaped(at + 1);
+            } else if at == start {
+                (closing_quote, flags) = self.quoted(byte).ok_or(Stop::OutOfText { in_quotes: true })?;
+            }
+        };
+        fields.push(field(start, end, flags, closing_quote));
+        Ok(Ending { end, next, has_text_after_quote })
+    }
+
+    /// Finds the closing quote and the field's flags.
+    #[inline(always)]
+    fn quoted(&mut self, quote: u8) -> Option<(usize, u32)> {
+        let mut flags = Field::QUOTED;
+        loop {
+            let at = self.marks.next()?;
+            let byte = self.text[at];
+            if byte == quote {
+                if self.text.get(at + 1) != Some(&quote) {
+                    return Some((at, flags));
+                }
+                flags |= Field::ESCAPED;
+                self.marks.next();
+            } else if byte == b'\n' || byte == b'\r' {
+                self.pass_line_end(at);
+            } else if Some(byte) == self.dialect.escape {
+                flags |= Field::ESCAPED;
+                self.pass_escaped(at + 1);
+            }
+        }
+    }
+
+    /// Counts the line end at `at`, and returns the position after it.
+    #[inline(always)]
+    fn pass_line_end(&mut self, at: usize) -> usize {
+        self.lines += 1;
+        if self.text[at] == b'\r' && self.text.get(at + 1) == Some(&b'\n') {
+            self.marks.next();
+            return at + 2;
+        }
+        at + 1
+    }
+
+    #[inline(always)]
+    fn pass_escaped(&mut self, at: usize) {
+        if let Some(byte) = self.text.get(at).filter(|byte| self.marks.wanted.contains(byte)) {
+            self.marks.next();
+            // An escaped CR is data; a LF after it still ends the record, and counts the line.
+            self.lines += u32::from(*byte == b'\n' || (*byte == b'\r' && self.text.get(at + 1) != Some(&b'\n')));
+        }
+    }
+
+    #[inline(always)]
+    fn after_long_delimiter(&self, at: usize) -> Option<usize> {
+        let rest = self.text[at..].strip_prefix(self.delimiter)?;
+        let is_padded = self.dialect.padded && self.dialect.delimiter != ' ' && rest.first() == Some(&b' ');
+        Some(at + self.delimiter.len() + usize::from(is_padded))
+    }
+}

@@ -1,0 +1,38 @@
+//! Stands in for the rest of this module in a build without SQL.
+
+use std::{io::Read, sync::atomic::AtomicBool};
+
+use super::lookup_file::LookupFile;
+use crate::{
+    error::{Error, Result},
+    memory::Budget,
+    read::{Input, batch::Batches},
+    table::{Query, Recipe},
+};
+
+fn no_sql() -> Error {
+    Error::usage(
+        "it has hivedrop.sql, and this build has no SQL; deploy with `make deploy SQL=1`, \
+         or install without `--no-default-features`",
+    )
+}
+
+pub fn tables_named(_: &str) -> Result<Vec<(Option<String>, String)>> {
+    Err(no_sql())
+}
+
+pub fn check(recipe: &Recipe) -> Result<()> {
+    if recipe.query.is_some() { Err(no_sql()) } else { Ok(()) }
+}
+
+pub fn open<'a>(
+    _: &Recipe,
+    _: &Query,
+    _: &Input,
+    _: impl Read,
+    _: &[LookupFile],
+    _: &Budget,
+    _: &AtomicBool,
+) -> Result<Box<dyn Batches<'a> + 'a>> {
+    Err(no_sql())
+}

@@ -1,0 +1,117 @@
+//! The rows that a query reads: the arriving file's, and each lookup's.
+
+use std::{collections::BTreeSet, fmt, sync::Arc};
+
+use arrow::{
+    array::{ArrayRef, RecordBatch, UInt32Array, new_null_array},
+    compute::{cast, take},
+    datatypes::{DataType, Field, Fields, Schema, SchemaRef},
+};
+use datafusion::{
+    error::DataFusionError,
+    execution::{SendableRecordBatchStream, TaskContext},
+    physical_plan::{stream::RecordBatchStreamAdapter, streaming::PartitionStream},
+};
+use futures::{StreamExt, stream};
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+
+use crate::{
+    error::{Error, Result},
+    memory::{Blob, packed},
+    read::{
+        batch::Batch,
+        binding::{Binding, Feed},
+    },
+    table::{Column, Type},
+};
+
+pub enum Supply {
+    Held(Vec<RecordBatch>),
+    Spooled(Vec<Arc<Blob>>),
+    Live(mpsc::Receiver<RecordBatch>),
+}
+
+/// A table's rows. They are supplied after planning, which tells what columns are needed.
+pub struct Rows {
+    schema: SchemaRef,
+    supply: Mutex<Option<Supply>>,
+}
+
+impl Rows {
+    pub fn new(columns: &[Column]) -> Arc<Self> {
+        let field = |column: &Column| match column.ty {
+            // DataFusion's arithmetic would overflow the narrow decimals.
+            Type::Decimal { precision, scale } => {
+                Arc::new(Field::new(&column.name, DataType::Decimal128(precision, scale as i8), true))
+            }
+            _ => column.ty.field(&column.name),
+        };
+        Arc::new(Self {
+            schema: Schema::new(columns.iter().map(field).collect::<Fields>()).into(),
+            supply: None.into(),
+        })
+    }
+
+    pub fn supply(&self, supply: Supply) {
+        *self.supply.lock() = Some(supply);
+    }
+
+    /// Takes the good rows out of `batch`, leaving its counts and bad rows.
+    pub fn good_rows(&self, batch: &mut Batch) -> Result<Option<RecordBatch>> {
+        let (arrays, good) = (std::mem::take(&mut batch.arrays), std::mem::take(&mut batch.grouping).rows);
+        if good.is_empty() {
+            return Ok(None);
+        }
+        let good = UInt32Array::from(good);
+        let column = |(array, field): (&ArrayRef, &Arc<Field>)| match array.len() == good.len() {
+            true => cast(array, field.data_type()),
+            false => cast(&take(array, &good, None)?, field.data_type()),
+        };
+        let arrays = arrays.iter().zip(self.schema.fields()).map(column).collect::<Result<_, _>>()?;
+        Ok(Some(RecordBatch::try_new(self.schema.clone(), arrays)?))
+    }
+}
+
+impl fmt::Debug for Rows {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Rows")
+    }
+}
+
+impl PartitionStream for Rows {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let supply = &mut *self.supply.lock();
+        let batches = match supply {
+            Some(Supply::Held(batches)) => stream::iter(batches.clone()).map(Ok).boxed(),
+            Some(Supply::Spooled(blobs)) => {
+                stream::iter(blobs.clone()).map(|blob| Ok(packed::unpack(&blob.read()?)?.0)).boxed()
+            }
+            _ => match supply.take() {
+                Some(Supply::Live(mut receiver)) => {
+                    stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok).boxed()
+                }
+                _ => stream::iter([Err(Error::service("the query needs more memory to read the file only once"))])
+                    .boxed(),
+            },
+        };
+        let batches = batches.map(|batch| batch.map_err(|error| DataFusionError::External(error.into())));
+        Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), batches))
+    }
+}
+
+/// Makes the fields that a query never looks at into extras, which are not parsed and cannot be bad.
+pub fn read_only_used(binding: &mut Binding, columns: &[Column], used: &BTreeSet<usize>) {
+    let origin = |index: &usize| if let Feed::Derived(_, of) = binding.feeds[*index] { of } else { *index };
+    let needed: BTreeSet<usize> = used.iter().map(origin).chain(used.iter().copied()).collect();
+    let is_rescuing = needed.iter().any(|index| matches!(binding.feeds[*index], Feed::Extra));
+    for (index, column) in columns.iter().enumerate().filter(|(index, _)| !needed.contains(index)) {
+        let unused =
+            std::mem::replace(&mut binding.feeds[index], Feed::Constant(new_null_array(&column.ty.arrow(), 1)));
+        binding.extras.extend(unused.field().filter(|_| !is_rescuing).map(|field| (column.name.clone(), field)));
+    }
+}

@@ -1,0 +1,65 @@
+//! A table's columns, typed, each with where its values come from.
+
+use std::collections::HashSet;
+
+use super::{definition::Definition, origin::Origin, properties::Properties, time_format::TimeFormat, types::Type};
+use crate::error::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub struct Column {
+    pub name: String,
+    pub ty: Type,
+    pub origin: Origin,
+    pub format: Option<TimeFormat>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Columns {
+    pub all: Vec<Column>,
+    /// Columns from this index on are partition keys.
+    pub first_key: usize,
+}
+
+impl Columns {
+    pub(super) fn of(table: &Definition, properties: &Properties) -> Result<Self> {
+        Ok(Self { all: columns(table, properties)?, first_key: table.columns.len() })
+    }
+}
+
+pub(super) fn columns(table: &Definition, properties: &Properties) -> Result<Vec<Column>> {
+    if table.columns.is_empty() {
+        return Err(Error::usage("it lists no columns (a schema kept in a registry is not read)"));
+    }
+    let mut names = HashSet::new();
+    let mut typed = Vec::new();
+    for (index, column) in table.columns.iter().chain(&table.partition_keys).enumerate() {
+        let name = column.name.to_lowercase();
+        let ty: Type = column.ty.parse().map_err(|error: Error| error.in_column(&name))?;
+        if !names.insert(name.clone()) {
+            return Err(Error::usage("two columns have this name").in_column(name));
+        }
+        if index >= table.columns.len() && (ty.is_nested() || ty == Type::Binary) {
+            return Err(Error::usage(format!("{ty} cannot be a partition key")).in_column(name));
+        }
+        typed.push((name, ty));
+    }
+    let column = |(name, ty): &(String, Type)| {
+        let origin = properties.get(&format!("column.{name}.from"), |from| Origin::parse(from, ty, &typed))?;
+        let format = properties.get(&format!("column.{name}.format"), |format| match ty {
+            Type::Date | Type::Timestamp => TimeFormat::parse(format),
+            _ if ty.is_nested() => TimeFormat::parse(format),
+            _ => Err("left out, since the column is not a date or timestamp"),
+        })?;
+        Ok(Column { name: name.clone(), ty: ty.clone(), origin: origin.unwrap_or(Origin::OwnName), format })
+    };
+    let columns = typed.iter().map(column).collect::<Result<Vec<_>>>()?;
+    for column in &columns {
+        if let Origin::Derived(_, of) = column.origin
+            && matches!(columns[of].origin, Origin::Derived(..))
+        {
+            let message = format!("it is derived from {}, which is itself derived", columns[of].name);
+            return Err(Error::usage(message).in_column(&column.name));
+        }
+    }
+    Ok(columns)
+}

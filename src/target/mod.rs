@@ -1,0 +1,4 @@
+//! Where rows go.
+
+pub mod folders;
+pub mod naming;

@@ -1,0 +1,15 @@
+//! Batches to Parquet files. Knows nothing of where they go.
+
+mod bounds;
+mod dictionary;
+mod file;
+mod layout;
+mod leaf;
+mod output;
+mod overflow;
+mod page;
+mod shred;
+mod writer;
+
+pub use output::{DataFile, Piece, Sink};
+pub use writer::Writer;

@@ -1,0 +1,155 @@
+//! Typed rows to one Parquet file per partition, within the memory budget.
+//!
+//! Only so many files are open at once. Rows of later partitions wait in the spool, and are written in further passes.
+//! The `parquet` crate writes the files; pages are filled here, since that is where most of a conversion's time goes.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use arrow::datatypes::{Schema, SchemaRef};
+
+use rayon::prelude::*;
+
+use super::{
+    file::FileWriter,
+    layout::Layout,
+    output::{DataFile, Piece, Sink},
+    overflow, shred,
+};
+use crate::{
+    error::Result,
+    memory::{Blob, Budget},
+    table::Recipe,
+};
+
+/// Smaller pages compress badly.
+const MIN_PAGE_BYTES: usize = 8 << 10;
+/// Larger pages leave the cache before they are compressed.
+const MAX_PAGE_BYTES: usize = 128 << 10;
+const MAX_OPEN_FILES: usize = 1024;
+/// A row group closes at whichever comes first.
+const ROW_GROUP_ROWS: usize = 1 << 20;
+const ROW_GROUP_BYTES: usize = 64 << 20;
+/// Past this much in all open row groups, the largest closes early, which frees the disk and lets its upload start.
+const MAX_HELD_BYTES: usize = 128 << 20;
+/// A sink gains nothing from getting less than this early.
+const MIN_EARLY_ROW_GROUP_BYTES: usize = 5 << 20;
+
+pub struct Writer<'a> {
+    layout: Arc<Layout>,
+    schema: SchemaRef,
+    budget: &'a Budget,
+    sink: &'a dyn Sink,
+    files_per_pass: usize,
+    /// The files of the current pass.
+    open: Vec<FileWriter<'a>>,
+    /// Rows for later passes, by pass.
+    waiting: BTreeMap<usize, Vec<Blob>>,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(recipe: &Recipe, budget: &'a Budget, sink: &'a dyn Sink) -> Result<Self> {
+        let fields: Vec<_> = recipe.stored_columns().iter().map(|column| column.ty.field(&column.name)).collect();
+        let schema = Arc::new(Schema::new(fields));
+        let layout = Arc::new(Layout::new(&schema, recipe.compression, budget.spool.clone())?);
+        let files_per_pass = (budget.memory / 4 / MIN_PAGE_BYTES / layout.leaf_count()).clamp(1, MAX_OPEN_FILES);
+        Ok(Self { layout, schema, budget, sink, files_per_pass, open: Vec::new(), waiting: BTreeMap::new() })
+    }
+
+    pub fn write(&mut self, pieces: &[Piece], outputs: &[DataFile]) -> Result<()> {
+        let mut passes: BTreeMap<usize, Vec<Piece>> = BTreeMap::new();
+        for piece in pieces {
+            passes.entry(piece.output / self.files_per_pass).or_default().push(*piece);
+        }
+        self.encode(&passes.remove(&0).unwrap_or_default(), outputs)?;
+        let stow = |(pass, pieces)| Ok((pass, self.budget.spool.put(overflow::pack(&self.schema, pieces)?)?));
+        for (pass, blob) in passes.into_par_iter().map(stow).collect::<Result<Vec<_>>>()? {
+            self.waiting.entry(pass).or_default().push(blob);
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self, outputs: &[DataFile]) -> Result<()> {
+        self.close_files()?;
+        for blobs in std::mem::take(&mut self.waiting).into_values() {
+            let mut blobs = blobs.into_iter().peekable();
+            while blobs.peek().is_some() {
+                let (mut run, mut bytes) = (Vec::new(), 0);
+                while let Some(blob) = blobs.next_if(|_| bytes <= self.budget.memory / 32) {
+                    let unpacked = overflow::unpack(&blob.read()?)?;
+                    bytes += unpacked.bytes;
+                    run.push(unpacked);
+                }
+                self.encode(&run.iter().flat_map(overflow::Unpacked::pieces).collect::<Vec<_>>(), outputs)?;
+            }
+            self.close_files()?;
+        }
+        Ok(())
+    }
+
+    fn close_files(&mut self) -> Result<()> {
+        std::mem::take(&mut self.open).into_par_iter().try_for_each(FileWriter::close)
+    }
+
+    /// All of `pieces` belong to the current pass.
+    fn encode(&mut self, pieces: &[Piece], outputs: &[DataFile]) -> Result<()> {
+        let mut by_file: Vec<Vec<Piece>> = vec![Vec::new(); self.open.len()];
+        for piece in pieces {
+            let slot = piece.output % self.files_per_pass;
+            while self.open.len() <= slot {
+                let partition = outputs[piece.output - slot + self.open.len()].partition.clone();
+                self.open.push(FileWriter::new(Arc::clone(&self.layout), partition, self.sink)?);
+                by_file.push(Vec::new());
+            }
+            self.open[slot].add_rows(piece.rows.len());
+            by_file[slot].push(*piece);
+        }
+        let leaves = (self.open.len() * self.layout.leaf_count()).max(1);
+        let page_bytes = (self.budget.memory / 8 / leaves).clamp(MIN_PAGE_BYTES / 2, MAX_PAGE_BYTES);
+
+        let mut tasks = Vec::new();
+        for (file, pieces) in self.open.iter_mut().zip(&by_file).filter(|(_, pieces)| !pieces.is_empty()) {
+            tasks.extend(file.columns().enumerate().map(|(column, leaves)| (column, leaves, pieces)));
+        }
+        // A column's values stay in cache while every partition takes its rows.
+        tasks.sort_by_key(|(column, ..)| *column);
+        let share = tasks.len().div_ceil(16 * self.budget.threads).max(1);
+        let layout = &self.layout;
+        tasks.into_par_iter().with_max_len(share).try_for_each(|(column, leaves, pieces)| {
+            for piece in pieces {
+                shred::push(&piece.arrays[column], piece.rows, leaves);
+                leaves.iter_mut().for_each(|leaf| leaf.end_page_over(page_bytes));
+            }
+            leaves.iter_mut().try_for_each(|leaf| leaf.compress_pages(layout))
+        })?;
+
+        self.limit_dictionaries();
+        self.close_full_row_groups()
+    }
+
+    /// Retires the largest dictionaries until the rest fit their share of the budget.
+    fn limit_dictionaries(&mut self) {
+        let mut leaves: Vec<_> = self.open.iter_mut().flat_map(FileWriter::columns).flatten().collect();
+        let mut bytes: usize = leaves.iter().map(|leaf| leaf.dictionary_bytes()).sum();
+        let allowance = self.budget.memory / 4;
+        if bytes > allowance {
+            leaves.sort_by_key(|leaf| leaf.dictionary_bytes());
+            while let Some(leaf) = leaves.pop().filter(|_| bytes > allowance) {
+                bytes -= leaf.dictionary_bytes();
+                leaf.retire_dictionary();
+            }
+        }
+    }
+
+    fn close_full_row_groups(&mut self) -> Result<()> {
+        let mut files: Vec<_> = self.open.iter_mut().map(|file| (file.held_bytes(), file)).collect();
+        files.sort_by_key(|(bytes, _)| std::cmp::Reverse(*bytes));
+        let mut held: usize = files.iter().map(|(bytes, _)| bytes).sum();
+        files.retain(|(bytes, file)| {
+            let is_full = *bytes >= ROW_GROUP_BYTES || file.held_rows() >= ROW_GROUP_ROWS;
+            let closes = is_full || (held > MAX_HELD_BYTES && *bytes >= MIN_EARLY_ROW_GROUP_BYTES);
+            held -= if closes { *bytes } else { 0 };
+            closes
+        });
+        files.into_par_iter().try_for_each(|(_, file)| file.close_row_group())
+    }
+}

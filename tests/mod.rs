@@ -1,0 +1,18 @@
+//! These are compiled into the library's own test binary: it sees private items, and each further binary costs a long link.
+
+mod casts;
+mod contract;
+mod function;
+mod inference;
+#[cfg(feature = "sql")]
+mod lookups;
+mod parquet_sources;
+mod protocol;
+mod reading;
+mod round_trip;
+mod simulation;
+#[cfg(feature = "sql")]
+mod sql;
+mod support;
+mod tables;
+mod values;
