@@ -16,14 +16,14 @@ use crate::{
     memory::{Budget, DEEP_STACK_BYTES},
     partition::{Partition, Partitioning},
     read::{
-        Input, Opened,
+        Input, Mismatch, Opened,
         batch::{Batch, Batches, Finisher, pull, stopped},
         binding::Binder,
-        rejects::Rejects,
+        rejects::{Problem, Rejects},
     },
     report::{Counts, Report},
     sql::{self, LookupFile},
-    table::{BadRowLimit, Recipe},
+    table::{BadRowLimit, Column, Recipe, StoredColumn},
     values::show,
     write::{DataFile, Piece, Sink, Writer},
 };
@@ -33,7 +33,9 @@ const SAMPLE_ROWS: usize = 5;
 #[derive(Debug, Default)]
 pub struct Conversion {
     pub counts: Counts,
-    pub ignored_columns: Vec<String>,
+    pub mismatch: Mismatch,
+    /// The columns of the outputs.
+    pub columns: Vec<StoredColumn>,
     pub outputs: Vec<DataFile>,
     pub rejects: Rejects,
     /// The first good rows, as text.
@@ -46,8 +48,14 @@ impl Conversion {
     /// `report`, with this conversion's figures and error.
     pub fn report(&self, recipe: &Recipe, report: Report) -> Report {
         let partitions = if recipe.partition_keys().is_empty() { 0 } else { self.outputs.len() };
-        let report =
-            Report { counts: self.counts, partitions, ignored_columns: self.ignored_columns.clone(), ..report };
+        let report = Report {
+            counts: self.counts,
+            partitions,
+            new_columns: recipe.new_columns(&self.mismatch.ignored),
+            ignored_columns: self.mismatch.ignored.clone(),
+            missing_columns: self.mismatch.missing.clone(),
+            ..report
+        };
         match &self.error {
             Some(error) => report.failing(error.clone()),
             None => report,
@@ -86,7 +94,16 @@ impl<'a> Converter<'a> {
     }
 
     fn convert_on(&self, pool: &Result<ThreadPool, ThreadPoolBuildError>, bytes: impl Read + Send + 'a) -> Conversion {
-        let mut conversion = Conversion::default();
+        let unfilled = |column: &Column| StoredColumn {
+            name: column.name.clone(),
+            ty: Some(column.ty.clone()),
+            has_values: false,
+        };
+        let mut conversion = Conversion {
+            columns: self.recipe.stored_columns().iter().map(unfilled).collect(),
+            rejects: Rejects::new(self.recipe.rejects_raw),
+            ..Conversion::default()
+        };
         let result = match pool {
             Ok(pool) => pool.install(|| self.read_and_write(bytes, &mut conversion)),
             Err(error) => Err(Error::service(format!("cannot start threads: {error}"))),
@@ -95,7 +112,11 @@ impl<'a> Converter<'a> {
             Ok(()) => too_many_bad_rows(self.recipe.reading.max_bad_rows, &conversion),
             Err(error) => {
                 if error.fault == Fault::Data {
-                    conversion.rejects.keep(&self.input.path, &error, None);
+                    let is_value_stored = self.recipe.query.is_none();
+                    conversion.rejects.keep(
+                        &self.input.path,
+                        &Problem { error: error.clone(), raw: None, is_value_stored, is_raw_stored: false },
+                    );
                 }
                 Some(error)
             }
@@ -116,7 +137,7 @@ impl<'a> Converter<'a> {
                 opened.into_batches(&recipe.columns, &recipe.reading.spelling, budget)?
             }
         };
-        conversion.ignored_columns = batches.ignored_columns();
+        conversion.mismatch = batches.mismatch().shortened(&recipe.reading);
         let result = self.drain(&mut *batches, conversion);
         conversion.counts.lines_skipped += batches.lines_dropped();
         result
@@ -173,11 +194,16 @@ impl<'a> Converter<'a> {
 
     /// Batches must come in the file's order.
     fn count(&self, batch: &mut Batch, conversion: &mut Conversion) {
-        let Conversion { counts, rejects, sample, .. } = conversion;
+        let Conversion { counts, columns, rejects, sample, .. } = conversion;
         counts.rows_read += batch.rows_read;
         counts.rows_rejected += batch.found.rows;
         counts.lines_skipped += batch.lines_skipped;
         rejects.add(&self.input.path, std::mem::take(&mut batch.found));
+        for (column, array) in columns.iter_mut().zip(&batch.arrays) {
+            if !column.has_values && array.null_count() < array.len() {
+                column.has_values = batch.grouping.good_rows().any(|row| array.is_valid(row as usize));
+            }
+        }
         if sample.len() < SAMPLE_ROWS {
             let mut rows: Vec<u32> = batch.grouping.good_rows().collect();
             rows.sort_unstable();

@@ -2,8 +2,6 @@
 
 use std::{fmt, io, ops::Deref};
 
-use serde::{Deserialize, Serialize};
-
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Where the trouble lies, which decides the outcome and the exit status.
@@ -25,7 +23,7 @@ pub enum Fault {
 }
 
 impl Fault {
-    /// Whether the same work may succeed with nothing mended.
+    /// Whether the same work may succeed if it is simply tried again.
     pub fn is_retryable(self) -> bool {
         matches!(self, Self::Busy | Self::Changed | Self::Unanswered)
     }
@@ -39,8 +37,8 @@ impl Fault {
     }
 }
 
-/// A table property that would mend the problem.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// A table property that would fix the problem.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fix {
     pub property: String,
     pub value: String,
@@ -53,21 +51,21 @@ impl Fix {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Details {
-    #[serde(skip)]
     pub fault: Fault,
     /// Never holds a cell's value.
     pub message: String,
     pub line: Option<u64>,
     pub column: Option<String>,
     /// The text at fault. Only the command line shows it.
-    #[serde(skip)]
     pub value: Option<String>,
+    /// Another program's words, which may quote a cell. Only the command line shows them.
+    pub detail: Option<String>,
     pub fix: Option<Fix>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error(Box<Details>);
 
 impl Error {
@@ -99,6 +97,11 @@ impl Error {
 
     pub fn with_value(mut self, value: impl Into<String>) -> Self {
         self.0.value = Some(value.into());
+        self
+    }
+
+    pub fn with_detail(mut self, detail: impl Into<String>) -> Self {
+        self.0.detail = Some(detail.into());
         self
     }
 

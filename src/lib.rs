@@ -7,6 +7,7 @@
 mod aws;
 mod cli;
 mod convert;
+mod download;
 mod error;
 mod lambda;
 mod load;
@@ -15,6 +16,7 @@ mod partition;
 mod ports;
 mod read;
 mod report;
+mod retry;
 mod sql;
 mod table;
 mod target;

@@ -3,10 +3,10 @@
 use std::{collections::BTreeMap, future::Future};
 
 use async_trait::async_trait;
+use aws_smithy_checksums::ChecksumAlgorithm;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 use crate::{
     error::Result,
@@ -18,9 +18,10 @@ pub const MIN_PART_BYTES: usize = 5 << 20;
 pub const MAX_DELETES_PER_CALL: usize = 1000;
 pub const MAX_PARTITION_READS_PER_CALL: usize = 1000;
 pub const MAX_PARTITION_WRITES_PER_CALL: usize = 100;
+pub const MAX_PARTITION_DELETES_PER_CALL: usize = 25;
 
 /// The time is part of it, so that uploading the same bytes again loads them again.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Version {
     /// Without quotes.
     pub etag: String,
@@ -38,7 +39,15 @@ pub struct Object {
 pub struct Download {
     /// After a resume, the size is that of the rest.
     pub version: Version,
+    /// Of the whole object, if it has one and the whole was asked for. The caller checks it.
+    pub checksum: Option<Checksum>,
     pub body: BoxStream<'static, Result<Bytes>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Checksum {
+    pub algorithm: ChecksumAlgorithm,
+    pub base64: String,
 }
 
 /// Asks for the rest of one exact version.
@@ -61,8 +70,15 @@ pub struct Page<T> {
 }
 
 /// A condition that does not hold is an error with `Fault::Changed`. A missing object is `None`.
+///
+/// `put`, `delete` and `complete_upload` make one attempt. One that gets no answer may yet take effect, and the caller
+/// must know that before it tries again.
 #[async_trait]
 pub trait Store: Send + Sync {
+    fn min_part_bytes(&self) -> usize {
+        MIN_PART_BYTES
+    }
+
     async fn head(&self, uri: &Uri) -> Result<Option<Version>>;
     async fn get(&self, uri: &Uri, resume: Option<Resume<'_>>) -> Result<Option<Download>>;
     /// Returns the ETag.
@@ -74,7 +90,13 @@ pub trait Store: Send + Sync {
     async fn start_upload(&self, uri: &Uri) -> Result<String>;
     /// Parts count from 1. Returns what `complete_upload` needs to know of the part.
     async fn upload_part(&self, uri: &Uri, upload: &str, number: usize, body: Bytes) -> Result<PartReceipt>;
-    async fn complete_upload(&self, uri: &Uri, upload: &str, parts: &[PartReceipt]) -> Result<String>;
+    async fn complete_upload(
+        &self,
+        uri: &Uri,
+        upload: &str,
+        parts: &[PartReceipt],
+        condition: Condition<'_>,
+    ) -> Result<String>;
     async fn abort_upload(&self, uri: &Uri, upload: &str) -> Result<()>;
 }
 
@@ -105,6 +127,7 @@ pub struct PartitionsFound {
 pub struct PartitionError {
     pub values: Vec<String>,
     pub code: String,
+    /// May quote the values.
     pub message: String,
 }
 
@@ -116,6 +139,11 @@ pub trait Catalog: Send + Sync {
     async fn ensure_database(&self, name: &str) -> Result<bool>;
     /// False if the table exists already.
     async fn create_table(&self, table: &Definition) -> Result<bool>;
+    /// Gives the table `read` the further columns and the properties of `grown`. False if it has changed since.
+    async fn add_columns(&self, read: &Definition, grown: &Definition) -> Result<bool>;
+    async fn all_partitions(&self, table: &TableName, page: Option<String>) -> Result<Page<CatalogPartition>>;
+    /// Makes one attempt, as a `Store` does.
+    async fn delete_partitions(&self, table: &TableName, values: &[Vec<String>]) -> Result<Vec<PartitionError>>;
     async fn partitions(&self, table: &TableName, values: &[Vec<String>]) -> Result<PartitionsFound>;
     async fn create_partitions(
         &self,

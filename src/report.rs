@@ -1,6 +1,5 @@
 //! What became of one source for one table, and how that is told to each audience.
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
@@ -11,7 +10,7 @@ use crate::{
 /// Longer values are for the rejects file.
 const MAX_SHOWN_CHARACTERS: usize = 60;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
     pub rows_read: u64,
     pub rows_written: u64,
@@ -23,7 +22,9 @@ pub struct Counts {
 pub enum Outcome {
     Loaded,
     Unchanged,
+    Duplicate,
     Removed,
+    Repaired,
     Skipped,
     Unrouted,
     Rejected,
@@ -35,7 +36,9 @@ impl Outcome {
         match self {
             Self::Loaded => "loaded",
             Self::Unchanged => "unchanged",
+            Self::Duplicate => "duplicate",
             Self::Removed => "removed",
+            Self::Repaired => "repaired",
             Self::Skipped => "skipped",
             Self::Unrouted => "unrouted",
             Self::Rejected => "rejected",
@@ -63,7 +66,10 @@ pub struct Report {
     pub counts: Counts,
     pub partitions: usize,
     pub ignored_columns: Vec<String>,
-    /// Why the source was skipped or unrouted.
+    /// Those of `ignored_columns` that nobody has decided about.
+    pub new_columns: Vec<String>,
+    pub missing_columns: Vec<String>,
+    /// Why the source was skipped, unrouted or not loaded twice.
     pub reason: Option<String>,
     /// Where the bad rows are kept.
     pub rejects: Option<String>,
@@ -81,6 +87,8 @@ impl Report {
             counts: Counts::default(),
             partitions: 0,
             ignored_columns: Vec::new(),
+            new_columns: Vec::new(),
+            missing_columns: Vec::new(),
             reason: None,
             rejects: None,
             error: None,
@@ -123,6 +131,8 @@ impl Report {
             "lines_skipped": self.counts.lines_skipped,
             "partitions": self.partitions,
             "ignored_columns": self.ignored_columns,
+            "new_columns": self.new_columns,
+            "missing_columns": self.missing_columns,
             "reason": self.reason,
             "rejects": self.rejects,
             "error": error,
@@ -132,8 +142,13 @@ impl Report {
 
 pub fn explain(error: &Error, table: Option<&TableName>, audience: Audience) -> String {
     let mut text = printable(&error.to_string());
-    if let Some(value) = error.value.as_ref().filter(|_| audience != Audience::Function) {
-        text += &format!(". The value is \"{}\"", excerpt(value, MAX_SHOWN_CHARACTERS));
+    if audience != Audience::Function {
+        if let Some(detail) = &error.detail {
+            text += &format!(" ({})", printable(detail));
+        }
+        if let Some(value) = &error.value {
+            text += &format!(". The value is \"{}\"", excerpt(value, MAX_SHOWN_CHARACTERS));
+        }
     }
     if let Some(fix) = fix_to_paste(error, table, audience) {
         text += &format!(". Fix: {fix}");

@@ -15,10 +15,7 @@ use crate::{
 use bytes::Bytes;
 use futures::TryStreamExt;
 
-use crate::tests::support::{
-    definition,
-    memory::{Client, World},
-};
+use crate::tests::support::{client::Client, definition, world::World};
 
 async fn read(store: &dyn Store, uri: &Uri, resume: Option<Resume<'_>>) -> Vec<u8> {
     store.get(uri, resume).await.unwrap().unwrap().body.try_collect::<Vec<_>>().await.unwrap().concat()
@@ -38,7 +35,8 @@ async fn store_contract(store: &dyn Store) {
 
     let version = store.head(&uri).await.unwrap().unwrap();
     assert_eq!((&version.etag, version.size), (&second, 6));
-    assert_eq!(store.get(&uri, None).await.unwrap().unwrap().version, version);
+    let whole = store.get(&uri, None).await.unwrap().unwrap();
+    assert_eq!((&whole.version, whole.checksum.unwrap().base64.as_str()), (&version, "th8RaQ=="));
     let listed = list_all(store, &Uri::new("lake", "a b+")).await.unwrap();
     assert_eq!((listed.len(), &listed[0].uri, &listed[0].version), (1, &uri, &version));
     assert_eq!(read(store, &uri, Some(Resume { etag: &second, offset: 2 })).await, b"cond");
@@ -50,7 +48,7 @@ async fn store_contract(store: &dyn Store) {
         let last = store.upload_part(&uri, &upload, 2, "end".into()).await.unwrap();
         let parts = [store.upload_part(&uri, &upload, 1, first_part).await.unwrap(), last];
         assert_eq!(read(store, &uri, None).await, b"second");
-        let completed = store.complete_upload(&uri, &upload, &parts).await;
+        let completed = store.complete_upload(&uri, &upload, &parts, Condition::IfMatch(&second)).await;
         assert_eq!(completed.is_ok(), is_accepted);
         match completed {
             Ok(etag) => assert_eq!(
@@ -60,6 +58,13 @@ async fn store_contract(store: &dyn Store) {
             Err(_) => store.abort_upload(&uri, &upload).await.unwrap(),
         }
     }
+
+    let upload = store.start_upload(&uri).await.unwrap();
+    let parts = [store.upload_part(&uri, &upload, 1, "late".into()).await.unwrap()];
+    assert_eq!(
+        store.complete_upload(&uri, &upload, &parts, Condition::IfAbsent).await.unwrap_err().fault,
+        Fault::Changed
+    );
 
     let (folder, keys) =
         (Uri::new("lake", "many/"), (0..1001).map(|number| format!("many/{number}")).collect::<Vec<_>>());
@@ -104,6 +109,17 @@ async fn catalog_contract(catalog: &dyn Catalog) {
     let answer = catalog.partitions(&table.name, &[vec!["b".into()], vec!["none".into()]]).await.unwrap();
     assert_eq!(answer.found, [partition("b", &table)]);
 
+    let errors = catalog.delete_partitions(&table.name, &[vec!["東京".into()], vec!["none".into()]]).await.unwrap();
+    assert_eq!(errors.iter().map(|error| &error.code[..]).collect::<Vec<_>>(), ["EntityNotFoundException"]);
+    assert_eq!(all_pages(|page| catalog.all_partitions(&table.name, page)).await.unwrap(), answer.found);
+
+    let grown = crate::table::Recipe::new(&found, &[], crate::sql::tables_named)
+        .unwrap()
+        .with_columns_for(&["Colour".into()])
+        .unwrap();
+    assert!(catalog.add_columns(&found, &grown).await.unwrap() && !catalog.add_columns(&found, &grown).await.unwrap());
+    assert_eq!(catalog.table(&table.name).await.unwrap(), Some(grown));
+
     for number in 0..101 {
         table.name = TableName::new("db", &format!("t{number}"));
         catalog.create_table(&table).await.unwrap();
@@ -129,7 +145,8 @@ impl Drop for Moto {
 #[tokio::test]
 async fn aws_clients_keep_the_contract_against_moto() {
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.tools/venv/bin/moto_server"));
+    let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.tools/venv/bin/python"));
+    command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/infra/local/moto_server.py"));
     command.args(["-H", "127.0.0.1", "-p", &address.port().to_string()]).stdout(Stdio::null()).stderr(Stdio::null());
     let _moto = Moto(command.spawn().expect("`make tools` installs moto"));
     (0..600)

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{lambda::handle, load::Deadline, table::Uri};
+use crate::{lambda::handler::handle, load::Deadline, table::Uri};
 use serde_json::{Value, json};
 
 use crate::tests::support::lake::Lake;
@@ -13,7 +13,7 @@ fn sample(name: &str) -> Value {
 }
 
 fn lake_with(keys: &[&str]) -> Lake {
-    let lake = Lake::new(&["source=s3://lake/incoming/orders/", "on_delete=remove"]);
+    let lake = Lake::new(&["source=s3://lake/incoming/orders/", "on_delete=remove", "same_bytes=load"]);
     for key in keys {
         lake.world.lock().write(&Uri::new("lake", format!("incoming/orders/{key}")), "id,p\na,1\n".into());
     }

@@ -4,10 +4,10 @@ mod casts;
 mod contract;
 mod function;
 mod inference;
-#[cfg(feature = "sql")]
-mod lookups;
+mod leaks;
+mod load;
 mod parquet_sources;
-mod protocol;
+mod projection;
 mod reading;
 mod round_trip;
 mod simulation;

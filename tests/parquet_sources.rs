@@ -45,7 +45,7 @@ fn columns_are_taken_by_name_and_converted() {
         "41|∅|∅|2|dt=__HIVE_DEFAULT_PARTITION__/",
     ];
     assert_eq!(
-        (converted.rows(), converted.conversion.ignored_columns),
+        (converted.rows(), converted.conversion.mismatch.ignored),
         (expected.map(String::from).into(), vec!["memo".into()])
     );
     let rescued =

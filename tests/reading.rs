@@ -117,7 +117,7 @@ fn dumps_without_a_header() {
 #[test]
 fn drift_is_reported_rescued_or_refused() {
     let text = "name,colour,order_id,name\na,red,1,b\n";
-    assert_eq!(run(COLUMNS, &["column.name.from=name#2"], text).conversion.ignored_columns, ["name", "colour"]);
+    assert_eq!(run(COLUMNS, &["column.name.from=name#2"], text).conversion.mismatch.ignored, ["name", "colour"]);
     run(COLUMNS, &["column.name.from=name#2", "extra_columns=fail"], text).assert_says(&["colour"]);
     assert_eq!(run("order_id int, tags array<int>", &["missing_columns=null"], text).rows(), ["1|∅"]);
     let columns = "order_id int, rest map<string,string>, line int, path string, at timestamp";

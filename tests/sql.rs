@@ -59,7 +59,7 @@ fn results_are_matched_by_name_typed_and_partitioned() {
         "",
     );
     assert_eq!(converted.rows(), ["10999999.989|0.17|4|ueno|y=2002/", "1.210|1.00|12|ueno|y=2003/"]);
-    assert_eq!(converted.conversion.ignored_columns, ["n", "spare"]);
+    assert_eq!(converted.conversion.mismatch.ignored, ["n", "spare"]);
 }
 
 #[test]
@@ -149,7 +149,10 @@ fn overflow_rejects_the_file_and_no_value_is_in_the_message() {
     select("v int", "SELECT 1 / (n - 1) AS v FROM raw").assert_says(&["divides by zero"]);
     for expression in ["CAST(a AS int)", "year(a)"] {
         let converted = from_folder("v int", &format!("SELECT {expression} AS v FROM source"), "a\nsecret\n");
-        assert!(!converted.error().message.contains("secret") && converted.rejects()[0].to_string().contains("secret"));
+        assert!(
+            !converted.error().message.contains("secret")
+                && converted.error().value.as_ref().unwrap().contains("secret")
+        );
     }
 }
 
@@ -162,7 +165,7 @@ fn bad_rows_of_the_file_and_of_the_result_are_both_counted() {
     let places: Vec<_> =
         converted.rejects().iter().map(|reject| format!("{} {}", reject["line"], reject["column"])).collect();
     assert_eq!(places, [r#"3 "n""#, r#"null "v""#]);
-    assert_eq!(converted.conversion.ignored_columns, ["x", "price", "day"]);
+    assert_eq!(converted.conversion.mismatch.ignored, ["x", "price", "day"]);
     joined("v int", "SELECT n AS v FROM raw LIMIT 1", &[], text, "").assert_says(&["line 3"]);
 }
 

@@ -42,6 +42,17 @@ fn tables_that_plain_files_would_corrupt_or_miss() {
 }
 
 #[test]
+fn tables_that_the_engine_cannot_read() {
+    refuses(|table| table.location = Some("s3://lake//t/".into()), "//");
+    refuses(|table| table.location = Some("s3://lake/a//t".into()), "//");
+    refuses(|table| table.location = Some("s3://pond".into()), "root of a bucket");
+    refuses(|table| table.columns[0].ty = "array<struct<a:struct<unit-price:int>>>".into(), "\"unit-price\"");
+    let doubled =
+        crate::table::ddl::parse("CREATE TABLE t (a int) TBLPROPERTIES ('hivedrop.null'='it''s')").unwrap_err();
+    assert!(doubled.message.contains("write \\'"), "{doubled}");
+}
+
+#[test]
 fn wrong_properties_name_what_is_right() {
     for (name, value, says) in [
         ("delimeter", ";", "hivedrop.delimiter"),
@@ -77,5 +88,7 @@ fn the_fingerprint_follows_only_what_can_change_rows() {
     // Pinned, since a new fingerprint makes every loaded file stale.
     assert_eq!(fingerprint("transient_lastDdlTime", "1"), "14f45d2a4f22d5d251d91ba87609424a");
     assert_eq!(fingerprint("hivedrop.on_delete", "remove"), fingerprint("comment", "x"));
+    let pinned = Recipe::new(&definition("id int", &["trim=true"]), &[], crate::sql::tables_named).unwrap();
+    assert_eq!(pinned.rows_stamp(&"s3://lake/in/a.csv".parse().unwrap()), "083c986bedbb8e6ac5f3ddd7731177e8");
     assert_ne!(fingerprint("hivedrop.trim", "true"), fingerprint("comment", "x"));
 }

@@ -1,27 +1,27 @@
 //! [`Catalog`] on the Glue Data Catalog.
 
-use std::collections::{BTreeMap, HashMap};
-
 use async_trait::async_trait;
-use aws_config::SdkConfig;
+use aws_config::{SdkConfig, retry::RetryConfig};
 use aws_sdk_glue::{
     Client,
     config::{
         interceptors::InterceptorContext,
         retry::{ClassifyRetry, RetryAction},
     },
-    error::{BuildError, ProvideErrorMetadata},
-    types::{
-        BatchUpdatePartitionRequestEntry, Column, DatabaseInput, ErrorDetail, PartitionInput, PartitionValueList,
-        SerDeInfo, StorageDescriptor, Table, TableInput,
-    },
+    error::ProvideErrorMetadata,
+    types::{BatchUpdatePartitionRequestEntry, DatabaseInput, TableInput},
 };
 
-use super::{CONTENTION, describe};
+use super::{
+    errors::{CONTENTION, Subject, describe},
+    glue_types::{
+        catalog_partition, definition, glue_columns, partition_error, partition_input, storage, unordered, value_lists,
+    },
+};
 use crate::{
-    error::{Error, Result},
+    error::Result,
     ports::{Catalog, CatalogPartition, Page, PartitionError, PartitionsFound},
-    table::{ColumnDefinition, Definition, Format, TableName},
+    table::{Definition, TableName},
 };
 
 pub struct Glue(Client);
@@ -62,13 +62,14 @@ impl Catalog for Glue {
         match self.0.get_table().database_name(&name.database).name(&name.table).send().await {
             Ok(found) => Ok(found.table().map(|table| definition(name.clone(), table))),
             Err(error) if error.code() == Some("EntityNotFoundException") => Ok(None),
-            Err(error) => Err(describe("glue:GetTable", name, &error)),
+            Err(error) => Err(describe("glue:GetTable", Subject::named(name), &error)),
         }
     }
 
     async fn tables(&self, database: &str, page: Option<String>) -> Result<Page<Definition>> {
         let listed = self.0.get_tables().database_name(database).set_next_token(page).send().await;
-        let listed = listed.map_err(|error| describe("glue:GetTables", format!("database {database}"), &error))?;
+        let listed = listed
+            .map_err(|error| describe("glue:GetTables", Subject::named(format!("database {database}")), &error))?;
         let items =
             listed.table_list().iter().map(|table| definition(TableName::new(database, table.name()), table)).collect();
         Ok(Page { items, next: listed.next_token.filter(|token| !token.is_empty()) })
@@ -78,11 +79,13 @@ impl Catalog for Glue {
         match self.0.get_database().name(name).send().await {
             Ok(_) => return Ok(false),
             Err(error) if error.code() == Some("EntityNotFoundException") => {}
-            Err(error) => return Err(describe("glue:GetDatabase", format!("database {name}"), &error)),
+            Err(error) => return Err(describe("glue:GetDatabase", Subject::named(format!("database {name}")), &error)),
         }
         let created =
             self.0.create_database().database_input(DatabaseInput::builder().name(name).build()?).send().await;
-        created.map(|_| true).map_err(|error| describe("glue:CreateDatabase", format!("database {name}"), &error))
+        created
+            .map(|_| true)
+            .map_err(|error| describe("glue:CreateDatabase", Subject::named(format!("database {name}")), &error))
     }
 
     async fn create_table(&self, table: &Definition) -> Result<bool> {
@@ -99,25 +102,73 @@ impl Catalog for Glue {
         match self.0.create_table().database_name(&table.name.database).table_input(input).send().await {
             Ok(_) => Ok(true),
             Err(error) if error.code() == Some("AlreadyExistsException") => Ok(false),
-            Err(error) => Err(describe("glue:CreateTable", &table.name, &error)),
+            Err(error) => Err(describe("glue:CreateTable", Subject::named(&table.name), &error)),
         }
     }
 
-    async fn partitions(&self, table: &TableName, values: &[Vec<String>]) -> Result<PartitionsFound> {
-        let wanted = values.iter().map(|values| PartitionValueList::builder().set_values(Some(values.clone())).build());
-        let request = self.0.batch_get_partition().database_name(&table.database).table_name(&table.table);
-        let answer = request.set_partitions_to_get(Some(wanted.collect::<Result<_, _>>()?)).send().await;
-        let answer = answer.map_err(|error| describe("glue:BatchGetPartition", table, &error))?;
-        let found = answer.partitions().iter().map(|partition| {
-            let storage = partition.storage_descriptor();
-            CatalogPartition {
-                values: partition.values().to_vec(),
-                location: storage.and_then(StorageDescriptor::location).unwrap_or_default().to_owned(),
-                columns: storage.map(|storage| columns(storage.columns())).unwrap_or_default(),
-                serde: storage.map(format).unwrap_or_default().serde,
-                parameters: ordered(partition.parameters()),
-            }
+    async fn add_columns(&self, read: &Definition, grown: &Definition) -> Result<bool> {
+        let name = &read.name;
+        // UpdateTable replaces the whole table, so it starts from Glue's own answer, with the parts that we do not read.
+        let found = self.0.get_table().database_name(&name.database).name(&name.table).send().await;
+        let found = found.map_err(|error| describe("glue:GetTable", Subject::named(name), &error))?;
+        let Some(table) = found.table.filter(|table| definition(name.clone(), table) == *read) else {
+            return Ok(false);
+        };
+        let added = glue_columns(&grown.columns[read.columns.len()..])?;
+        let storage = table.storage_descriptor.map(|mut storage| {
+            storage.columns.get_or_insert_default().extend(added);
+            storage
         });
+        let input = TableInput::builder()
+            .name(table.name)
+            .set_description(table.description)
+            .set_owner(table.owner)
+            .set_last_access_time(table.last_access_time)
+            .set_last_analyzed_time(table.last_analyzed_time)
+            .retention(table.retention)
+            .set_storage_descriptor(storage)
+            .set_partition_keys(table.partition_keys)
+            .set_table_type(table.table_type)
+            .set_parameters(Some(unordered(&grown.parameters)))
+            .build()?;
+        let request =
+            self.0.update_table().database_name(&name.database).table_input(input).set_version_id(table.version_id);
+        let once = aws_sdk_glue::config::Builder::default().retry_config(RetryConfig::disabled());
+        match request.customize().config_override(once).send().await {
+            Ok(_) => Ok(true),
+            Err(error) if error.code() == Some("ConcurrentModificationException") => Ok(false),
+            Err(error) => Err(describe("glue:UpdateTable", Subject::named(name), &error)),
+        }
+    }
+
+    async fn all_partitions(&self, table: &TableName, page: Option<String>) -> Result<Page<CatalogPartition>> {
+        let request = self.0.get_partitions().database_name(&table.database).table_name(&table.table);
+        let listed = request.max_results(1000).set_next_token(page).send().await;
+        let listed = listed.map_err(|error| describe("glue:GetPartitions", Subject::named(table), &error))?;
+        let items = listed.partitions().iter().map(catalog_partition).collect();
+        Ok(Page { items, next: listed.next_token.filter(|token| !token.is_empty()) })
+    }
+
+    async fn delete_partitions(&self, table: &TableName, values: &[Vec<String>]) -> Result<Vec<PartitionError>> {
+        let request = self.0.batch_delete_partition().database_name(&table.database).table_name(&table.table);
+        let once = aws_sdk_glue::config::Builder::default().retry_config(RetryConfig::disabled());
+        let answer =
+            request.set_partitions_to_delete(Some(value_lists(values)?)).customize().config_override(once).send().await;
+        let answer =
+            answer.map_err(|error| describe("glue:BatchDeletePartition", Subject::partitions_of(table), &error))?;
+        Ok(answer
+            .errors()
+            .iter()
+            .map(|error| partition_error(error.partition_values(), error.error_detail()))
+            .collect())
+    }
+
+    async fn partitions(&self, table: &TableName, values: &[Vec<String>]) -> Result<PartitionsFound> {
+        let request = self.0.batch_get_partition().database_name(&table.database).table_name(&table.table);
+        let answer = request.set_partitions_to_get(Some(value_lists(values)?)).send().await;
+        let answer =
+            answer.map_err(|error| describe("glue:BatchGetPartition", Subject::partitions_of(table), &error))?;
+        let found = answer.partitions().iter().map(catalog_partition);
         let unprocessed = answer.unprocessed_keys().iter().map(|key| key.values().to_vec());
         Ok(PartitionsFound { found: found.collect(), unprocessed: unprocessed.collect() })
     }
@@ -130,7 +181,8 @@ impl Catalog for Glue {
         let inputs = partitions.iter().map(|partition| partition_input(table, partition)).collect::<Result<_>>()?;
         let request = self.0.batch_create_partition().database_name(&table.name.database).table_name(&table.name.table);
         let answer = request.set_partition_input_list(Some(inputs)).send().await;
-        let answer = answer.map_err(|error| describe("glue:BatchCreatePartition", &table.name, &error))?;
+        let answer = answer
+            .map_err(|error| describe("glue:BatchCreatePartition", Subject::partitions_of(&table.name), &error))?;
         Ok(answer
             .errors()
             .iter()
@@ -150,94 +202,12 @@ impl Catalog for Glue {
         };
         let request = self.0.batch_update_partition().database_name(&table.name.database).table_name(&table.name.table);
         let answer = request.set_entries(Some(partitions.iter().map(entry).collect::<Result<_>>()?)).send().await;
-        let answer = answer.map_err(|error| describe("glue:BatchUpdatePartition", &table.name, &error))?;
+        let answer = answer
+            .map_err(|error| describe("glue:BatchUpdatePartition", Subject::partitions_of(&table.name), &error))?;
         Ok(answer
             .errors()
             .iter()
             .map(|error| partition_error(error.partition_value_list(), error.error_detail()))
             .collect())
     }
-}
-
-impl From<BuildError> for Error {
-    fn from(error: BuildError) -> Self {
-        Self::service(format!("a request to Glue could not be built: {error}"))
-    }
-}
-
-fn ordered(parameters: Option<&HashMap<String, String>>) -> BTreeMap<String, String> {
-    parameters.cloned().unwrap_or_default().into_iter().collect()
-}
-
-fn unordered(parameters: &BTreeMap<String, String>) -> HashMap<String, String> {
-    parameters.clone().into_iter().collect()
-}
-
-fn columns(columns: &[Column]) -> Vec<ColumnDefinition> {
-    let column = |column: &Column| ColumnDefinition {
-        name: column.name().to_lowercase(),
-        ty: column.r#type().unwrap_or_default().to_owned(),
-        comment: column.comment().map(str::to_owned),
-    };
-    columns.iter().map(column).collect()
-}
-
-fn glue_columns(columns: &[ColumnDefinition]) -> Result<Vec<Column>> {
-    let column = |column: &ColumnDefinition| {
-        Column::builder().name(&column.name).r#type(&column.ty).set_comment(column.comment.clone()).build()
-    };
-    Ok(columns.iter().map(column).collect::<Result<_, _>>()?)
-}
-
-fn format(storage: &StorageDescriptor) -> Format {
-    let serde = storage.serde_info();
-    Format {
-        input: storage.input_format().unwrap_or_default().to_owned(),
-        output: storage.output_format().unwrap_or_default().to_owned(),
-        serde: serde.and_then(SerDeInfo::serialization_library).unwrap_or_default().to_owned(),
-        serde_parameters: ordered(serde.and_then(SerDeInfo::parameters)),
-    }
-}
-
-fn definition(name: TableName, table: &Table) -> Definition {
-    let storage = table.storage_descriptor();
-    let kind = if table.is_materialized_view() == Some(true) { Some("MATERIALIZED_VIEW") } else { table.table_type() };
-    Definition {
-        name,
-        kind: kind.map(str::to_owned),
-        comment: table.description().map(str::to_owned),
-        columns: storage.map(|storage| columns(storage.columns())).unwrap_or_default(),
-        partition_keys: columns(table.partition_keys()),
-        location: storage.and_then(StorageDescriptor::location).map(str::to_owned),
-        format: storage.map(format).unwrap_or_default(),
-        buckets: storage.map_or(0, StorageDescriptor::number_of_buckets),
-        parameters: ordered(table.parameters()),
-    }
-}
-
-/// Each partition needs a whole descriptor of its own.
-fn storage(table: &Definition, location: &str) -> Result<StorageDescriptor> {
-    let Format { input, output, serde, serde_parameters } = &table.format;
-    Ok(StorageDescriptor::builder()
-        .set_columns(Some(glue_columns(&table.columns)?))
-        .location(location)
-        .input_format(input)
-        .output_format(output)
-        .serde_info(
-            SerDeInfo::builder().serialization_library(serde).set_parameters(Some(unordered(serde_parameters))).build(),
-        )
-        .build())
-}
-
-fn partition_input(table: &Definition, partition: &CatalogPartition) -> Result<PartitionInput> {
-    let input = PartitionInput::builder()
-        .set_values(Some(partition.values.clone()))
-        .set_parameters(Some(unordered(&partition.parameters)));
-    Ok(input.storage_descriptor(storage(table, &partition.location)?).build())
-}
-
-fn partition_error(values: &[String], detail: Option<&ErrorDetail>) -> PartitionError {
-    let [code, message] = [ErrorDetail::error_code, ErrorDetail::error_message]
-        .map(|part| detail.and_then(part).unwrap_or_default().to_owned());
-    PartitionError { values: values.to_vec(), code, message }
 }

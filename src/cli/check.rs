@@ -8,17 +8,19 @@ use std::{
 use clap::Args;
 
 use super::{
+    files::read_anywhere,
     lookups::LookupChoice,
-    options::{Resources, Settings, TableChoice, read_anywhere},
+    resources::Resources,
+    settings::Settings,
+    table_choice::TableChoice,
     terminal::{self, counted, say},
 };
 use crate::{
-    convert::Conversion,
-    convert::Converter,
+    convert::{Conversion, Converter},
     error::Result,
     report::{Audience, Outcome, Report, excerpt, fix_to_paste, printable},
     table::Recipe,
-    target::folders::Folders,
+    target::Folders,
 };
 
 const MAX_CELL_CHARACTERS: usize = 24;
@@ -57,13 +59,15 @@ impl Check {
         let lookups = self.lookups.read(&recipe, &self.table).await?;
         let mut status = 0;
         for file in &self.files {
-            let (shared, lookups, budget) = (Arc::clone(&recipe), Arc::clone(&lookups), self.resources.budget());
+            let shared = Arc::clone(&recipe);
+            let lookups = Arc::clone(&lookups);
+            let budget = self.resources.budget();
             let checked = read_anywhere(file, &recipe.source, move |input, bytes| {
                 Converter {
                     recipe: &shared,
                     input,
                     lookups: &lookups,
-                    partitioning: &Folders::new(&shared, &shared.source.join(&input.key)),
+                    partitioning: &Folders::new(&shared, &shared.source.join(&input.key), input.modified),
                     sink: None,
                     budget: &budget,
                     stop: &AtomicBool::new(false),
@@ -86,16 +90,20 @@ impl Check {
 
 fn preview(recipe: &Recipe, conversion: &Conversion, report: &Report) {
     let counts = conversion.counts;
-    let verdict = if report.error.is_some() { "would not load" } else { "would load" };
-    say(format!("{} {verdict} into {}", printable(&report.source), recipe.name()));
+    let would = if report.error.is_some() { "would not load" } else { "would load" };
+    say(format!("{} {would} into {}", printable(&report.source), recipe.name()));
     say(format!(
         "{} read, {} bad, {} skipped",
         counted(counts.rows_read, "row"),
         counts.rows_rejected,
         counted(counts.lines_skipped, "line")
     ));
-    if !conversion.ignored_columns.is_empty() {
-        say(format!("Ignored columns: {}", printable(&conversion.ignored_columns.join(", "))));
+    for (title, names) in
+        [("Ignored columns", &report.ignored_columns), ("Missing columns, which are NULL", &report.missing_columns)]
+    {
+        if !names.is_empty() {
+            say(format!("{title}: {}", printable(&names.join(", "))));
+        }
     }
 
     // A column to a line, so that wide tables fit the screen.
@@ -142,10 +150,14 @@ fn preview(recipe: &Recipe, conversion: &Conversion, report: &Report) {
             first.line.map_or(" in the query's result".into(), |line| format!(" on line {line}")),
             printable(&first.message)
         ));
-        fix_to_paste(first, None, Audience::Local).into_iter().for_each(|fix| say(format!("  Fix: {fix}")));
+        if let Some(fix) = fix_to_paste(first, None, Audience::Local) {
+            say(format!("  Fix: {fix}"));
+        }
     }
     say_rest(groups.len(), MAX_GROUPS_SHOWN);
-    report.message(Audience::Local).into_iter().for_each(|message| eprintln!("\n{}: {message}", report.outcome.name()));
+    if let Some(message) = report.message(Audience::Local) {
+        eprintln!("\n{}: {message}", report.outcome.name());
+    }
 }
 
 fn say_rest(count: usize, shown: usize) {

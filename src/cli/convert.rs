@@ -1,33 +1,24 @@
 //! `hivedrop convert`: local files to a local folder, laid out as the table would be in S3.
 
 use std::{
-    collections::{HashMap, HashSet},
-    fs::{self, OpenOptions},
-    io::{self, Write},
     path::{Path, PathBuf},
     sync::atomic::AtomicBool,
 };
 
 use clap::Args;
-use parking_lot::Mutex;
 
 use super::{
-    lookups::LookupChoice,
-    options::{Resources, Settings, TableChoice, open_local},
+    files::open_local, lookups::LookupChoice, resources::Resources, settings::Settings, table_choice::TableChoice,
     terminal,
 };
 use crate::{
     convert::Converter,
-    error::{Error, Result},
-    load::ledger,
+    error::Result,
     memory::Budget,
-    partition::Partition,
     report::{Audience, Outcome, Report},
     sql::LookupFile,
-    table::Recipe,
-    target::folders::Folders,
-    target::naming,
-    write::Sink,
+    table::{ExtraColumns, Recipe},
+    target::{LocalFolder, Precautions, Replacement, Target, permit::Uncontested},
 };
 
 /// Convert local files to Parquet under key=value/ folders
@@ -42,7 +33,7 @@ pub struct Convert {
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The folder that stands for the table's location
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_parser = local_folder)]
     out: PathBuf,
     #[command(flatten)]
     table: TableChoice,
@@ -57,6 +48,10 @@ pub struct Convert {
     json: bool,
 }
 
+fn local_folder(text: &str) -> Result<PathBuf, &'static str> {
+    if text.contains("://") { Err("expected a local folder; `hivedrop load` writes to S3") } else { Ok(text.into()) }
+}
+
 impl Convert {
     pub async fn run(self) -> Result<u8> {
         let recipe = match self.table.recipe(&self.settings).await {
@@ -68,121 +63,61 @@ impl Convert {
             recipe => recipe?,
         };
         let lookups = self.lookups.read(&recipe, &self.table).await?;
-        let budget = self.resources.budget();
-        let mut earlier = HashMap::new();
-        find_outputs(&self.out, &mut earlier);
+        let run =
+            Run { folder: LocalFolder::open(&recipe, &self.out)?, lookups: &lookups, budget: self.resources.budget() };
         let mut status = 0;
         for file in &self.files {
             let report = Report::new(file.display(), Some(recipe.name()), Outcome::Loaded);
-            let report = self
-                .convert(file, &recipe, &lookups, &budget, &mut earlier, report.clone())
-                .unwrap_or_else(|error| report.failing(error));
+            let report = run.convert(file, &recipe, report.clone()).await.unwrap_or_else(|error| report.failing(error));
             terminal::tell(&report, Audience::Local, self.json);
             status = status.max(report.exit_status());
         }
         Ok(status)
     }
+}
 
-    fn convert(
-        &self,
-        path: &Path,
-        recipe: &Recipe,
-        lookups: &[LookupFile],
-        budget: &Budget,
-        earlier: &mut HashMap<String, Vec<PathBuf>>,
-        report: Report,
-    ) -> Result<Report> {
+struct Run<'a> {
+    folder: LocalFolder<'a>,
+    lookups: &'a [LookupFile],
+    budget: Budget,
+}
+
+impl Run<'_> {
+    /// Under `extra_columns = add`, a file with new fields is converted again, as if the table had gained them.
+    async fn convert(&self, path: &Path, recipe: &Recipe, report: Report) -> Result<Report> {
+        let first = self.convert_once(path, recipe, report.clone()).await?;
+        let may_grow = recipe.reading.extra_columns == ExtraColumns::Add && first.error.is_none() && path.is_file();
+        match recipe.with_columns_for(&first.new_columns) {
+            Some(grown) if may_grow => self.convert_once(path, &recipe.grown_to(&grown)?, report).await,
+            _ => Ok(first),
+        }
+    }
+
+    async fn convert_once(&self, path: &Path, recipe: &Recipe, report: Report) -> Result<Report> {
         let (input, file, size) = open_local(path)?;
-        let source = recipe.source.join(&input.key);
-        let (file_name, hash) = (naming::file_name(&source), naming::source_hash(&source));
-        let own_folder = self.out.join(ledger::FOLDER);
-        let folder = fs::create_dir_all(&own_folder)
-            .and_then(|()| tempfile::tempdir_in(&own_folder))
-            .map_err(blame(&own_folder))?;
-        let staging = Staging { folder: folder.path(), numbers: Mutex::default() };
-        let bytes = terminal::byte_progress(size).wrap_read(file);
-        let conversion = Converter {
+        let source = self.folder.identify(path);
+        // Files of format 1 are named after the path as it was typed.
+        let as_typed = recipe.source.join(&input.key);
+        let transaction = self.folder.begin(&source, input.modified)?;
+        let converter = Converter {
             recipe,
             input: &input,
-            lookups,
-            partitioning: &Folders::new(recipe, &recipe.source.join(&input.key)),
-            sink: Some(&staging),
-            budget,
+            lookups: self.lookups,
+            partitioning: &*transaction.partitioning(),
+            sink: Some(&*transaction.sink()),
+            budget: &self.budget,
             stop: &AtomicBool::new(false),
-        }
-        .convert(bytes);
-
+        };
+        let conversion = converter.convert(terminal::byte_progress(size).wrap_read(file));
         if conversion.error.is_none() {
-            let target = |partition: &Partition| self.out.join(partition.name()).join(&file_name);
-            // Every folder is made first, so that a name which the disk refuses publishes nothing.
-            for output in &conversion.outputs {
-                let folder = self.out.join(output.partition.name());
-                fs::create_dir_all(&folder).map_err(blame(&folder))?;
-            }
-            let mut written = HashSet::new();
-            for output in &conversion.outputs {
-                let target = target(&output.partition);
-                fs::rename(staging.path(&output.partition), &target).map_err(blame(&target))?;
-                written.insert(target);
-            }
-            for stale in earlier.remove(&hash).into_iter().flatten().filter(|path| !written.contains(path)) {
-                fs::remove_file(&stale).map_err(blame(&stale))?;
-            }
+            let earlier = self.folder.take_files_of(&[source.clone(), as_typed.clone()]);
+            let replacement =
+                Replacement { earlier: &earlier, files: &conversion.outputs, precautions: &Precautions::default() };
+            transaction.prepare(&replacement).await?;
+            transaction.commit(&replacement, &Uncontested).await?;
         }
-        let rejects = own_folder.join("rejects").join(format!("{hash}.jsonl"));
-        let has_rejects = !conversion.rejects.json_lines.is_empty();
-        if has_rejects {
-            fs::create_dir_all(own_folder.join("rejects"))
-                .and_then(|()| fs::write(&rejects, &conversion.rejects.json_lines))
-                .map_err(blame(&rejects))?;
-        } else if rejects.exists() {
-            fs::remove_file(&rejects).map_err(blame(&rejects))?;
-        }
-        drop(folder);
-        // Succeeds only if nothing is left in it.
-        let _ = fs::remove_dir(&own_folder);
-        Ok(Report { rejects: has_rejects.then(|| rejects.display().to_string()), ..conversion.report(recipe, report) })
-    }
-}
-
-fn blame(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |error| Error::service(format!("cannot write {}: {error}", path.display()))
-}
-
-/// Gathers the files of earlier conversions, by their source's hash.
-fn find_outputs(folder: &Path, found: &mut HashMap<String, Vec<PathBuf>>) {
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        let name = entry.file_name().to_string_lossy().into_owned();
-        if name.contains('=') && entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            find_outputs(&entry.path(), found);
-        } else if let Some((_, hash)) = naming::parse_file_name(&name) {
-            found.entry(hash.to_owned()).or_default().push(entry.path());
-        }
-    }
-}
-
-/// Unfinished files, under names that no reader takes for Parquet. None is kept open, as there may be thousands.
-struct Staging<'a> {
-    folder: &'a Path,
-    numbers: Mutex<HashMap<Partition, usize>>,
-}
-
-impl Staging<'_> {
-    fn path(&self, partition: &Partition) -> PathBuf {
-        let mut numbers = self.numbers.lock();
-        let next = numbers.len();
-        self.folder.join(format!("{}.tmp", numbers.entry(partition.clone()).or_insert(next)))
-    }
-}
-
-impl Sink for Staging<'_> {
-    fn append(&self, partition: &Partition, bytes: &[u8]) -> Result<()> {
-        let path = self.path(partition);
-        OpenOptions::new()
-            .create(true)
-            .append(true)
-            .open(&path)
-            .and_then(|mut file| file.write_all(bytes))
-            .map_err(blame(&path))
+        self.folder.replace_rejects(&as_typed, &[])?;
+        let rejects = self.folder.replace_rejects(&source, &conversion.rejects.json_lines)?;
+        Ok(Report { rejects: rejects.map(|path| path.display().to_string()), ..conversion.report(recipe, report) })
     }
 }

@@ -5,13 +5,14 @@ use std::{collections::BTreeSet, path::PathBuf};
 use clap::Args;
 
 use super::{
-    options::{Settings, read_ddl, read_text},
+    files::{read_ddl, read_text},
+    settings::Settings,
     terminal::say,
 };
 use crate::{
     aws,
     error::{Error, Result},
-    load::routing::{self, Listing},
+    load::{Listing, served},
     ports::{Catalog, all_pages},
     sql,
     table::{TableName, Uri, ddl::CreateTable},
@@ -48,7 +49,7 @@ impl Create {
         let catalog = aws::Glue::new(&aws::config().await);
         if let (Some(name), Some(like), Some(location)) = (self.name, &self.like, self.location) {
             let table =
-                routing::existing_table(&catalog, like).await?.parquet_reader(name, location.into_folder().to_string());
+                served::existing_table(&catalog, like).await?.parquet_reader(name, location.into_folder().to_string());
             statements.push(CreateTable { table, if_not_exists: false });
         }
         if let Some(CreateTable { table, .. }) = statements.last_mut() {
@@ -74,7 +75,7 @@ impl Create {
             table.is_served()
                 || (table.format.is_parquet() && table.parameters.keys().any(|name| name.starts_with("hivedrop.")))
         }) {
-            sql::check(&routing::recipe(&catalog, table, &tables).await?)?;
+            sql::check(&served::recipe(&catalog, table, &tables).await?)?;
         }
 
         let mut neighbours = tables.clone();

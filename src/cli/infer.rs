@@ -4,10 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{
-    options::{Settings, read_anywhere},
-    terminal::say,
-};
+use super::{files::read_anywhere, settings::Settings, terminal::say};
 use crate::{
     error::Result,
     read::infer::infer,

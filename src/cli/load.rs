@@ -1,27 +1,24 @@
 //! `hivedrop load` and `hivedrop unload`: the function's protocol, run by hand.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use clap::Args;
-use futures::{StreamExt, stream};
 
 use super::{
-    connect,
-    options::Resources,
+    resources::Resources,
     terminal::{self, counted, say},
 };
 use crate::{
     error::{Error, Result},
     load::{
-        CONCURRENT_LOADS, Deadline, Intent, Loader, Request, backfill,
-        routing::{Listing, Served},
-        status::{self, State},
+        Deadline, Listing, Loader,
+        backfill::{Backfill, Command},
     },
     report::{Audience, Outcome, Report},
     table::{TableName, Uri},
 };
 
-/// Load a table's sources that are new, changed or unfinished: backfill and replay
+/// Load a table's sources that are new, changed or unfinished, and register its partitions again
 #[derive(Args)]
 #[command(after_help = "Examples:
   hivedrop load sales.orders
@@ -36,7 +33,7 @@ pub struct Load {
     /// Show what would be loaded, and write nothing
     #[arg(long)]
     dry_run: bool,
-    /// Load again even what is unchanged, unloaded, or missing its outputs
+    /// Load again even what is unchanged, or could double rows or empty a column; an unloaded source only if URI names it
     #[arg(long)]
     force: bool,
     #[command(flatten)]
@@ -48,87 +45,107 @@ pub struct Load {
 
 impl Load {
     pub async fn run(self) -> Result<u8> {
-        let loader = connect(self.resources.budget()).await;
-        let (listing, served) = Listing::for_table(&*loader.catalog, &self.table).await?;
-        let requests = backfill::requests(&*loader.store, &listing, &served, self.uri.as_ref(), self.force).await?;
-        if !self.dry_run {
-            return run_all(&loader, &served, requests, self.json).await;
-        }
-        let entries =
-            status::entries(&*loader.store, &listing, &served.recipe, self.uri.as_ref(), jiff::Timestamp::MIN).await?;
-        let states: HashMap<&Uri, State> = entries.iter().map(|entry| (&entry.uri, entry.state)).collect();
-        let mut due = 0;
-        for request in &requests {
-            let state = states.get(&request.source).copied().unwrap_or(State::NeverLoaded);
-            let report = |outcome| Report::new(&request.source, Some(&self.table), outcome);
-            if self.force || state.is_due() {
-                due += 1;
-                terminal::tell(
-                    &report(Outcome::Skipped).because(format!("dry run; would load: {}", state.name())),
-                    Audience::Catalog,
-                    self.json,
-                );
-            } else if self.json {
-                terminal::tell(&report(Outcome::Unchanged).because(state.name()), Audience::Catalog, true);
-            }
-        }
-        if !self.json {
-            say(format!("would load {due} of {}", counted(requests.len() as u64, "source")));
-        }
-        Ok(0)
+        let Self { table, uri, dry_run, force, json, .. } = self;
+        Run { command: Command::Load, table, uri, dry_run, force, json }.on(&self.resources.connect().await).await
     }
 }
 
-/// Remove a source's rows from a table, until a new version arrives or `load --force`
+/// Remove sources' rows from a table, until a new version arrives or `load --force` names them
 #[derive(Args)]
-#[command(after_help = "Example:
-  hivedrop unload sales.orders s3://lake/incoming/orders/sent-twice.csv")]
+#[command(after_help = "Examples:
+  hivedrop unload sales.orders s3://lake/incoming/orders/wrong.csv
+  hivedrop unload sales.orders s3://lake/incoming/orders/2023/ --dry-run")]
 pub struct Unload {
     #[arg(value_name = "DB.TABLE")]
     table: TableName,
-    /// The source object, which need not exist any more
+    /// A source object or a folder of them, which need not exist any more
     uri: Uri,
-    /// Print the report as JSON
+    /// Show what would be removed, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Remove a source's own files even if other files may still hold its rows
+    #[arg(long)]
+    force: bool,
+    /// Print one JSON report per line
     #[arg(long)]
     json: bool,
 }
 
 impl Unload {
     pub async fn run(self) -> Result<u8> {
-        let loader = connect(Resources::default().budget()).await;
-        let served = Served::read(&*loader.catalog, &self.table).await?;
-        run_all(&loader, &served, vec![Request::new(self.uri, Intent::Unload, served.read)], self.json).await
+        let Self { table, uri, dry_run, force, json } = self;
+        Run { command: Command::Unload, table, uri: Some(uri), dry_run, force, json }
+            .on(&Resources::default().connect().await)
+            .await
     }
 }
 
-async fn run_all(loader: &Loader, served: &Served, requests: Vec<Request>, as_json: bool) -> Result<u8> {
-    let deadline = Deadline::none();
-    tokio::spawn(interrupt_on_ctrl_c(deadline.clone()));
-    let total = requests.len();
-    let progress = terminal::file_progress(total);
-    let started = stream::iter(requests.into_iter().take_while(|_| !deadline.is_interrupted()));
-    let mut reports =
-        started.map(|request| loader.load(served.clone(), request, &deadline)).buffer_unordered(CONCURRENT_LOADS);
-    let (mut outcomes, mut rows, mut status) = (BTreeMap::new(), 0, 0);
-    while let Some(report) = reports.next().await {
-        if as_json || report.outcome != Outcome::Unchanged || total == 1 {
-            progress.suspend(|| terminal::tell(&report, Audience::Catalog, as_json));
+struct Run {
+    command: Command,
+    table: TableName,
+    uri: Option<Uri>,
+    dry_run: bool,
+    force: bool,
+    json: bool,
+}
+
+impl Run {
+    async fn on(&self, loader: &Loader) -> Result<u8> {
+        let (listing, served) = Listing::for_table(&*loader.catalog, &self.table).await?;
+        let backfill = Backfill::plan(loader, &listing, &served, self.command, self.uri.clone(), self.force).await?;
+        if self.dry_run { self.foretell(&backfill).await } else { self.carry_out(&backfill).await }
+    }
+
+    async fn foretell(&self, backfill: &Backfill<'_>) -> Result<u8> {
+        let sources = backfill.dry_run();
+        let repairs = backfill.dry_run_of_repairs().await?;
+        sources.iter().chain(&repairs).for_each(|report| self.tell(report, false));
+        if !self.json {
+            let due = sources.iter().filter(|report| report.outcome == Outcome::Skipped).count();
+            let verb = if self.command == Command::Load { "load" } else { "unload" };
+            let mut summary = format!("would {verb} {due} of {}", counted(sources.len() as u64, "source"));
+            if !repairs.is_empty() {
+                summary += &format!(", and repair {}", counted(repairs.len() as u64, "partition"));
+            }
+            say(summary);
         }
-        progress.inc(1);
-        *outcomes.entry(report.outcome).or_insert(0) += 1;
-        rows += report.counts.rows_written;
-        status = status.max(report.exit_status());
+        Ok(0)
     }
-    progress.finish_and_clear();
-    if !as_json && total != 1 {
-        let outcomes: String =
-            outcomes.iter().map(|(outcome, count)| format!("{count} {}, ", outcome.name())).collect();
-        say(format!("{}: {outcomes}{} written", counted(total as u64, "source"), counted(rows, "row")));
+
+    async fn carry_out(&self, backfill: &Backfill<'_>) -> Result<u8> {
+        let deadline = Deadline::none();
+        tokio::spawn(interrupt_on_ctrl_c(deadline.clone()));
+        let total = backfill.source_count();
+        let progress = terminal::file_progress(total);
+        let mut outcomes = BTreeMap::new();
+        let mut rows = 0;
+        let mut status = 0;
+        let ended = backfill.run(&deadline, |reports| {
+            progress.inc(1);
+            for report in reports {
+                progress.suspend(|| self.tell(&report, total == 1));
+                *outcomes.entry(report.outcome).or_insert(0) += 1;
+                rows += report.counts.rows_written;
+                status = status.max(report.exit_status());
+            }
+        });
+        let ended = ended.await;
+        progress.finish_and_clear();
+        if !self.json && total != 1 {
+            let outcomes: String =
+                outcomes.iter().map(|(outcome, count)| format!("{count} {}, ", outcome.name())).collect();
+            say(format!("{}: {outcomes}{} written", counted(total as u64, "source"), counted(rows, "row")));
+        }
+        if deadline.is_interrupted() {
+            return Err(Error::service("interrupted; run the same command again to finish"));
+        }
+        ended.map(|()| status)
     }
-    if deadline.is_interrupted() {
-        Err(Error::service("interrupted; run the same command again to finish"))
-    } else {
-        Ok(status)
+
+    fn tell(&self, report: &Report, even_if_unchanged: bool) {
+        if self.json || even_if_unchanged || report.outcome != Outcome::Unchanged {
+            terminal::tell(report, Audience::Catalog, self.json);
+        }
     }
 }
 

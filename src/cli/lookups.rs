@@ -4,7 +4,7 @@ use std::{io::Read, path::PathBuf, sync::Arc};
 
 use clap::Args;
 
-use super::options::{TableChoice, open_local};
+use super::{files::open_local, table_choice::TableChoice};
 use crate::{
     aws,
     error::{Error, Result},

@@ -1,87 +1,18 @@
 //! The command line. Results go to standard output; errors and progress to standard error.
 
+mod accept;
 mod check;
+mod commands;
 mod convert;
 mod create;
+mod files;
 mod infer;
 mod load;
 mod lookups;
-mod options;
+mod resources;
+mod settings;
 mod status;
+mod table_choice;
 mod terminal;
 
-use std::{process::ExitCode, sync::Arc};
-
-use clap::{CommandFactory, Parser, Subcommand};
-
-use crate::{
-    aws,
-    load::Loader,
-    memory::Budget,
-    report::{Audience, explain},
-};
-
-/// CSV and TSV files in S3 become typed, partitioned Parquet for Athena.
-///
-/// With no arguments inside Lambda, this program is the function.
-#[derive(Parser)]
-#[command(
-    version,
-    after_help = "Examples:
-  hivedrop infer orders.csv > orders.sql
-  hivedrop check orders.csv --ddl orders.sql
-  hivedrop create --ddl orders.sql
-  hivedrop load sales.orders
-  hivedrop status sales.orders --since 24h
-
-Exit status: 0 done, 1 data rejected, 2 wrong usage or table definition, 3 AWS or disk failure"
-)]
-struct Arguments {
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Subcommand)]
-enum Command {
-    Convert(convert::Convert),
-    Check(check::Check),
-    Infer(infer::Infer),
-    Create(create::Create),
-    Load(load::Load),
-    Unload(load::Unload),
-    Status(status::Status),
-    /// Print a shell's completion script
-    #[command(
-        after_help = "Example:\n  hivedrop completions bash > ~/.local/share/bash-completion/completions/hivedrop"
-    )]
-    Completions {
-        shell: clap_complete::Shell,
-    },
-}
-
-pub async fn run() -> ExitCode {
-    let (result, audience) = match Arguments::parse().command {
-        Command::Convert(command) => (command.run().await, Audience::Local),
-        Command::Check(command) => (command.run().await, Audience::Local),
-        Command::Infer(command) => (command.run().await, Audience::Local),
-        Command::Create(command) => (command.run().await, Audience::Local),
-        Command::Load(command) => (command.run().await, Audience::Catalog),
-        Command::Unload(command) => (command.run().await, Audience::Catalog),
-        Command::Status(command) => (command.run().await, Audience::Catalog),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Arguments::command(), "hivedrop", &mut script);
-            terminal::say(String::from_utf8_lossy(&script).trim_end());
-            (Ok(0), Audience::Local)
-        }
-    };
-    ExitCode::from(result.unwrap_or_else(|error| {
-        eprintln!("error: {}", explain(&error, None, audience));
-        error.fault.exit_status()
-    }))
-}
-
-async fn connect(budget: Budget) -> Loader {
-    let config = aws::config().await;
-    Loader::new(Arc::new(aws::S3::new(&config)), Arc::new(aws::Glue::new(&config)), budget)
-}
+pub use commands::run;

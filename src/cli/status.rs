@@ -5,15 +5,14 @@ use jiff::{Span, SpanRelativeTo, Timestamp};
 use serde_json::json;
 
 use super::{
-    connect,
-    options::Resources,
+    resources::Resources,
     terminal::{self, counted, say},
 };
 use crate::{
     aws,
     error::Result,
     load::{
-        routing::Listing,
+        Listing,
         status::{self, Entry},
     },
     report::{Audience, explain, printable},
@@ -64,12 +63,10 @@ async fn warn_of_missing_triggers(listing: &Listing, recipe: &Recipe) {
 
 impl Status {
     pub async fn run(self) -> Result<u8> {
-        let loader = connect(Resources::default().budget()).await;
+        let loader = Resources::default().connect().await;
         let (listing, served) = Listing::for_table(&*loader.catalog, &self.table).await?;
         let recipe = &served.recipe;
-        let entries =
-            status::entries(&*loader.store, &listing, recipe, self.uri.as_ref(), self.since.unwrap_or(Timestamp::MIN))
-                .await?;
+        let entries = status::entries(&loader, &listing, recipe, self.uri.clone(), self.since).await?;
         let troubled = entries.iter().filter(|entry| entry.state.needs_attention()).count();
         if entries.is_empty() {
             eprintln!("nothing matches; the files of {} arrive in {}", self.table, recipe.source);
@@ -95,7 +92,8 @@ impl Status {
             "finished": entry.finished,
             "rows": entry.rows,
             "rows_rejected": entry.rows_rejected,
-            "files": entry.files,
+            "files": entry.files.len(),
+            "outputs": entry.files.iter().map(Uri::to_string).collect::<Vec<_>>(),
             "rejects": entry.rejects.as_ref().map(Uri::to_string),
             "note": entry.note,
             "error": entry.error.as_ref().map(|error| json!({ "message": self.message(entry), "line": error.line, "column": error.column })),
@@ -133,8 +131,11 @@ impl Status {
             entry.rejects.iter().for_each(|rejects| say(format!("  the problems are listed in {rejects}")));
         }
         say(format!("\n{} listed, {troubled} needing attention", entries.len()));
-        if entries.iter().any(|entry| entry.state.is_due()) {
-            say(format!("`hivedrop load {}` loads what is stale, incomplete or never loaded", self.table));
+        if entries.iter().any(|entry| entry.is_due) {
+            say(format!(
+                "`hivedrop load {}` takes up what is stale, incomplete, unregistered or never loaded",
+                self.table
+            ));
         }
     }
 }

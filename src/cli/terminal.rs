@@ -52,6 +52,8 @@ pub fn tell(report: &Report, audience: Audience, as_json: bool) {
                 .then(|| format!(", {} left out", counted(report.counts.rows_rejected, "bad row"))),
             (!report.ignored_columns.is_empty())
                 .then(|| format!(", ignoring {}", printable(&report.ignored_columns.join(", ")))),
+            (!report.missing_columns.is_empty())
+                .then(|| format!(", lacking {}", printable(&report.missing_columns.join(", ")))),
             report.reason.as_ref().map(|reason| format!(" ({reason})")),
         ];
         say(notes.into_iter().flatten().fold(line, |line, note| line + &note));

@@ -4,7 +4,7 @@ use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::envelope::Notice;
+use super::notice::Notice;
 use crate::{
     load::Change,
     report::{Audience, Outcome, Report, excerpt},

@@ -4,11 +4,10 @@ use aws_lambda_events::{eventbridge::EventBridgeEvent, s3::S3Entity};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::batch_operations::Job;
+use super::{batch_operations::Job, notice::Notice};
 use crate::{
     error::{Error, Result},
-    load::{Change, Deadline},
-    ports::Store,
+    load::Change,
     table::Uri,
 };
 
@@ -24,15 +23,6 @@ pub enum Event {
 pub struct Message {
     pub id: String,
     pub notices: Result<Vec<Notice>>,
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub struct Notice {
-    pub object: Uri,
-    /// Absent for events such as tagging.
-    pub change: Option<Change>,
-    /// Where AWS does not say how the key is encoded: its other reading, if that differs, with any ETag of the event.
-    pub other_reading: Option<(Uri, String)>,
 }
 
 impl Event {
@@ -113,23 +103,4 @@ fn from_event_bridge(event: &EventBridgeEvent) -> Result<Notice> {
     let etag = detail["object"]["etag"].as_str().unwrap_or_default().to_owned();
     let other_reading = Some((Uri::from_form_encoded(bucket, key), etag)).filter(|(decoded, _)| decoded.key != key);
     Ok(Notice { object: Uri::new(bucket, key), change, other_reading })
-}
-
-impl Notice {
-    /// The objects to look at. Looking at one too many does no harm.
-    pub async fn objects(&self, store: &dyn Store, deadline: &Deadline) -> Vec<Uri> {
-        let raw = self.object.clone();
-        let Some((decoded, etag)) = self.other_reading.clone() else { return vec![raw] };
-        if self.change == Some(Change::Created) {
-            let etag_of =
-                async |uri| deadline.bound(store.head(uri)).await.map(|found| found.map(|version| version.etag));
-            match (etag_of(&raw).await, etag_of(&decoded).await) {
-                (Ok(Some(found)), Ok(other)) if found == etag && other.as_ref() != Some(&etag) => return vec![raw],
-                (_, Ok(None)) => return vec![raw],
-                (Ok(None), Ok(Some(_))) => return vec![decoded],
-                _ => {}
-            }
-        }
-        vec![raw, decoded]
-    }
 }

@@ -1,92 +1,202 @@
-//! Finds the sources that `hivedrop load` is to look at, and refuses where loading them could double rows.
+//! `hivedrop load` and `hivedrop unload`: the function's protocol, for every source within a scope.
 
-use std::collections::HashSet;
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
 
 use super::{
-    Intent, Request,
-    routing::{Listing, Served},
-    survey::Survey,
+    deadline::Deadline,
+    decide::{Action, Intent, Presence},
+    listing::Listing,
+    loader::{CONCURRENT_LOADS, Loader},
+    request::Request,
+    retype,
+    served::Served,
+    survey::{Assessment, Assessments, Scope, Survey},
+    upkeep,
 };
 use crate::{
     error::{Error, Result},
-    ports::Store,
-    table::{Recipe, Uri},
-    target::naming,
+    report::{Outcome, Report},
+    table::Uri,
 };
 
-pub async fn requests(
-    store: &dyn Store,
-    listing: &Listing,
-    served: &Served,
-    scope: Option<&Uri>,
-    force: bool,
-) -> Result<Vec<Request>> {
-    let recipe = &served.recipe;
-    let survey = Survey::take(store, listing, recipe, scope).await?;
-    if let Some(scope) = scope.filter(|_| survey.sources.is_empty()) {
-        return Err(Error::usage(format!(
-            "{scope} holds no source of {}, whose files arrive in {}",
-            recipe.name(),
-            recipe.source
-        )));
-    }
-    let is_new = |hash: &&String| !survey.records.contains_key(*hash) && !survey.files.contains_key(*hash);
-    let new_stems: HashSet<String> = survey
-        .sources
-        .iter()
-        .filter(|(hash, _)| is_new(hash))
-        .map(|(_, source)| naming::safe_stem(&source.uri.key))
-        .collect();
-    if !force && !new_stems.is_empty() {
-        match scope {
-            Some(_) => {
-                ensure_source_has_not_moved(
-                    store,
-                    recipe,
-                    &Survey::take(store, listing, recipe, None).await?,
-                    &new_stems,
-                )
-                .await?
-            }
-            None => ensure_source_has_not_moved(store, recipe, &survey, &new_stems).await?,
-        }
-    }
-    let intent = if force { Intent::Force } else { Intent::Backfill };
-    let request = |(hash, source): (&String, &crate::ports::Object)| Request {
-        files_seen: survey.file_keys(hash, &recipe.location),
-        ..Request::new(source.uri.clone(), intent, served.read)
-    };
-    let mut requests: Vec<Request> = survey.sources.iter().map(request).collect();
-    requests.sort_by(|a, b| a.source.cmp(&b.source));
-    Ok(requests)
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Command {
+    Load,
+    Unload,
 }
 
-/// A moved file has a new key, and so new outputs beside its old ones.
-async fn ensure_source_has_not_moved(
-    store: &dyn Store,
-    recipe: &Recipe,
-    survey: &Survey,
-    new_stems: &HashSet<String>,
-) -> Result<()> {
-    let is_orphan = |hash: &str| survey.files.contains_key(hash) && !survey.sources.contains_key(hash);
-    let records = survey.read_records(store, |hash, _| is_orphan(hash)).await?;
-    for (hash, files) in survey.files.iter().filter(|(hash, _)| is_orphan(hash)) {
-        let evidence = match records.get(hash) {
-            Some(record) => {
-                let source: Uri = record.clone()?.source.parse()?;
-                source.below(&recipe.source).is_none().then(|| format!("rows from {source}, outside {}", recipe.source))
-            }
-            None => naming::parse_file_name(&files[0].uri.key)
-                .filter(|(stem, _)| new_stems.contains(*stem))
-                .map(|_| format!("{}, from a source of the same name as a new one", files[0].uri)),
-        };
-        if let Some(evidence) = evidence {
+pub struct Backfill<'a> {
+    loader: &'a Loader,
+    served: &'a Served,
+    survey: Survey<'a>,
+    assessments: Assessments,
+    command: Command,
+    intent: Intent,
+}
+
+impl<'a> Backfill<'a> {
+    pub async fn plan(
+        loader: &'a Loader,
+        listing: &Listing,
+        served: &'a Served,
+        command: Command,
+        uri: Option<Uri>,
+        is_forced: bool,
+    ) -> Result<Self> {
+        let recipe = &served.recipe;
+        let survey = Survey::take(loader, listing, recipe, Scope { uri, since: None }).await?;
+        let assessments = survey.assess(&Default::default()).await?;
+        if let Some(uri) = &survey.scope.uri
+            && assessments.sources.is_empty()
+            && !survey.is_one_source
+        {
             return Err(Error::usage(format!(
-                "the source of {} seems to have moved: the table holds {evidence}. Loading copies would double their rows. \
-                 `hivedrop unload` the old sources first, or pass --force if the files are really new",
-                recipe.name()
+                "{uri} holds no source of {}, whose files arrive in {}",
+                recipe.name(),
+                recipe.source
             )));
         }
+        let intent = match command {
+            Command::Load if is_forced => Intent::Force { is_named: survey.is_one_source },
+            Command::Load => Intent::Load,
+            Command::Unload => Intent::Unload { is_forced },
+        };
+        Ok(Self { loader, served, survey, assessments, command, intent })
     }
-    Ok(())
+
+    /// How many sources are reported on.
+    pub fn source_count(&self) -> usize {
+        self.sources().count() + self.assessments.unreadable.len()
+    }
+
+    /// What `run` would do, as far as can be told without converting. What it would change is `Skipped`, with why.
+    pub fn dry_run(&self) -> Vec<Report> {
+        let mut reports: Vec<Report> = self.unreadable().collect();
+        for source in self.sources() {
+            let report = |outcome| self.report(&source.source, outcome);
+            let would = |what: &str| report(Outcome::Skipped).because(format!("dry run; would {what}"));
+            let recorded_error = source.record.as_ref().and_then(|record| record.last.as_ref()?.error.clone());
+            reports.push(match (source.action(&self.intent), recorded_error) {
+                (Action::Convert(reason), _) => would(&format!("load: {}", reason.describe())),
+                (Action::Rewrite, _) => would("load: its files have other types than the table"),
+                (Action::Remove(_), _) => would("remove its rows"),
+                (Action::Refuse(refusal), _) => report(Outcome::Failed).failing(refusal.error()),
+                (Action::Replay, Some(error)) => report(Outcome::Rejected).failing(error),
+                _ if source.has_follow_ups() => would("finish with its copies"),
+                (Action::Index, _) => {
+                    report(Outcome::Unchanged).because("dry run; would read it once, to recognise copies of it")
+                }
+                _ => report(Outcome::Unchanged),
+            });
+        }
+        reports
+    }
+
+    pub async fn dry_run_of_repairs(&self) -> Result<Vec<Report>> {
+        if self.command == Command::Unload {
+            return Ok(Vec::new());
+        }
+        let flaws = upkeep::flaws_to_repair(&self.survey, &self.assessments, &self.survey.files).await?;
+        let would = |flaw| upkeep::report_of(&self.survey, flaw, Outcome::Skipped, "dry run; would repair it: ");
+        Ok(flaws.iter().map(would).collect())
+    }
+
+    /// Tells the reports of each source as it is finished, and then those of repairs.
+    pub async fn run(&self, deadline: &Deadline, mut tell: impl FnMut(Vec<Report>)) -> Result<()> {
+        self.unreadable().for_each(|report| tell(vec![report]));
+        let may_retype = Arc::new(match self.command {
+            Command::Load => {
+                deadline
+                    .bound(retype::partitions_to_retype(
+                        self.loader,
+                        self.served,
+                        &self.survey,
+                        &self.assessments.sources,
+                        &self.intent,
+                    ))
+                    .await?
+            }
+            Command::Unload => Default::default(),
+        });
+        // Loading starts with the sources that have rows, so that their copies are recognised. Unloading ends with
+        // them, so that no copy takes their place.
+        let goes_first =
+            |source: &&Assessment| self.survey.files_of(&source.hash).is_empty() == (self.command == Command::Unload);
+        let (first, second): (Vec<_>, Vec<_>) = self.sources().partition(goes_first);
+        let mut are_types_settled = self.assessments.unreadable.is_empty()
+            && self
+                .assessments
+                .sources
+                .iter()
+                .all(|source| !source.observed.have_types_changed || source.action(&self.intent).writes());
+        for sources in [first, second] {
+            let started = stream::iter(sources.into_iter().take_while(|_| !deadline.is_interrupted()));
+            let load = async |source: &'_ Assessment| {
+                let request = Request { may_retype: Arc::clone(&may_retype), ..self.request(source) };
+                let (reports, is_done) = self.load(source, request, deadline).await;
+                (reports, is_done || !source.observed.have_types_changed)
+            };
+            let mut loads = started.map(load).buffer_unordered(CONCURRENT_LOADS);
+            while let Some((reports, has_settled_types)) = loads.next().await {
+                are_types_settled &= has_settled_types;
+                tell(reports);
+            }
+        }
+        if self.command == Command::Load {
+            tell(deadline.bound(upkeep::finish(&self.survey, &self.assessments, are_types_settled)).await?);
+        }
+        Ok(())
+    }
+
+    /// Also tells whether the source's own part ended well.
+    async fn load(&self, source: &Assessment, request: Request, deadline: &Deadline) -> (Vec<Report>, bool) {
+        if source.action(&self.intent) == Action::Keep && !source.has_follow_ups() {
+            return (vec![self.report(&source.source, Outcome::Unchanged)], true);
+        }
+        let mut reports = self.loader.load(self.served.clone(), request.clone(), deadline).await;
+        let mut outcome = reports[0].outcome;
+        // Now that the rejection is recorded, its earlier files can be rewritten instead.
+        if outcome == Outcome::Rejected
+            && source.observed.have_types_changed
+            && source.action(&self.intent) != Action::Rewrite
+        {
+            let rewritten =
+                self.loader.load(self.served.clone(), Request { intent: Intent::Load, ..request }, deadline).await;
+            outcome = rewritten[0].outcome;
+            reports.extend(rewritten.into_iter().filter(|report| report.outcome != Outcome::Rejected));
+        }
+        (reports, !matches!(outcome, Outcome::Rejected | Outcome::Failed))
+    }
+
+    /// `load` leaves out what is not a source now, unless there is work to do for it or it is named.
+    fn sources(&self) -> impl Iterator<Item = &Assessment> {
+        self.assessments.sources.iter().filter(|source| {
+            matches!(source.observed.source, Presence::Present(_))
+                || self.command == Command::Unload
+                || self.survey.is_one_source
+                || source.action(&self.intent).writes()
+                || source.has_follow_ups()
+        })
+    }
+
+    fn request(&self, source: &Assessment) -> Request {
+        Request {
+            suspects: self.survey.files_of(&source.hash).iter().map(|file| file.key.clone()).collect(),
+            may_be_held: Some(source.observed.may_be_held),
+            ..Request::new(source.source.clone(), self.intent.clone(), self.served.read)
+        }
+    }
+
+    fn unreadable(&self) -> impl Iterator<Item = Report> {
+        self.assessments
+            .unreadable
+            .iter()
+            .map(|(hash, error)| self.report(self.survey.address_of(hash), Outcome::Failed).failing(error.clone()))
+    }
+
+    fn report(&self, source: &Uri, outcome: Outcome) -> Report {
+        Report::new(source, Some(self.served.recipe.name()), outcome)
+    }
 }

@@ -2,7 +2,6 @@
 
 use std::{future::Future, time::Duration};
 
-use futures::future::pending;
 use tokio::{sync::watch, time::Instant};
 
 use crate::error::{Error, Result};
@@ -35,8 +34,13 @@ impl Deadline {
         *self.interrupted.borrow()
     }
 
-    pub(super) fn instant(&self) -> Option<Instant> {
-        self.at
+    /// Runs work that an interruption must not stop. `None` if time ran out.
+    pub(super) async fn bound_by_time<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        match self.at {
+            Some(at) if Instant::now() >= at => None,
+            Some(at) => tokio::time::timeout_at(at, work).await.ok(),
+            None => Some(work.await),
+        }
     }
 
     pub(super) fn error(&self) -> Error {
@@ -51,18 +55,11 @@ impl Deadline {
 
     /// Runs work that is safe to abandon.
     pub async fn bound<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let time_is_up = async {
-            match self.at {
-                Some(at) => tokio::time::sleep_until(at).await,
-                None => pending().await,
-            }
-        };
         self.ensure_left(Duration::ZERO)?;
         let mut interrupted = self.interrupted.subscribe();
         tokio::select! {
             biased;
-            result = work => result,
-            () = time_is_up => Err(self.error()),
+            result = self.bound_by_time(work) => result.unwrap_or_else(|| Err(self.error())),
             _ = interrupted.wait_for(|interrupted| *interrupted) => Err(self.error()),
         }
     }

@@ -2,136 +2,189 @@
 //!
 //! No clock is compared across machines. A holder times its lease from before it asked; a waiter, from after it saw.
 
-use std::{future::Future, time::Duration};
+use std::{cell::Cell, time::Duration};
 
+use async_trait::async_trait;
 use tokio::{
     sync::Mutex,
-    time::{Instant, sleep, timeout_at},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 
 use super::{
-    Deadline,
-    ledger::{self, FORMAT, Record},
+    deadline::Deadline,
+    ledger::{Ledger, LedgerRecord, Stored},
 };
 use crate::{
     error::{Error, Fault, Result},
-    ports::{Condition, Store},
     table::Uri,
+    target::permit::Permit,
 };
 
 const LEASE: Duration = Duration::from_secs(60);
-/// No write starts in a lease's last 20 seconds, so that one in flight lands before anybody takes over.
-const WRITING_TIME: Duration = Duration::from_secs(40);
-const RENEW_AFTER: Duration = Duration::from_secs(10);
+/// A write that was given up on is taken to land within this time, or never. So none is in flight in a lease's last
+/// 20 seconds, and a lease is kept this long after one.
+const LANDING_TIME: Duration = Duration::from_secs(20);
+const HEARTBEAT: Duration = Duration::from_secs(10);
 /// A holder that keeps renewing for longer than a function can live is not worth waiting for.
 const MAX_WAIT: Duration = Duration::from_secs(20 * 60);
 const MAX_POLL_INTERVAL: Duration = Duration::from_secs(2);
 
-/// Reads a record once nobody holds its lease, or once the holder has left it unchanged for a whole lease.
-pub async fn read_when_free(store: &dyn Store, uri: &Uri) -> Result<Option<(Record, String)>> {
+pub fn new_writer() -> String {
+    format!("{:016x}", fastrand::u64(..))
+}
+
+/// Reads a record once nobody holds its lease. One that its holder has left unchanged for a whole lease is taken away.
+pub async fn read_when_free(ledger: &Ledger<'_>, uri: &Uri) -> Result<Option<Stored<LedgerRecord>>> {
     let started = Instant::now();
     let mut watched: Option<(String, Instant)> = None;
     loop {
         let asked = Instant::now();
-        let found = ledger::read(store, uri).await?;
-        let Some((Record { leased: true, .. }, etag)) = &found else { return Ok(found) };
+        let found = match ledger.record(uri).await? {
+            Some(found) if found.value.leased => found,
+            free => return Ok(free),
+        };
         match &watched {
-            Some((seen, since)) if seen == etag && asked >= *since + LEASE => return Ok(found),
-            Some((seen, _)) if seen == etag => {}
-            _ => watched = Some((etag.clone(), Instant::now())),
+            None => tracing::info!(record = %uri, "waiting for another load's lease"),
+            Some((etag, since)) if *etag == found.etag && asked >= *since + LEASE => {
+                tracing::warn!(record = %uri, "taking over a lease that was not renewed");
+                amend(ledger, uri, found, |record| record.leased = false).await?;
+                continue;
+            }
+            Some(_) => {}
+        }
+        if watched.as_ref().is_none_or(|(etag, _)| *etag != found.etag) {
+            watched = Some((found.etag, Instant::now()));
         }
         if started.elapsed() > MAX_WAIT {
-            return Err(Error::new(
-                Fault::Busy,
-                format!("another load has held {uri} for too long; run `hivedrop load` when it has ended"),
-            ));
+            let message = format!("another load has held {uri} for too long; run `hivedrop load` when it has ended");
+            return Err(Error::new(Fault::Busy, message));
         }
         sleep((started.elapsed() / 2).clamp(Duration::from_millis(50), MAX_POLL_INTERVAL)).await;
     }
 }
 
-pub struct Lease<'a> {
-    store: &'a dyn Store,
-    uri: Uri,
-    deadline: &'a Deadline,
-    held: Mutex<Held>,
+/// Changes a record without touching its files. False if it may have changed since it was read.
+pub async fn amend(
+    ledger: &Ledger<'_>,
+    uri: &Uri,
+    found: Stored<LedgerRecord>,
+    change: impl FnOnce(&mut LedgerRecord),
+) -> Result<bool> {
+    let mut record = LedgerRecord { counter: found.value.counter + 1, writer: new_writer(), ..found.value };
+    change(&mut record);
+    Ok(ledger.swap(uri, Some(&found.etag), Ledger::record_bytes(&record)).await?.is_some())
 }
 
-struct Held {
-    record: Record,
-    etag: Option<String>,
-    since: Instant,
+pub struct Lease<'a> {
+    ledger: &'a Ledger<'a>,
+    uri: Uri,
+    pub writer: String,
+    claimed: LedgerRecord,
+    /// The record's ETag, as last seen. Locked during a swap.
+    etag: Mutex<Option<String>>,
+    counter: Cell<u64>,
+    renewed: Cell<Instant>,
+    doubt_until: Cell<Option<Instant>>,
 }
 
 impl<'a> Lease<'a> {
-    /// Replaces the record that has `etag` with `record`, leased. A lost swap is `Fault::Changed`.
+    /// Replaces the record that has `etag` with `claimed`, leased. `None` if another was quicker.
     pub async fn claim(
-        store: &'a dyn Store,
+        ledger: &'a Ledger<'a>,
         uri: Uri,
-        deadline: &'a Deadline,
-        mut record: Record,
+        claimed: LedgerRecord,
         etag: Option<String>,
-    ) -> Result<Self> {
-        (record.format, record.writer) = (FORMAT, format!("{:016x}", fastrand::u64(..)));
+    ) -> Result<Option<Self>> {
         let lease = Self {
-            store,
+            ledger,
             uri,
-            deadline,
-            held: Mutex::new(Held { record: record.clone(), etag, since: Instant::now() }),
+            writer: new_writer(),
+            counter: Cell::new(claimed.counter),
+            claimed,
+            etag: Mutex::new(etag),
+            renewed: Cell::new(Instant::now()),
+            doubt_until: Cell::new(None),
         };
-        lease.swap(&mut *lease.held.lock().await, record, true).await?;
-        Ok(lease)
+        Ok(lease.confirm().await?.then_some(lease))
     }
 
-    /// Gives up the lease, leaving `record`.
-    pub async fn end(self, record: Record) -> Result<()> {
-        self.swap(&mut *self.held.lock().await, record, false).await
+    /// Runs `work`, renewing the lease meanwhile. `None` if time ran out.
+    pub async fn hold<T>(&self, deadline: &Deadline, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            result = deadline.bound_by_time(work) => result,
+            never = self.heartbeat() => match never {},
+        }
+    }
+
+    /// Gives up the lease, leaving `record`. False if it had been lost.
+    pub async fn end(&self, record: &LedgerRecord) -> Result<bool> {
+        self.swap(record, false).await
     }
 
     /// Gives up the lease, leaving the record as claimed.
-    pub async fn abandon(self) -> Result<()> {
-        let record = self.held.lock().await.record.clone();
-        self.end(record).await
+    pub async fn abandon(&self) -> Result<bool> {
+        self.swap(&self.claimed, false).await
     }
 
-    /// Makes a write, retries and all, while the lease is sure to hold. Renews the lease when it is due.
-    pub async fn guard<T>(&self, write: impl Future<Output = Result<T>>) -> Result<T> {
-        let mut held = self.held.lock().await;
-        if held.since.elapsed() >= RENEW_AFTER {
-            let record = held.record.clone();
-            self.swap(&mut held, record, true).await?;
+    async fn heartbeat(&self) -> std::convert::Infallible {
+        loop {
+            sleep_until(self.renewed.get() + HEARTBEAT).await;
+            match timeout(2 * HEARTBEAT, self.confirm()).await {
+                Ok(Ok(true)) => {}
+                // The next write learns of it.
+                Ok(Ok(false)) => std::future::pending().await,
+                Ok(Err(_)) | Err(_) => sleep(Duration::from_secs(1)).await,
+            }
         }
-        let lease_end = held.since + WRITING_TIME;
-        drop(held);
-        let (end, too_slow) = match self.deadline.instant() {
-            Some(at) if at < lease_end => (at, self.deadline.error().message.clone()),
-            _ => (lease_end, "a write took longer than its lease allows; `hivedrop load` finishes the work".to_owned()),
-        };
-        if Instant::now() >= end {
-            return Err(Error::service(too_slow));
-        }
-        timeout_at(end, write).await.unwrap_or_else(|_| Err(Error::new(Fault::Unanswered, too_slow)))
     }
 
-    async fn swap(&self, held: &mut Held, record: Record, leased: bool) -> Result<()> {
-        let record = Record {
-            format: FORMAT,
-            counter: held.record.counter + 1,
-            writer: held.record.writer.clone(),
-            leased,
-            ..record
-        };
-        let since = Instant::now();
-        let condition = held.etag.as_deref().map_or(Condition::IfAbsent, Condition::IfMatch);
-        let etag = match self.store.put(&self.uri, record.to_bytes().into(), condition).await {
-            Ok(etag) => etag,
-            // A retried write fails against its own first attempt, so the record itself has the last word.
-            Err(error) => match ledger::read(self.store, &self.uri).await {
-                Ok(Some((found, etag))) if (found.counter, &found.writer) == (record.counter, &record.writer) => etag,
-                _ => return Err(error),
-            },
-        };
-        *held = Held { record, etag: Some(etag), since };
-        Ok(())
+    /// False if the record is no longer ours.
+    async fn swap(&self, record: &LedgerRecord, leased: bool) -> Result<bool> {
+        let mut etag = self.etag.lock().await;
+        loop {
+            self.counter.set(self.counter.get() + 1);
+            let record =
+                LedgerRecord { counter: self.counter.get(), writer: self.writer.clone(), leased, ..record.clone() };
+            let asked = Instant::now();
+            let written = match self.ledger.swap(&self.uri, etag.as_deref(), Ledger::record_bytes(&record)).await? {
+                Some(written) => written,
+                // An earlier attempt of our own may be what it lost to, so the record itself has the last word.
+                None => match self.ledger.record(&self.uri).await? {
+                    Some(found) if found.value.writer != self.writer => return Ok(false),
+                    Some(found) if found.value.counter == record.counter => found.etag,
+                    Some(found) => {
+                        *etag = Some(found.etag);
+                        continue;
+                    }
+                    None => return Ok(false),
+                },
+            };
+            *etag = Some(written);
+            self.renewed.set(asked);
+            return Ok(true);
+        }
+    }
+}
+
+#[async_trait(?Send)]
+impl Permit for Lease<'_> {
+    fn expiry(&self) -> Option<Instant> {
+        Some(self.renewed.get() + LEASE - LANDING_TIME)
+    }
+
+    async fn confirm(&self) -> Result<bool> {
+        self.swap(&self.claimed, true).await
+    }
+
+    fn note_doubt(&self) {
+        self.doubt_until.set(Some(Instant::now() + LANDING_TIME));
+    }
+
+    async fn outwait_doubt(&self) {
+        if let Some(until) = self.doubt_until.take() {
+            tracing::info!(record = %self.uri, "keeping the lease until a write that got no answer can no longer land");
+            sleep_until(until).await;
+        }
     }
 }

@@ -1,6 +1,6 @@
-//! The files that a table's query reads whole, and the markers of the sources that wait for them.
+//! The files that a table's query reads whole, and the notes of the sources that wait for them.
 //!
-//! A load that fails marks its source, then lists the lookups again. An event on a lookup lists the markers. So whichever
+//! A load that fails leaves a note, then lists the lookups again. An event on a lookup lists the notes. So whichever
 //! comes second sees the other, in any order of arrival.
 
 use std::{collections::BTreeSet, sync::Arc};
@@ -8,21 +8,16 @@ use std::{collections::BTreeSet, sync::Arc};
 use futures::{StreamExt, TryStreamExt, stream};
 use sha2::{Digest, Sha256};
 
-use super::{
-    CONCURRENT_LOADS,
-    download::Body,
-    ledger::{self, Ledger},
-    routing, survey,
-};
+use super::{ledger::Ledger, loader::CONCURRENT_LOADS};
 use crate::{
+    download::{Body, read_whole},
     error::Result,
     ports::{Condition, Object, Store, list_all},
     read::Input,
-    sql::LookupFile,
-    sql::check_lookup_size,
+    retry::with_retries,
+    sql::{LookupFile, check_lookup_size},
     table::{Lookup, Recipe, TableName, Uri},
-    target::folders,
-    target::naming,
+    target::naming::source_hash,
 };
 
 pub struct Lookups {
@@ -32,18 +27,15 @@ pub struct Lookups {
     pub stamp: Option<String>,
 }
 
-pub fn holds(lookup: &Lookup, uri: &Uri) -> bool {
-    uri.below(&lookup.location).is_some_and(|key| routing::reason_to_pass_over(key, &lookup.reading).is_none())
-}
-
 impl Lookups {
     pub async fn list(store: &dyn Store, lookups: &[Lookup]) -> Result<Self> {
-        let (mut files, mut hash) = (Vec::new(), Sha256::new());
+        let mut files = Vec::new();
+        let mut hash = Sha256::new();
         for lookup in lookups {
             let listed = list_all(store, &lookup.location).await?;
             // Athena passes over empty objects, which Hadoop leaves behind.
-            for file in listed.into_iter().filter(|file| file.version.size > 0 && holds(lookup, &file.uri)) {
-                let key = file.uri.below(&lookup.location).unwrap_or_default().to_owned();
+            for file in listed.into_iter().filter(|file| file.version.size > 0 && lookup.holds(&file.uri)) {
+                let key = file.uri.key[lookup.location.key.len()..].to_owned();
                 hash.update(
                     serde_json::json!([lookup.name.to_string(), key, file.version.etag, lookup.location.to_string()])
                         .to_string(),
@@ -58,46 +50,49 @@ impl Lookups {
     pub async fn fetch(&self, store: &dyn Store) -> Result<Arc<[LookupFile]>> {
         check_lookup_size(self.files.iter().map(|(.., file)| file.version.size).sum())?;
         let fetch = async |(table, key, Object { uri, version }): &(TableName, String, Object)| {
-            let bytes = Body::of(store, uri, version.clone()).gather(usize::MAX).await;
+            let bytes = Body::of(store, uri, version.clone()).gather(usize::MAX).await?;
             let input = Input { key: key.clone(), path: uri.to_string(), modified: version.modified };
-            Ok(LookupFile {
-                table: table.clone(),
-                input,
-                bytes: bytes.map_err(|error| folders::hide_values(key, error))?,
-            })
+            Ok(LookupFile { table: table.clone(), input, bytes })
         };
         let files = stream::iter(&self.files).map(fetch).buffered(CONCURRENT_LOADS);
         files.try_collect::<Vec<_>>().await.map(Arc::from)
     }
 }
 
-pub async fn mark_waiting(store: &dyn Store, recipe: &Recipe, source: &Uri) -> Result<()> {
-    let marker = Ledger::of(&recipe.location).marker(source);
-    store.put(&marker, source.to_string().into(), Condition::Always).await.map(drop)
+/// Exists while the source waits for a lookup, and holds its address.
+fn note_uri(ledger: &Ledger, source: &Uri) -> Uri {
+    ledger.waiting_folder().join(&source_hash(source))
 }
 
-pub async fn clear_waiting(store: &dyn Store, recipe: &Recipe, source: &Uri) -> Result<()> {
-    let marker = Ledger::of(&recipe.location).marker(source);
-    store.delete(&marker.bucket, std::slice::from_ref(&marker.key)).await
+pub async fn note_waiting(ledger: &Ledger<'_>, source: &Uri) -> Result<()> {
+    let note = note_uri(ledger, source);
+    with_retries(|| ledger.store.put(&note, source.to_string().into(), Condition::Always)).await.map(drop)
+}
+
+/// Makes one attempt.
+pub async fn clear_waiting(ledger: &Ledger<'_>, source: &Uri) -> Result<()> {
+    let note = note_uri(ledger, source);
+    ledger.store.delete(&note.bucket, &[note.key]).await
 }
 
 /// The sources that a changed lookup concerns: those that wait, then under `reload` those with a record.
 pub async fn dependents(store: &dyn Store, recipe: &Recipe) -> Result<Vec<Uri>> {
-    let markers = list_all(store, &Ledger::of(&recipe.location).markers()).await?;
-    let read = async |marker: &Object| {
-        let found = ledger::read_bytes(store, &marker.uri).await?;
-        Ok(found.and_then(|(bytes, _)| String::from_utf8(bytes).ok()?.parse::<Uri>().ok()))
-    };
-    let waiting = stream::iter(&markers).map(read).buffered(CONCURRENT_LOADS);
-    let waiting: Result<BTreeSet<Uri>> = waiting.try_filter_map(async |source| Ok(source)).try_collect().await;
-    let (waiting, mut recorded) = (waiting?, Vec::new());
+    let ledger = Ledger::of(store, &recipe.location);
+    let notes = list_all(store, &ledger.waiting_folder()).await?;
+    let mut texts = stream::iter(&notes).map(|note| read_whole(store, &note.uri)).buffered(CONCURRENT_LOADS);
+    let mut waiting = BTreeSet::new();
+    while let Some(found) = texts.try_next().await? {
+        waiting.extend(found.and_then(|(bytes, _)| str::from_utf8(&bytes).ok()?.parse::<Uri>().ok()));
+    }
+    let mut recorded = Vec::new();
     if recipe.reloads_on_lookup_change() {
-        let records = survey::records(store, &recipe.location).await?;
-        for source in list_all(store, &recipe.source).await?.into_iter().filter(|source| !waiting.contains(&source.uri))
-        {
-            recorded.extend(
-                records.get(&naming::source_hash(&source.uri)).map(|record| (record.version.modified, source.uri)),
-            );
+        let records = ledger.list_records().await?;
+        for source in list_all(store, &recipe.source).await? {
+            if let Some(record) = records.get(&source_hash(&source.uri))
+                && !waiting.contains(&source.uri)
+            {
+                recorded.push((record.version.modified, source.uri));
+            }
         }
         // Oldest record first, so that a run which resumes another starts with what that one left.
         recorded.sort();

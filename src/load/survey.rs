@@ -1,103 +1,318 @@
-//! What listings tell of a table: its sources, its files and its ledger records, joined by the hash in their names.
+//! What listings and records tell of a whole table: its sources, files and records, joined by the hash in their names.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
 
 use super::{
-    CONCURRENT_LOADS,
-    ledger::{self, Ledger, Record},
-    routing::{self, Listing},
+    decide::{Action, Intent, Observed, Presence, decide},
+    ledger::{Acceptance, Ledger, LedgerRecord},
+    listing::Listing,
+    loader::{CONCURRENT_LOADS, Loader},
+    lookups::Lookups,
+    observe::{self, Difference},
 };
 use crate::{
-    error::Result,
-    ports::{Object, Store, list_all},
-    table::{Recipe, Uri},
-    target::naming,
+    download::read_whole,
+    error::{Error, Result},
+    partition::Partition,
+    ports::{Object, list_all},
+    table::{Exclusion, Recipe, Uri},
+    target::{CatalogTable, TableFile, naming},
 };
 
-pub struct Survey {
-    /// By hash, as are the others.
-    pub sources: BTreeMap<String, Object>,
-    pub files: BTreeMap<String, Vec<Object>>,
-    pub records: BTreeMap<String, Object>,
-    /// Files in the table that hivedrop did not name.
-    pub foreign_files: Vec<Object>,
+/// Which of a table's sources are wanted.
+#[derive(Clone, Default)]
+pub struct Scope {
+    /// One source, or a folder.
+    pub uri: Option<Uri>,
+    /// Only those uploaded or loaded at this time or later.
+    pub since: Option<Timestamp>,
 }
 
-/// Whether `uri` is `scope` itself, or in the folder of that name.
-pub fn is_within(uri: &Uri, scope: &Uri) -> bool {
-    uri == scope || uri.below(&scope.clone().into_folder()).is_some()
+impl Scope {
+    pub fn is_recent(&self, time: Timestamp) -> bool {
+        self.since.is_none_or(|since| time >= since)
+    }
 }
 
-impl Survey {
-    /// Only the sources are limited to `scope`.
-    pub async fn take(store: &dyn Store, listing: &Listing, recipe: &Recipe, scope: Option<&Uri>) -> Result<Self> {
-        let prefix = scope.filter(|scope| scope.below(&recipe.source).is_some()).unwrap_or(&recipe.source);
+pub struct Survey<'a> {
+    pub recipe: &'a Recipe,
+    pub table: Box<dyn CatalogTable + 'a>,
+    pub ledger: Ledger<'a>,
+    pub scope: Scope,
+    /// The objects within the scope's folder that are sources, or would be but for their age. By hash, as are the others.
+    pub objects: BTreeMap<String, Object>,
+    /// Those that no table takes.
+    pub unrouted: Vec<Object>,
+    /// All of the table's.
+    pub files: Vec<TableFile>,
+    pub files_by_owner: BTreeMap<String, Vec<TableFile>>,
+    pub listed_records: BTreeMap<String, Object>,
+    pub acceptance: Acceptance,
+    pub lookups: Lookups,
+    /// Whether the scope names one source.
+    pub is_one_source: bool,
+}
+
+/// One source, as it stands.
+pub struct Assessment {
+    pub source: Uri,
+    pub hash: String,
+    pub record: Option<LedgerRecord>,
+    pub observed: Observed,
+    /// How many of its files are gone or replaced.
+    pub missing: usize,
+}
+
+impl Assessment {
+    pub fn action(&self, intent: &Intent) -> Action {
+        decide(self.record.as_ref(), &self.observed, intent)
+    }
+
+    pub fn has_follow_ups(&self) -> bool {
+        self.record.as_ref().is_some_and(|record| !record.follow_ups.is_empty())
+    }
+}
+
+#[derive(Default)]
+pub struct Assessments {
+    /// In the order of their keys.
+    pub sources: Vec<Assessment>,
+    /// Each record that cannot be read, by its source's hash.
+    pub unreadable: BTreeMap<String, Error>,
+    /// The hashes of sources that left files, and of which nothing else is known.
+    pub orphans: BTreeSet<String>,
+}
+
+type Records = BTreeMap<String, Result<LedgerRecord>>;
+
+impl<'a> Survey<'a> {
+    pub async fn take(loader: &'a Loader, listing: &Listing, recipe: &'a Recipe, scope: Scope) -> Result<Self> {
+        let store = &*loader.store;
+        let table = loader.table(recipe);
+        let ledger = Ledger::of(store, &recipe.location);
+        let prefix = scope.uri.as_ref().filter(|uri| uri.below(&recipe.source).is_some()).unwrap_or(&recipe.source);
         // Files are listed before records, and a record lists a file before it exists, so none seems unowned by a race.
-        let (mut sources, files) = futures::try_join!(list_all(store, prefix), list_all(store, &recipe.location))?;
-        sources.retain(|Object { uri, .. }| {
-            scope.is_none_or(|scope| is_within(uri, scope))
-                && !listing.is_own(uri)
-                && routing::reason_to_skip(recipe, uri).is_none()
-        });
-        let mut survey = Self {
-            sources: sources.into_iter().map(|source| (naming::source_hash(&source.uri), source)).collect(),
-            files: BTreeMap::new(),
-            records: records(store, &recipe.location).await?,
-            foreign_files: Vec::new(),
-        };
-        for file in files.into_iter().filter(|file| file.uri.below(&recipe.location).is_some_and(routing::is_visible)) {
-            match naming::parse_file_name(&file.uri.key) {
-                Some((_, hash)) => survey.files.entry(hash.to_owned()).or_default().push(file),
-                None => survey.foreign_files.push(file),
+        let (listed, files) = futures::try_join!(list_all(store, prefix), table.files())?;
+        let listed_records = ledger.list_records().await?;
+
+        let mut objects = BTreeMap::new();
+        let mut unrouted = Vec::new();
+        let is_in_scope = |object: &Object| scope.uri.as_ref().is_none_or(|uri| object.uri.is_within(uri));
+        for object in listed.into_iter().filter(|object| is_in_scope(object) && !listing.is_own(&object.uri)) {
+            match recipe.exclusion(&object.uri) {
+                None => drop(objects.insert(naming::source_hash(&object.uri), object)),
+                Some(Exclusion::NoMatch)
+                    if listing.is_unrouted(&object.uri) && !recipe.is_before_start(object.version.modified) =>
+                {
+                    unrouted.push(object)
+                }
+                Some(_) => {}
             }
         }
-        Ok(survey)
-    }
-
-    /// The keys of one source's files, below the table's location.
-    pub fn file_keys(&self, hash: &str, location: &Uri) -> Vec<String> {
-        self.files
-            .get(hash)
-            .into_iter()
-            .flatten()
-            .filter_map(|file| file.uri.below(location))
-            .map(str::to_owned)
-            .collect()
-    }
-
-    /// Reads the records that `is_wanted` picks by hash and listing entry.
-    pub async fn read_records(
-        &self,
-        store: &dyn Store,
-        is_wanted: impl Fn(&str, &Object) -> bool,
-    ) -> Result<BTreeMap<String, Result<Record>>> {
-        let read = async |(hash, entry): (&String, &Object)| {
-            let found = ledger::read_bytes(store, &entry.uri).await?;
-            Ok(found.map(|(bytes, _)| (hash.clone(), Record::parse(&bytes, &entry.uri))))
+        let mut files_by_owner: BTreeMap<String, Vec<TableFile>> = BTreeMap::new();
+        for file in &files {
+            if let Some(owner) = &file.owner {
+                files_by_owner.entry(owner.clone()).or_default().push(file.clone());
+            }
+        }
+        let is_known = |hash: String| {
+            objects.contains_key(&hash) || listed_records.contains_key(&hash) || files_by_owner.contains_key(&hash)
         };
-        let wanted = stream::iter(self.records.iter().filter(|(hash, entry)| is_wanted(hash, entry)));
-        wanted.map(read).buffered(2 * CONCURRENT_LOADS).try_filter_map(async |found| Ok(found)).try_collect().await
+        Ok(Self {
+            is_one_source: scope.uri.as_ref().map(naming::source_hash).is_some_and(is_known),
+            acceptance: ledger.acceptance().await?.map(|found| found.value).unwrap_or_default(),
+            lookups: Lookups::list(store, recipe.lookups()).await?,
+            recipe,
+            table,
+            ledger,
+            scope,
+            objects,
+            unrouted,
+            files,
+            files_by_owner,
+            listed_records,
+        })
+    }
+
+    pub fn files_of(&self, hash: &str) -> &[TableFile] {
+        self.files_by_owner.get(hash).map_or(&[], Vec::as_slice)
+    }
+
+    /// For a hash that has a record: its source if that is listed, and else the record.
+    pub fn address_of(&self, hash: &str) -> &Uri {
+        &self.objects.get(hash).unwrap_or(&self.listed_records[hash]).uri
+    }
+
+    /// Stands for a source's rows as the table now defines them, for `hivedrop accept`.
+    pub fn acceptance_stamp(&self, source: &Assessment) -> String {
+        let published = source.record.as_ref().and_then(|record| record.published.as_ref());
+        let version = published.map_or_else(String::new, |version| format!("{} {}", version.etag, version.modified));
+        format!("{version} {}", self.recipe.rows_stamp(&source.source))
+    }
+
+    pub fn is_accepted(&self, file: &TableFile) -> bool {
+        self.acceptance.files.get(&file.key) == Some(&file.version.etag)
+    }
+
+    /// The time of the newest file that another writer has put in the table.
+    pub fn foreign_until(&self) -> Option<Timestamp> {
+        self.files.iter().filter(|file| file.is_foreign()).map(|file| file.version.modified).max()
+    }
+
+    /// Reads the records within the scope. Those of `troubled` are read however old they are.
+    pub async fn assess(&self, troubled: &BTreeSet<&String>) -> Result<Assessments> {
+        let wanted = self.wanted_hashes(troubled);
+        let mut records = Records::new();
+        self.read_records(wanted.iter().copied(), &mut records).await?;
+        let originals: Vec<String> = records
+            .values()
+            .flatten()
+            .flat_map(|record| &record.original)
+            .map(|original| naming::source_hash(&original.source))
+            .collect();
+        self.read_records(originals.iter(), &mut records).await?;
+        let is_new = |hash: &&String| {
+            self.objects.contains_key(*hash)
+                && !matches!(records.get(*hash), Some(Ok(LedgerRecord { last: Some(_), .. })))
+        };
+        let traces = if wanted.iter().any(is_new) { self.traces(&mut records).await? } else { Traces::default() };
+        let with_foreign_files =
+            self.files.iter().filter(|file| file.is_foreign()).map(|file| &file.partition).collect();
+
+        let mut assessments = Assessments::default();
+        let mut pending = Vec::new();
+        for hash in wanted {
+            let record = match records.get(hash) {
+                Some(Err(error)) => {
+                    assessments.unreadable.insert(hash.clone(), error.clone());
+                    continue;
+                }
+                record => record.and_then(|record| record.as_ref().ok()),
+            };
+            let named = if self.is_one_source { self.scope.uri.as_ref() } else { None };
+            let listed = self.objects.get(hash).map(|object| &object.uri);
+            match listed.or(record.and_then(|record| record.source.as_ref())).or(named) {
+                None => drop(assessments.orphans.insert(hash.clone())),
+                Some(source) if self.scope.uri.as_ref().is_some_and(|uri| !source.is_within(uri)) => {}
+                Some(source) => {
+                    pending.push(self.assess_source(source, record, &records, &traces, &with_foreign_files))
+                }
+            }
+        }
+        assessments.sources = stream::iter(pending).buffered(CONCURRENT_LOADS).try_collect().await?;
+        assessments.sources.sort_by(|a, b| a.source.cmp(&b.source));
+        Ok(assessments)
+    }
+
+    fn wanted_hashes(&self, troubled: &BTreeSet<&String>) -> BTreeSet<&String> {
+        let only = self.scope.uri.as_ref().filter(|_| self.is_one_source).map(naming::source_hash);
+        let is_recent = |hash: &String| {
+            let objects = [self.objects.get(hash), self.listed_records.get(hash)].into_iter().flatten();
+            let mut times = objects
+                .map(|object| object.version.modified)
+                .chain(self.files_of(hash).iter().map(|file| file.version.modified));
+            times.any(|time| self.scope.is_recent(time))
+        };
+        let all = self.objects.keys().chain(self.listed_records.keys()).chain(self.files_by_owner.keys());
+        all.filter(|hash| {
+            only.as_ref().is_none_or(|only| only == *hash) && (is_recent(hash) || troubled.contains(hash))
+        })
+        .collect()
+    }
+
+    async fn read_records(&self, hashes: impl Iterator<Item = &String>, records: &mut Records) -> Result<()> {
+        let unread: BTreeMap<&String, &Object> = hashes
+            .filter(|hash| !records.contains_key(*hash))
+            .filter_map(|hash| self.listed_records.get_key_value(hash))
+            .collect();
+        let read = async |(hash, entry): (&String, &Object)| {
+            let found = read_whole(self.ledger.store, &entry.uri).await?;
+            Ok::<_, Error>(found.map(|(bytes, _)| (hash.clone(), Ledger::parse_record(&bytes, &entry.uri))))
+        };
+        let mut reads = stream::iter(unread).map(read).buffered(2 * CONCURRENT_LOADS);
+        while let Some(found) = reads.try_next().await? {
+            records.extend(found);
+        }
+        Ok(())
+    }
+
+    async fn assess_source(
+        &self,
+        source: &Uri,
+        found: Option<&LedgerRecord>,
+        records: &Records,
+        traces: &Traces,
+        with_foreign_files: &BTreeSet<&Partition>,
+    ) -> Result<Assessment> {
+        let recipe = self.recipe;
+        let hash = naming::source_hash(source);
+        let blank = LedgerRecord::default();
+        let record = found.unwrap_or(&blank);
+        let files = self.files_of(&hash);
+        let object = self.objects.get(&hash);
+        let presence = Presence::of(recipe, source, object.map(|object| object.version.clone()));
+        let mut observed = Observed::at_first_sight(recipe, source, record, presence, self.lookups.stamp.as_ref());
+        let difference = Difference::between(&*self.table, record, files);
+        observed.files =
+            difference.summary(difference.vacated.iter().any(|partition| with_foreign_files.contains(partition)));
+        observed.have_types_changed =
+            observe::have_types_changed(&*self.table, recipe, record, files, &observed).await?;
+        let original = record
+            .original
+            .as_ref()
+            .and_then(|original| records.get(&naming::source_hash(&original.source))?.as_ref().ok());
+        observed.has_lost_original = observe::has_lost_original(source, record, original);
+        observed.may_be_held = object.is_some_and(|object| traces.may_hold(recipe, object));
+        Ok(Assessment { source: source.clone(), hash, record: found.cloned(), observed, missing: difference.missing })
+    }
+
+    async fn traces(&self, records: &mut Records) -> Result<Traces> {
+        let departed = || self.files_by_owner.iter().filter(|(hash, _)| !self.objects.contains_key(*hash));
+        self.read_records(departed().map(|(hash, _)| hash), records).await?;
+        let mut traces = Traces { foreign_until: self.foreign_until(), ..Traces::default() };
+        for (hash, files) in departed() {
+            let stem = naming::parse_file_name(&files[0].key).map(|(stem, _)| stem.to_owned());
+            let Some(Ok(record @ LedgerRecord { source: Some(source), .. })) = records.get(hash) else {
+                if !self.is_accepted(&files[0]) {
+                    traces.stems.extend(stem.map(|stem| (stem, None)));
+                }
+                continue;
+            };
+            let known_content = record.holding.as_ref().and(record.published.as_ref());
+            // A source outside the scope was not listed, and may well exist.
+            let is_gone = self.scope.uri.as_ref().is_none_or(|uri| source.is_within(uri));
+            if source.below(&self.recipe.source).is_none() {
+                traces.stems.extend(stem.map(|stem| (stem, known_content.map(|version| version.size))));
+            } else if is_gone && known_content.is_none() && !self.recipe.loads_copies {
+                traces.etags.extend(record.published.as_ref().map(|version| version.etag.clone()));
+            }
+        }
+        Ok(traces)
     }
 }
 
-pub async fn records(store: &dyn Store, location: &Uri) -> Result<BTreeMap<String, Object>> {
-    let folder = Ledger::of(location).records();
-    let by_hash = |entry: Object| {
-        Some((entry.uri.below(&folder)?.strip_suffix(".json").filter(|hash| !hash.contains('/'))?.to_owned(), entry))
-    };
-    Ok(list_all(store, &folder).await?.into_iter().filter_map(by_hash).collect())
+/// Signs of rows in the table that no digest would recognise in a new source.
+#[derive(Default)]
+struct Traces {
+    foreign_until: Option<Timestamp>,
+    /// Of sources that are gone, and whose content was never recorded.
+    etags: HashSet<String>,
+    /// The names of sources that are unknown, or were in another source folder. Where the content was recorded, with
+    /// the size at which a new source is left for its digest to decide.
+    stems: BTreeSet<(String, Option<u64>)>,
 }
 
-/// The keys of one source's files, found without the ledger.
-pub async fn files_of(store: &dyn Store, location: &Uri, source: &Uri) -> Result<Vec<String>> {
-    let ending = format!("-{}.parquet", naming::source_hash(source));
-    let files = list_all(store, location).await?;
-    Ok(files
-        .iter()
-        .filter_map(|file| file.uri.below(location))
-        .filter(|key| key.ends_with(&ending))
-        .map(str::to_owned)
-        .collect())
+impl Traces {
+    fn may_hold(&self, recipe: &Recipe, object: &Object) -> bool {
+        let is_older_than_foreign =
+            recipe.start.is_none() && self.foreign_until.is_some_and(|until| object.version.modified <= until);
+        let stem = naming::safe_stem(&object.uri.key);
+        let has_namesake = self.stems.range((stem.clone(), None)..).next().is_some_and(|(other, _)| *other == stem);
+        is_older_than_foreign
+            || self.etags.contains(&object.version.etag)
+            || (has_namesake && !self.stems.contains(&(stem, Some(object.version.size))))
+    }
 }

@@ -5,6 +5,7 @@ use arrow::array::ArrayRef;
 use super::{
     assemble::Assembled,
     grouping::{self, Grouping},
+    labels::Mismatch,
     rejects::{Evidence, Flagged, Found},
 };
 use crate::{
@@ -28,7 +29,7 @@ pub type Job<'a> = Box<dyn FnOnce(&Finisher) -> Result<Batch> + Send + 'a>;
 
 pub trait Batches<'a>: Send {
     fn next(&mut self) -> Result<Option<Job<'a>>>;
-    fn ignored_columns(&self) -> Vec<String>;
+    fn mismatch(&self) -> Mismatch;
     /// Lines that never reached a batch.
     fn lines_dropped(&self) -> u64;
 }

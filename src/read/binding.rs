@@ -7,10 +7,13 @@ use std::{
 
 use arrow::array::{ArrayRef, TimestampMicrosecondArray, new_null_array};
 
-use super::{input::Input, key};
+use super::{
+    input::Input,
+    labels::{Mismatch, label},
+};
 use crate::{
     error::{Error, Fix, Result},
-    table::{Column, DatePart, Origin, Reading, Spelling, normalise_name},
+    table::{Column, DatePart, ExtraColumns, Origin, Reading, Spelling, alternatives, key_values, normalise_name},
     values::{Dialect, Field, Gathered, Parser, time},
 };
 
@@ -42,6 +45,10 @@ pub struct Binding {
     pub feeds: Vec<Feed>,
     /// The name and position of each field that no column takes.
     pub extras: Vec<(String, usize)>,
+    /// The columns that the file lacks.
+    pub missing: Vec<String>,
+    /// What each field is called in reports.
+    labels: Vec<String>,
 }
 
 impl Binding {
@@ -50,9 +57,31 @@ impl Binding {
         self.feeds.iter().any(|feed| matches!(feed, Feed::Extra))
     }
 
-    pub fn ignored_columns(&self) -> Vec<String> {
-        let is_rescued = self.rescues_extras();
-        self.extras.iter().filter(|_| !is_rescued).map(|(name, _)| name.clone()).collect()
+    pub fn mismatch(&self) -> Mismatch {
+        let ignored = if self.rescues_extras() { &[][..] } else { &self.extras };
+        Mismatch {
+            ignored: ignored.iter().map(|(_, field)| self.labels[*field].clone()).collect(),
+            missing: self.missing.clone(),
+        }
+    }
+
+    /// Refuses the fields that no column takes, if `reading` says to. `holder` is what has them.
+    pub fn check_extras(&self, reading: &Reading, holder: &str) -> Result<()> {
+        let mut unwanted = self.mismatch().ignored;
+        unwanted.retain(|label| !reading.ignores(label));
+        let has = format!("{holder} has {}", list(unwanted.iter().map(String::as_str)));
+        match reading.extra_columns {
+            _ if unwanted.is_empty() => Ok(()),
+            ExtraColumns::Report | ExtraColumns::Ignore | ExtraColumns::Add => Ok(()),
+            ExtraColumns::Fail => {
+                Err(Error::data(format!("{has}, which the table does not take; add to the table, or ignore"))
+                    .with_fix(Fix::new("extra_columns", "ignore")))
+            }
+            ExtraColumns::MayBeHidden => Err(Error::data(format!(
+                "{has}, which the table does not take, or Lake Formation hides from this role; grant the role every column, \
+                 and name in hivedrop.ignore_columns any field that is left out on purpose"
+            ))),
+        }
     }
 
     /// Roughly the memory that a row takes beyond its own text.
@@ -82,7 +111,7 @@ pub struct Binder<'a> {
 
 impl<'a> Binder<'a> {
     pub fn new(columns: &'a [Column], first_key: usize, reading: &'a Reading, input: &Input) -> Result<Self> {
-        let key_values = key::values(&input.key, reading);
+        let key_values = key_values(&input.key, reading);
         let need = |column: &Column| {
             let from_key = |name: &str| {
                 let value = key_values.get(&normalise_name(name));
@@ -121,7 +150,7 @@ impl<'a> Binder<'a> {
     /// The normalised names by which a header is known.
     pub fn header_names(&self) -> HashSet<String> {
         let spellings = |name| [Some(name), occurrence(name).map(|(name, _)| name)];
-        self.required_names().flat_map(spellings).flatten().map(normalise_name).collect()
+        self.required_names().flat_map(alternatives).flat_map(spellings).flatten().map(normalise_name).collect()
     }
 
     /// The last field that a `#N` asks for, counted from 1.
@@ -142,66 +171,128 @@ impl<'a> Binder<'a> {
 
     /// `names` has one entry per field, empty where the field has no name. `holder` is what has them, for errors.
     pub fn bind(&self, names: &[String], holder: &str) -> Result<Binding> {
-        let mut positions: HashMap<String, Vec<usize>> = HashMap::new();
-        for (position, name) in names.iter().enumerate() {
-            positions.entry(normalise_name(name)).or_default().push(position);
-        }
-        let mut missing = Vec::new();
+        self.bind_names(names, holder, |_| true)
+    }
+
+    /// For a record that was chosen as the header, and may really be a row.
+    pub fn bind_header(&self, names: &[String]) -> Result<Binding> {
+        let required = self
+            .columns
+            .iter()
+            .zip(&self.needs)
+            .filter(|(column, need)| !column.is_optional && matches!(need, Need::Named { from_key: None, .. }));
+        let required = required.count();
+        self.bind_names(names, "the header", |matches| matches >= required.clamp(1, 2))
+    }
+
+    /// Given how many columns were found by name, `are_names` tells whether the rest are surely names too.
+    fn bind_names(&self, names: &[String], holder: &str, are_names: impl Fn(usize) -> bool) -> Result<Binding> {
+        let positions = Positions::of(names);
         let mut feeds = Vec::new();
+        let mut lacking = Vec::new();
+        let mut matches = 0;
         for (index, (column, need)) in self.columns.iter().zip(&self.needs).enumerate() {
             let feed = match need {
                 Need::Known(Feed::Field(field)) if *field >= names.len() => Err(format!("#{}", field + 1)),
                 Need::Known(feed) => Ok(feed.clone()),
-                Need::Named { name, from_key } => match (find(&positions, name, column)?, from_key.clone()) {
-                    (Some(field), Some(value)) => Ok(Feed::Confirmed(value, field)),
-                    (Some(field), None) => Ok(Feed::Field(field)),
-                    (None, Some(value)) => Ok(Feed::Constant(value)),
-                    (None, None) => Err(name.clone()),
-                },
+                Need::Named { name, from_key } => {
+                    let field = positions.find(name, column)?;
+                    matches += usize::from(field.is_some());
+                    match (field, from_key.clone()) {
+                        (Some(field), Some(value)) => Ok(Feed::Confirmed(value, field)),
+                        (Some(field), None) => Ok(Feed::Field(field)),
+                        (None, Some(value)) => Ok(Feed::Constant(value)),
+                        (None, None) => Err(name.clone()),
+                    }
+                }
             };
             feeds.push(feed.unwrap_or_else(|name| {
-                if !self.reading.allow_missing_columns || index >= self.first_key {
-                    missing.push((index, name));
-                }
+                lacking.push((index, name));
                 Feed::Constant(new_null_array(&column.ty.arrow(), 1))
             }));
         }
+        self.check_lacking(&lacking, holder)?;
+
+        let distinct: Vec<String> =
+            (0..names.len()).map(|field| positions.distinct_name(&names[field], field)).collect();
+        let labels = distinct
+            .iter()
+            .enumerate()
+            .map(|(field, name)| label(name, field, are_names(matches), self.reading))
+            .collect();
         let taken: HashSet<usize> = feeds.iter().filter_map(Feed::field).collect();
-        let extra_name = |position: usize| match (names[position].trim(), &positions[&normalise_name(&names[position])])
-        {
-            ("", _) => format!("#{}", position + 1),
-            (name, namesakes) if namesakes[0] == position => name.to_owned(),
-            (name, namesakes) => format!("{name}#{}", namesakes.partition_point(|other| *other <= position)),
-        };
-        let extras = (0..names.len()).filter(|field| !taken.contains(field)).map(|field| (extra_name(field), field));
-        let binding = Binding { feeds, extras: extras.collect() };
-        self.check(&binding, &missing, holder).map(|()| binding)
+        let extras = distinct.into_iter().zip(0..).filter(|(_, field)| !taken.contains(field)).collect();
+        let missing = lacking.iter().map(|(index, _)| self.columns[*index].name.clone()).collect();
+        let binding = Binding { feeds, extras, missing, labels };
+        binding.check_extras(self.reading, holder)?;
+        Ok(binding)
     }
 
-    fn check(&self, binding: &Binding, missing: &[(usize, String)], holder: &str) -> Result<()> {
-        let ignored = binding.ignored_columns();
-        if let Some((index, _)) = missing.first() {
-            let column = &self.columns[*index].name;
-            let lacks = format!("{holder} lacks {}", list(missing.iter().map(|(_, name)| name.as_str())));
-            let error = if *index >= self.first_key {
-                Error::data(format!(
-                    "{lacks}, and the key has no {column}=… folder; give the partition key a value with a folder, \
-                     hivedrop.key_pattern, or hivedrop.column.{column}.from, such as date(some_column)"
-                ))
-            } else {
-                Error::data(format!("{lacks}; if renamed, give the new name in hivedrop.column.{column}.from, or else fill it with NULLs"))
-                    .with_fix(Fix::new("missing_columns", "null"))
-            };
-            return Err(error.in_column(column));
+    /// `lacking` has each column's index, and the name that was looked for.
+    fn check_lacking(&self, lacking: &[(usize, String)], holder: &str) -> Result<()> {
+        let may_lack = |index: usize| {
+            index < self.first_key && (self.reading.allow_missing_columns || self.columns[index].is_optional)
+        };
+        let needed: Vec<_> = lacking.iter().filter(|(index, _)| !may_lack(*index)).collect();
+        let Some((index, _)) = needed.first() else { return Ok(()) };
+        let column = &self.columns[*index].name;
+        let lacks = format!("{holder} lacks {}", list(needed.iter().map(|(_, name)| name.as_str())));
+        let error = if *index >= self.first_key {
+            Error::data(format!(
+                "{lacks}, and the key has no {column}=… folder; give the partition key a value with a folder, \
+                 hivedrop.key_pattern, or hivedrop.column.{column}.from, such as date(some_column)"
+            ))
+        } else {
+            Error::data(format!("{lacks}; if renamed, give both names in hivedrop.column.{column}.from, as new|old, or else fill it with NULLs"))
+                .with_fix(Fix::new("missing_columns", "null"))
+        };
+        Err(error.in_column(column))
+    }
+}
+
+/// The fields that have each normalised name.
+struct Positions(HashMap<String, Vec<usize>>);
+
+impl Positions {
+    fn of(names: &[String]) -> Self {
+        let mut positions: HashMap<String, Vec<usize>> = HashMap::new();
+        for (position, name) in names.iter().enumerate() {
+            positions.entry(normalise_name(name)).or_default().push(position);
         }
-        if !ignored.is_empty() && !self.reading.allow_extra_columns {
-            let message = format!(
-                "{holder} has {}, which the table lacks; add to the table, or ignore",
-                list(ignored.iter().map(String::as_str))
-            );
-            return Err(Error::data(message).with_fix(Fix::new("extra_columns", "ignore")));
+        Self(positions)
+    }
+
+    fn named(&self, name: &str) -> &[usize] {
+        self.0.get(&normalise_name(name)).map_or(&[], Vec::as_slice)
+    }
+
+    /// The field of the first of the names in `from` that the file has.
+    fn find(&self, from: &str, column: &Column) -> Result<Option<usize>> {
+        for name in alternatives(from) {
+            match self.named(name) {
+                [] => {}
+                [field] => return Ok(Some(*field)),
+                fields => {
+                    let message =
+                        format!("{name:?} names {} fields; choose one, as {name}#1 or {name}#2", fields.len());
+                    let fix = Fix::new(&format!("column.{}.from", column.name), format!("{name}#1"));
+                    return Err(Error::data(message).in_column(&column.name).with_fix(fix));
+                }
+            }
+            if let Some(field) = occurrence(name).and_then(|(name, nth)| self.named(name).get(nth - 1)) {
+                return Ok(Some(*field));
+            }
         }
-        Ok(())
+        Ok(None)
+    }
+
+    /// The name as a `from` would give it: `#3` if it is empty, and `CNY#2` if it is repeated.
+    fn distinct_name(&self, name: &str, position: usize) -> String {
+        match (name.trim(), self.named(name).partition_point(|other| *other <= position)) {
+            ("", _) => format!("#{}", position + 1),
+            (name, 1) => name.to_owned(),
+            (name, nth) => format!("{name}#{nth}"),
+        }
     }
 }
 
@@ -220,20 +311,6 @@ fn occurrence(name: &str) -> Option<(&str, usize)> {
     Some((name, nth.parse().ok().filter(|nth| *nth > 0)?))
 }
 
-fn find(positions: &HashMap<String, Vec<usize>>, name: &str, column: &Column) -> Result<Option<usize>> {
-    match positions.get(&normalise_name(name)).map(Vec::as_slice) {
-        Some([field]) => Ok(Some(*field)),
-        Some(fields) => {
-            let message = format!("{name:?} names {} fields; choose one, as {name}#1 or {name}#2", fields.len());
-            let fix = Fix::new(&format!("column.{}.from", column.name), format!("{name}#1"));
-            Err(Error::data(message).in_column(&column.name).with_fix(fix))
-        }
-        None => {
-            Ok(occurrence(name).and_then(|(name, nth)| positions.get(&normalise_name(name))?.get(nth - 1).copied()))
-        }
-    }
-}
-
 fn not_in_key(column: &Column, name: &str) -> Error {
     Error::data(format!(
         "the key gives no {name}; put the file under a {name}=… folder, or name a group in hivedrop.key_pattern"
@@ -241,7 +318,7 @@ fn not_in_key(column: &Column, name: &str) -> Error {
     .in_column(&column.name)
 }
 
-/// Keys are usually spelt plainly whatever the file's own habits, so the table's formats come second.
+/// Keys are usually spelt plainly whatever the file's own spellings, so the table's formats come second.
 fn constant(text: Option<&str>, column: &Column, spelling: &Spelling, place: &str) -> Result<ArrayRef> {
     let Some(text) = text else { return Ok(new_null_array(&column.ty.arrow(), 1)) };
     let mut cell = Gathered::default();

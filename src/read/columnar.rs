@@ -126,6 +126,12 @@ impl Evidence for Rows<'_> {
         cast::describe(self.batch.column(self.columnar.binding.feeds[column].field()?), record as usize)
     }
 
+    fn is_taken_whole(&self, _: u32) -> bool {
+        let binding = &self.columnar.binding;
+        binding.rescues_extras()
+            || binding.extras.iter().all(|(_, field)| self.batch.column(*field).data_type().is_null())
+    }
+
     fn raw(&self, record: u32) -> String {
         let fields = self.batch.schema_ref().fields().iter().zip(self.batch.columns());
         let members = fields

@@ -110,7 +110,7 @@ fn name_columns(headers: &[String], layout: &Layout) -> Vec<(Column, Option<Stri
             };
             (Origin::Header(from.clone()), Some(from))
         };
-        (Column { name, ty: Type::String, origin, format: None }, from)
+        (Column { origin, ..Column::plain(&name, Type::String) }, from)
     };
     headers.iter().enumerate().map(column).collect()
 }

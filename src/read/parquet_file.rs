@@ -26,6 +26,7 @@ use super::{
     batch::{Batches, Job},
     binding::{Binder, Binding, Feed},
     columnar::{self, Columnar},
+    labels::Mismatch,
     text::split::MAX_FIELDS,
 };
 use crate::{
@@ -39,7 +40,7 @@ const MAX_ROWS_PER_BATCH: usize = 8192;
 const HOLDER: &str = "the Parquet file";
 
 /// The reader trusts parts of the file, and panics on some damage.
-fn guarded<T, E: Display>(read: impl FnOnce() -> Result<T, E>) -> Result<T> {
+pub fn guarded<T, E: Display>(read: impl FnOnce() -> Result<T, E>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(read)).map_err(|_| damaged("its parts disagree"))?.map_err(damaged)
 }
 
@@ -263,8 +264,8 @@ impl<'a> Batches<'a> for ParquetBatches {
         }
     }
 
-    fn ignored_columns(&self) -> Vec<String> {
-        self.columnar.binding.ignored_columns()
+    fn mismatch(&self) -> Mismatch {
+        self.columnar.binding.mismatch()
     }
 
     fn lines_dropped(&self) -> u64 {

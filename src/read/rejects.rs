@@ -30,6 +30,8 @@ pub trait Evidence {
     fn line(&self, record: u32) -> Option<u64>;
     fn value(&self, record: u32, column: usize) -> Option<String>;
     fn raw(&self, record: u32) -> String;
+    /// Whether columns take every field that `raw` shows.
+    fn is_taken_whole(&self, record: u32) -> bool;
 }
 
 /// The problems of one column and cause.
@@ -45,7 +47,17 @@ pub struct Found {
     pub rows: u64,
     pub first: Option<Error>,
     groups: BTreeMap<(Option<usize>, Cause), Group>,
-    entries: Vec<(Error, Arc<str>)>,
+    problems: Vec<Problem>,
+}
+
+/// One line of the rejects.
+pub struct Problem {
+    pub error: Error,
+    pub raw: Option<Arc<str>>,
+    /// Whether the table would have stored the error's value as it is.
+    pub is_value_stored: bool,
+    /// The same, for every field of the record.
+    pub is_raw_stored: bool,
 }
 
 impl Found {
@@ -75,13 +87,26 @@ impl Found {
             for problem in problems {
                 let group = found.groups.entry((problem.column, problem.cause));
                 group.or_insert_with(|| Group { count: 0, first: describe(problem) }).count += 1;
-                if found.entries.len() < room {
+                if found.problems.len() < room {
                     let raw = raw.get_or_insert_with(|| Arc::from(clip(&evidence.raw(problem.record))));
-                    found.entries.push((describe(problem), Arc::clone(raw)));
+                    found.problems.push(Problem {
+                        error: describe(problem),
+                        raw: Some(Arc::clone(raw)),
+                        is_value_stored: true,
+                        is_raw_stored: evidence.is_taken_whole(problem.record),
+                    });
                 }
             }
         }
         found
+    }
+
+    /// For rows on their way into a query, which may mask or drop any field.
+    pub fn mark_as_never_stored(&mut self) {
+        for problem in &mut self.problems {
+            problem.is_value_stored = false;
+            problem.is_raw_stored = false;
+        }
     }
 }
 
@@ -107,6 +132,8 @@ struct Entry<'a> {
 #[derive(Debug, Default)]
 pub struct Rejects {
     pub json_lines: Vec<u8>,
+    /// Whether fields that the table leaves out are kept too.
+    keeps_all_text: bool,
     kept: usize,
     first: Option<Error>,
     /// By name, since a query's source and its result number their columns apart.
@@ -114,6 +141,10 @@ pub struct Rejects {
 }
 
 impl Rejects {
+    pub fn new(keeps_all_text: bool) -> Self {
+        Self { keeps_all_text, ..Self::default() }
+    }
+
     /// How many more problems will be kept in full.
     pub fn room(&self) -> usize {
         if self.json_lines.len() < MAX_KEPT_BYTES { MAX_KEPT.saturating_sub(self.kept) } else { 0 }
@@ -134,16 +165,23 @@ impl Rejects {
             let key = (group.first.column.clone(), cause);
             self.groups.entry(key).and_modify(|known| known.count += group.count).or_insert(group);
         }
-        for (problem, raw) in &found.entries {
+        for problem in &found.problems {
             if self.room() > 0 {
-                self.keep(source, problem, Some(raw));
+                self.keep(source, problem);
             }
         }
     }
 
-    pub fn keep(&mut self, source: &str, problem: &Error, raw: Option<&str>) {
-        let (line, column, value) = (problem.line, problem.column.as_deref(), problem.value.as_deref());
-        let entry = Entry { source, line, column, reason: &problem.message, value, raw };
+    pub fn keep(&mut self, source: &str, problem: &Problem) {
+        let Problem { error, raw, is_value_stored, is_raw_stored } = problem;
+        let entry = Entry {
+            source,
+            line: error.line,
+            column: error.column.as_deref(),
+            reason: &error.message,
+            value: if self.keeps_all_text || *is_value_stored { error.value.as_deref() } else { None },
+            raw: if self.keeps_all_text || *is_raw_stored { raw.as_deref() } else { None },
+        };
         serde_json::to_writer(&mut self.json_lines, &entry).expect("strings and numbers always serialise");
         self.json_lines.push(b'\n');
         self.kept += 1;

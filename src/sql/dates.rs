@@ -15,7 +15,7 @@ use datafusion::{
 
 use crate::{
     error::{Error, Result},
-    table::{Column, DatePart, Origin, Spelling, TimeFormat, Type},
+    table::{Column, DatePart, Spelling, TimeFormat, Type},
     values::{
         Parser,
         cast::{self, Caster},
@@ -75,7 +75,7 @@ impl PartOf {
                 .map_or(Ok(moments.array.clone()), |part| derive(part, &moments.array, &self.result_type()));
         };
         let value = cast::describe(values, *row as usize).unwrap_or_default();
-        let column = Column { name: String::new(), ty: Type::Timestamp, origin: Origin::OwnName, format: None };
+        let column = Column::plain("", Type::Timestamp);
         let (reason, fix) = cause.explain(Some(&column), &value, &self.spelling);
         let fix = fix.filter(|fix| !fix.property.starts_with("hivedrop.column."));
         Err(Error::data(format!("the query failed on a date or time: {reason}")).with_value(value).with_fix(fix))

@@ -27,13 +27,13 @@ use crate::{
     memory::{Blob, Budget, packed},
     partition::OnePartition,
     read::{
-        Input, Opened,
+        Input, Mismatch, Opened,
         batch::{Batch, Batches, Finisher, Job, pull, stopped},
-        binding::{Binder, Feed, list},
+        binding::{Binder, Feed},
         columnar::{self, Columnar},
         rejects::MAX_KEPT,
     },
-    table::{Query, Reading, Recipe, Spelling},
+    table::{ExtraColumns, Query, Reading, Recipe, Spelling},
 };
 
 /// How often a query that is busy, and yields nothing, is asked to stop.
@@ -50,7 +50,7 @@ pub fn open<'a>(
 ) -> Result<Box<dyn Batches<'a> + 'a>> {
     let planner = Planner::new(recipe, query)?;
     let mut columns = planner.source_columns()?;
-    let reading = Reading { allow_extra_columns: true, ..recipe.reading.clone() };
+    let reading = Reading { extra_columns: ExtraColumns::Ignore, ..recipe.reading.clone() };
     let mut file =
         Opened::new(&input.key, bytes, &Binder::new(&columns.all, columns.first_key, &reading, input)?, budget)?;
     let points_may_group = matches!(&file, Opened::Text(text) if text.shape.dialect.points_may_group());
@@ -64,18 +64,13 @@ pub fn open<'a>(
     // The table's query has been planned already, so it is this file's header that does not suit it.
     let plan = planner.plan(&columns.all).map_err(|error| Error::data(format!("with this file's columns, {error}")))?;
     rows::read_only_used(binding, &columns.all, &plan.used_columns(&plan.source));
-    let ignored = binding.ignored_columns();
+    binding.check_extras(&recipe.reading, "the file")?;
     if let (Opened::Parquet(parquet), None) = (&file, &query.source_columns)
         && let Some(name) = parquet.binary_field()
     {
         return Err(
             Error::data("it holds bytes, and `source` is all text; give the files a source table").in_column(name)
         );
-    }
-    if !ignored.is_empty() && !recipe.reading.allow_extra_columns {
-        let message =
-            format!("the file has {}, which the query does not read", list(ignored.iter().map(String::as_str)));
-        return Err(Error::data(message).with_fix(Fix::new("extra_columns", "ignore")));
     }
 
     let result_schema = plan.physical.schema();
@@ -188,6 +183,7 @@ impl<'a> QueryBatches<'a> {
         }
         let Some(mut batch) = self.typed.pop_front().transpose()? else { return Ok(None) };
         self.rows_bad += batch.found.rows as usize;
+        batch.found.mark_as_never_stored();
         if let Some(rows) = self.plan.source.good_rows(&mut batch)? {
             self.rows_in += rows.num_rows();
             match &mut self.state {
@@ -247,8 +243,9 @@ impl<'a> Batches<'a> for QueryBatches<'a> {
         Err(stopped())
     }
 
-    fn ignored_columns(&self) -> Vec<String> {
-        [self.file.ignored_columns(), self.columnar.binding.ignored_columns()].concat()
+    fn mismatch(&self) -> Mismatch {
+        let (file, result) = (self.file.mismatch(), self.columnar.binding.mismatch());
+        Mismatch { ignored: [file.ignored, result.ignored].concat(), missing: [file.missing, result.missing].concat() }
     }
 
     fn lines_dropped(&self) -> u64 {
@@ -271,9 +268,9 @@ fn blame(error: DataFusionError) -> Error {
             ArrowError::CastError(said) | ArrowError::ParseError(said) => {
                 ("a value cannot be cast; correct it, or use TRY_CAST for a NULL", said.clone())
             }
-            other => ("a value does not suit it, or overflows; the rejects say which", other.to_string()),
+            other => ("a value does not suit it, or overflows; `hivedrop check` shows which", other.to_string()),
         },
-        other => ("a value does not suit it; the rejects say which", other.message().into_owned()),
+        other => ("a value does not suit it; `hivedrop check` shows which", other.message().into_owned()),
     };
     Error::data(format!("the query failed: {cause}")).with_value(said)
 }

@@ -47,7 +47,7 @@ pub fn check(recipe: &Recipe) -> Result<()> {
 }
 
 pub fn text_column(name: &str) -> Column {
-    Column { name: name.to_owned(), ty: Type::String, origin: Origin::OwnName, format: None }
+    Column::plain(name, Type::String)
 }
 
 pub struct Planner<'a> {
@@ -119,16 +119,19 @@ impl<'a> Planner<'a> {
                 Origin::Header(name) => name,
                 _ => continue,
             };
-            let field = schema.fields().iter().find(|field| normalise_name(field.name()) == normalise_name(name));
+            let named = |name| schema.fields().iter().find(|field| normalise_name(field.name()) == name);
+            let field = column.names_in_files().into_iter().find_map(named);
             let may_lack = index >= recipe.stored_columns().len() || recipe.key_gives(name);
             let checked = match (field, &mut through_wildcard) {
                 (Some(field), _) => columnar::check_type(field.data_type(), column, RESULT),
                 (None, _) if may_lack => continue,
+                // The file may have any of the names, or none.
+                (None, Some(_)) if name.contains('|') || column.is_optional => continue,
                 (None, Some(needed)) => {
                     needed.push(text_column(&name.to_lowercase()));
                     continue;
                 }
-                (None, None) if recipe.reading.allow_missing_columns => continue,
+                (None, None) if recipe.may_lack(column) => continue,
                 (None, None) => {
                     Err(Error::usage(format!("{RESULT} lacks {name:?}; select it, or name an expression so with AS")))
                 }

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::{
-    ast::{Expr, Select, visit_expressions_mut},
+    ast::{Expr, GroupByExpr, Query, Select, SelectItem, SetExpr, visit_expressions_mut},
     dialect::GenericDialect,
     parser::Parser,
 };
@@ -24,7 +24,7 @@ fn as_counts(expression: &Expr) -> Option<String> {
     match expression {
         Expr::Exists { subquery, negated } => {
             let comparison = if *negated { "=" } else { ">" };
-            Some(format!("((SELECT count(*) FROM ({subquery}) AS __found) {comparison} 0)"))
+            Some(format!("(({}) {comparison} 0)", count_of(subquery)))
         }
         Expr::InSubquery { expr, subquery, negated } => {
             let found = format!("FROM ({subquery}) AS __found (__value)");
@@ -37,4 +37,28 @@ fn as_counts(expression: &Expr) -> Option<String> {
         }
         _ => None,
     }
+}
+
+/// A query may refer to the outer row only at its top level, so a plain one is counted in place.
+fn count_of(query: &Query) -> String {
+    let is_plain = |item: &SelectItem| {
+        matches!(
+            item,
+            SelectItem::Wildcard(_)
+                | SelectItem::UnnamedExpr(Expr::Value(_) | Expr::Identifier(_) | Expr::CompoundIdentifier(_))
+        )
+    };
+    if let SetExpr::Select(select) = &*query.body
+        && let Some(condition) = &select.selection
+        && select.projection.iter().all(is_plain)
+        && matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty())
+        && select.having.is_none()
+        && query.with.is_none()
+        && query.limit_clause.is_none()
+        && query.fetch.is_none()
+    {
+        let tables: Vec<String> = select.from.iter().map(ToString::to_string).collect();
+        return format!("SELECT count(*) FROM {} WHERE {condition}", tables.join(", "));
+    }
+    format!("SELECT count(*) FROM ({query}) AS __found")
 }

@@ -2,7 +2,13 @@
 
 use std::collections::HashSet;
 
-use super::{definition::Definition, origin::Origin, properties::Properties, time_format::TimeFormat, types::Type};
+use super::{
+    definition::Definition,
+    origin::{Origin, alternatives, normalise_name},
+    properties::Properties,
+    time_format::TimeFormat,
+    types::Type,
+};
 use crate::error::{Error, Result};
 
 #[derive(Clone, Debug)]
@@ -11,6 +17,23 @@ pub struct Column {
     pub ty: Type,
     pub origin: Origin,
     pub format: Option<TimeFormat>,
+    /// Whether `hivedrop.optional` lets a file lack it.
+    pub is_optional: bool,
+}
+
+impl Column {
+    pub fn plain(name: &str, ty: Type) -> Self {
+        Self { name: name.to_owned(), ty, origin: Origin::OwnName, format: None, is_optional: false }
+    }
+
+    /// The normalised names under which a file or its key may give this column.
+    pub fn names_in_files(&self) -> Vec<String> {
+        match &self.origin {
+            Origin::OwnName | Origin::Key => vec![normalise_name(&self.name)],
+            Origin::Header(from) => alternatives(from).map(normalise_name).collect(),
+            _ => Vec::new(),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -43,6 +66,7 @@ pub(super) fn columns(table: &Definition, properties: &Properties) -> Result<Vec
         }
         typed.push((name, ty));
     }
+    let optional = properties.names("optional");
     let column = |(name, ty): &(String, Type)| {
         let origin = properties.get(&format!("column.{name}.from"), |from| Origin::parse(from, ty, &typed))?;
         let format = properties.get(&format!("column.{name}.format"), |format| match ty {
@@ -50,7 +74,14 @@ pub(super) fn columns(table: &Definition, properties: &Properties) -> Result<Vec
             _ if ty.is_nested() => TimeFormat::parse(format),
             _ => Err("left out, since the column is not a date or timestamp"),
         })?;
-        Ok(Column { name: name.clone(), ty: ty.clone(), origin: origin.unwrap_or(Origin::OwnName), format })
+        let is_optional = optional.iter().any(|listed| listed.to_lowercase() == *name);
+        Ok(Column {
+            name: name.clone(),
+            ty: ty.clone(),
+            origin: origin.unwrap_or(Origin::OwnName),
+            format,
+            is_optional,
+        })
     };
     let columns = typed.iter().map(column).collect::<Result<Vec<_>>>()?;
     for column in &columns {

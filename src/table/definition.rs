@@ -108,6 +108,8 @@ pub struct Definition {
     pub format: Format,
     pub buckets: i32,
     pub parameters: BTreeMap<String, String>,
+    /// Then Glue shows a role only the columns that it was granted, with no sign of the rest.
+    pub is_in_lake_formation: bool,
 }
 
 impl Definition {

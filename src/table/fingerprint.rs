@@ -1,6 +1,9 @@
-//! A hash of all that decides how a table's files load.
+//! Hashes by which a ledger record tells whether its table has changed. They are stored, so they must never change with
+//! the program.
 
-use serde_json::json;
+use std::collections::{BTreeMap, HashSet};
+
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{
@@ -9,6 +12,144 @@ use super::{
     serde_settings,
     uri::Uri,
 };
+
+/// These decide whether and when a file is converted, and never how.
+const SCHEDULING: [&str; 4] = ["on_delete", "on_lookup_change", "start", "ignore_keys"];
+/// These decide whether a file is accepted and what is reported, and never the rows of one that had no bad row.
+const TOLERANCES: [&str; 9] = [
+    "max_bad_rows",
+    "max_partitions",
+    "extra_columns",
+    "ignore_columns",
+    "missing_columns",
+    "optional",
+    "rejects_raw",
+    "same_bytes",
+    "sql_rows",
+];
+/// Declaring one of these changes nothing, unless it overrides a source table.
+const DEFAULTS: [(&str, &str); 9] = [
+    ("header", "true"),
+    ("quote", "\""),
+    ("escape", "none"),
+    ("encoding", "utf-8"),
+    ("skip_lines", "0"),
+    ("skip_footer_lines", "0"),
+    ("null", "\\N"),
+    ("trim", "false"),
+    ("timezone", "UTC"),
+];
+
+/// A table and those that it reads, without the comments, statistics and times that crawlers and Athena keep rewriting.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Essence {
+    columns: Vec<String>,
+    partition_keys: Vec<String>,
+    column_names: Vec<String>,
+    location: String,
+    compression: Option<String>,
+    properties: Properties,
+    source_table: Option<Value>,
+    lookups: Vec<Value>,
+    /// What else can turn a file away: partition projection and Lake Formation.
+    restrictions: Vec<(String, String)>,
+}
+
+impl Essence {
+    pub(super) fn new(
+        target: &Definition,
+        location: &Uri,
+        source_table: Option<&Definition>,
+        properties: Properties,
+        lookups: Vec<Value>,
+    ) -> Self {
+        let projection = target.parameters.iter().filter(|(name, _)| name.to_lowercase().starts_with("projection."));
+        let mut restrictions: Vec<_> = projection.map(|(name, value)| (name.clone(), value.clone())).collect();
+        if target.is_in_lake_formation {
+            restrictions.push(("lake formation".into(), "true".into()));
+        }
+        Self {
+            columns: essence_of_columns(&target.columns),
+            partition_keys: essence_of_columns(&target.partition_keys),
+            column_names: target.columns.iter().map(|column| column.name.to_lowercase()).collect(),
+            location: location.to_string(),
+            compression: target.parameter("parquet.compression").map(str::to_ascii_lowercase),
+            properties,
+            source_table: source_table.map(essence_of_input),
+            lookups,
+            restrictions,
+        }
+    }
+
+    /// Changes with anything that could change how a conversion ends.
+    pub(super) fn fingerprint(&self) -> String {
+        let settings = self.fingerprint_without(&[]);
+        if self.restrictions.is_empty() { settings } else { hash(&json!([settings, self.restrictions]).to_string()) }
+    }
+
+    /// The fingerprints that the table would have had before any of its tolerances was set. A record of format 1 has
+    /// only a fingerprint, so this is how it is seen to be still good.
+    pub(super) fn earlier_fingerprints(&self) -> HashSet<String> {
+        let mut removable: Vec<&str> =
+            self.settings().map(|(name, _)| name).filter(|name| self.is_tolerance(name)).collect();
+        if self.compression.is_some() {
+            removable.push("compression");
+        }
+        let mut subsets = vec![Vec::new()];
+        for name in removable {
+            let with_name: Vec<Vec<&str>> = subsets.iter().map(|subset| [subset, &[name][..]].concat()).collect();
+            subsets.extend(with_name);
+        }
+        subsets.iter().map(|removed| self.fingerprint_without(removed)).collect()
+    }
+
+    /// Changes with anything that could change what a file with no bad row put in these columns.
+    pub(super) fn rows_stamp(&self, column_names: &[&str], key_values: &BTreeMap<String, Option<String>>) -> String {
+        let (wanted, others): (Vec<_>, Vec<_>) =
+            self.column_names.iter().zip(&self.columns).partition(|(name, _)| column_names.contains(&name.as_str()));
+        let describes_other = |setting: &str| {
+            let column = setting.strip_prefix("column.").and_then(|rest| rest.rsplit_once('.'));
+            column.is_some_and(|(column, _)| others.iter().any(|(name, _)| *name == column))
+        };
+        let is_default = |setting| self.source_table.is_none() && DEFAULTS.contains(&setting);
+        let settings: Vec<_> = (self.settings())
+            // The source's folder and the pattern matter only through the key's values.
+            .filter(|(name, _)| !matches!(*name, "source" | "key_pattern"))
+            .filter(|setting| !self.is_tolerance(setting.0) && !describes_other(setting.0) && !is_default(*setting))
+            .collect();
+        hash(
+            &json!([wanted, self.partition_keys, self.location, settings, self.source_table, self.lookups, key_values])
+                .to_string(),
+        )
+    }
+
+    pub(super) fn columns_stamp(&self) -> String {
+        hash(&json!(self.columns).to_string())
+    }
+
+    fn settings(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.properties.iter().filter(|(name, _)| !SCHEDULING.contains(name))
+    }
+
+    fn is_tolerance(&self, name: &str) -> bool {
+        // In a query, rounding can turn the NULL of a TRY_CAST into a value.
+        TOLERANCES.contains(&name) || (name == "round" && self.properties.text("sql").is_none())
+    }
+
+    pub(super) fn fingerprint_without(&self, removed: &[&str]) -> String {
+        let settings: Vec<_> = self.settings().filter(|(name, _)| !removed.contains(name)).collect();
+        let compression = if removed.contains(&"compression") { &None } else { &self.compression };
+        let mut text =
+            json!([self.columns, self.partition_keys, self.location, compression, settings, self.source_table])
+                .to_string();
+        text.extend(self.lookups.iter().map(Value::to_string));
+        hash(&text)
+    }
+}
+
+fn hash(text: &str) -> String {
+    hex::encode(&Sha256::digest(text)[..16])
+}
 
 fn essence_of_columns(columns: &[ColumnDefinition]) -> Vec<String> {
     columns.iter().map(ColumnDefinition::essence).collect()
@@ -20,27 +161,4 @@ pub(super) fn essence_of_input(table: &Definition) -> serde_json::Value {
         serde_settings::NAMES.iter().filter_map(|name| Some((name, table.serde_setting(name)?))).collect();
     let (columns, keys) = (essence_of_columns(&table.columns), essence_of_columns(&table.partition_keys));
     json!([columns, keys, table.location, table.format.serde, settings])
-}
-
-/// Leaves out comments, statistics and timestamps, which crawlers and Athena rewrite all the time.
-pub(super) fn fingerprint(
-    target: &Definition,
-    location: &Uri,
-    source_table: Option<&Definition>,
-    properties: &Properties,
-    lookups: &[&serde_json::Value],
-) -> String {
-    let properties: Vec<_> =
-        properties.iter().filter(|(name, _)| !matches!(*name, "on_delete" | "on_lookup_change")).collect();
-    let compression = target.parameter("parquet.compression").map(str::to_ascii_lowercase);
-    let essence = json!([
-        essence_of_columns(&target.columns),
-        essence_of_columns(&target.partition_keys),
-        location.to_string(),
-        compression,
-        properties,
-        source_table.map(essence_of_input)
-    ]);
-    let essences = lookups.iter().fold(essence.to_string(), |text, lookup| text + &lookup.to_string());
-    hex::encode(&Sha256::digest(essences)[..16])
 }

@@ -22,3 +22,9 @@ pub fn unescape(value: &str) -> Option<String> {
     (!value.is_empty() && value != NULL_VALUE)
         .then(|| percent_decode_str(value).decode_utf8().unwrap_or(value.into()).into_owned())
 }
+
+/// Whether a key names a file that Athena would not take for hidden.
+pub fn is_visible(key_below: &str) -> bool {
+    let is_marker = key_below.is_empty() || key_below.ends_with('/') || key_below.ends_with("_$folder$");
+    !is_marker && !key_below.split('/').any(|part| part.starts_with(['_', '.']))
+}

@@ -1,11 +1,16 @@
 //! Table definitions, from Glue or from Athena DDL, validated into a [`Recipe`]. Knows no AWS, clock or environment.
 
+mod changes;
 mod column;
 pub mod ddl;
 mod definition;
+mod exclusion;
 mod fingerprint;
+mod growth;
 pub mod hive_path;
+mod key_values;
 mod origin;
+mod projection;
 mod properties;
 mod query;
 mod reading;
@@ -19,11 +24,15 @@ mod time_format;
 mod types;
 mod uri;
 
+pub use changes::{CUT_SHORT, StoredColumn, emptied_column};
 pub use column::{Column, Columns};
 pub use definition::{ColumnDefinition, Definition, Format, TableName};
-pub use origin::{DatePart, Origin, normalise_name};
+pub use exclusion::Exclusion;
+pub use key_values::key_values;
+pub use origin::{DatePart, Origin, alternatives, normalise_name};
+pub use projection::Projection;
 pub use query::{Lookup, Query};
-pub use reading::{BadRowLimit, Collections, Layout, Reading, SourceTable, Spelling};
+pub use reading::{BadRowLimit, Collections, ExtraColumns, Layout, Reading, SourceTable, Spelling};
 pub use recipe::{Compression, OnDelete, Recipe};
 pub use source::Source;
 pub use time_format::TimeFormat;

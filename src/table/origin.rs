@@ -46,7 +46,7 @@ impl DatePart {
 pub enum Origin {
     /// The key if it gives the column's name, else the field of that name.
     OwnName,
-    /// A header name, which may end in `#N` for its Nth occurrence.
+    /// A header name, or several separated by `|`. Each may end in `#N` for its Nth occurrence.
     Header(String),
     /// A field, counted from 0.
     Position(usize),
@@ -102,6 +102,12 @@ impl Origin {
             _ => Ok(Self::Header(from.to_owned())),
         }
     }
+}
+
+/// The header names that a `from` stands for, in the order in which they are tried. A header may hold a `|` itself.
+pub fn alternatives(from: &str) -> impl Iterator<Item = &str> {
+    let parts = from.split('|').map(str::trim).filter(move |part| !part.is_empty() && *part != from);
+    std::iter::once(from).chain(parts)
 }
 
 /// The form in which header names are compared.

@@ -8,8 +8,9 @@ use crate::error::{Error, Result};
 const PREFIX: &str = "hivedrop.";
 
 /// These describe the files, so they may also sit on a source table.
-const READING: [&str; 18] = [
+const READING: [&str; 21] = [
     "key_pattern",
+    "ignore_keys",
     "delimiter",
     "quote",
     "escape",
@@ -26,13 +27,25 @@ const READING: [&str; 18] = [
     "round",
     "max_bad_rows",
     "extra_columns",
+    "ignore_columns",
     "missing_columns",
+    "optional",
 ];
-const TARGET_ONLY: [&str; 6] = ["source", "max_partitions", "on_delete", "sql", "sql_rows", "on_lookup_change"];
+const TARGET_ONLY: [&str; 9] = [
+    "source",
+    "start",
+    "same_bytes",
+    "rejects_raw",
+    "max_partitions",
+    "on_delete",
+    "sql",
+    "sql_rows",
+    "on_lookup_change",
+];
 const PER_COLUMN: [&str; 2] = ["from", "format"];
 
 /// Names are in lower case and lack the prefix.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Properties(BTreeMap<String, String>);
 
 impl Properties {
@@ -87,11 +100,21 @@ impl Properties {
             .map_err(|expected| Error::usage(format!("{PREFIX}{name} is {value:?}, but must be {}", expected.as_ref())))
     }
 
-    pub fn choice<T: Copy>(&self, name: &str, choices: [(&str, T); 2]) -> Result<Option<T>> {
+    pub fn choice<T: Copy, const N: usize>(&self, name: &str, choices: [(&str, T); N]) -> Result<Option<T>> {
         self.get(name, |value| {
             let chosen = choices.iter().find(|(word, _)| value.trim().eq_ignore_ascii_case(word));
-            chosen.map(|(_, meaning)| *meaning).ok_or(format!("`{}` or `{}`", choices[0].0, choices[1].0))
+            chosen.map(|(_, meaning)| *meaning).ok_or_else(|| choices.map(|(word, _)| format!("`{word}`")).join(" or "))
         })
+    }
+
+    /// Names separated by `|` or by commas. A name that holds a comma is there whole, too.
+    pub fn names(&self, name: &str) -> Vec<&str> {
+        let pieces = self.text(name).into_iter().flat_map(|text| text.split('|'));
+        pieces
+            .flat_map(|piece| piece.split(',').chain([piece]))
+            .map(str::trim)
+            .filter(|name| !name.is_empty())
+            .collect()
     }
 
     pub fn flag(&self, name: &str) -> Result<Option<bool>> {

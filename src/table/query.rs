@@ -5,7 +5,7 @@ use super::{
     definition::{Definition, TableName},
     fingerprint::essence_of_input,
     properties::Properties,
-    reading::{Layout, Reading},
+    reading::{ExtraColumns, Layout, Reading},
     refusals,
     source::Source,
     types::Type,
@@ -113,12 +113,20 @@ impl Query {
             lookups: lookups.iter().map(lookup).collect::<Result<_>>()?,
             joins_keep_rows: joins_keep_rows.unwrap_or(true),
             reloads_on_lookup_change: reloads.unwrap_or(false),
-            result_reading: Reading { folder_keys: reading.folder_keys.clone(), ..Reading::new(properties, None)? },
+            result_reading: Reading {
+                folder_keys: reading.folder_keys.clone(),
+                extra_columns: reading.extra_columns,
+                ..Reading::new(properties, None)?
+            },
         }))
     }
 }
 
 impl Lookup {
+    pub fn holds(&self, object: &Uri) -> bool {
+        object.below(&self.location).is_some_and(|key| self.reading.exclusion(key).is_none())
+    }
+
     fn new(table: &Definition) -> Result<Self> {
         refusals::check_kind(&Definition { buckets: 0, ..table.clone() })?;
         let location = table.folder()?;
@@ -126,7 +134,7 @@ impl Lookup {
         let is_parquet = table.format.is_parquet();
         let properties = if is_parquet { Properties::default() } else { Properties::of(table, None)? };
         let mut reading = Reading::new(&properties, Some(table))?;
-        reading.allow_extra_columns = true;
+        reading.extra_columns = ExtraColumns::Ignore;
         // Its older files lack the columns added since.
         reading.allow_missing_columns |= is_parquet;
         Ok(Self {

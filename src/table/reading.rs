@@ -4,11 +4,12 @@ use encoding_rs::Encoding;
 use jiff::tz::TimeZone;
 use regex::Regex;
 
-use super::time_format::TimeFormat;
+use super::{exclusion::Exclusion, origin::normalise_name, time_format::TimeFormat};
 
 #[derive(Clone, Debug)]
 pub struct Reading {
     pub key_pattern: Option<Regex>,
+    pub ignore_keys: Option<Regex>,
     /// Whether every file is Parquet, whatever its name.
     pub is_parquet: bool,
     /// A byte-order mark overrides this.
@@ -23,9 +24,22 @@ pub struct Reading {
     pub skip_lines: usize,
     pub skip_footer_lines: usize,
     pub max_bad_rows: BadRowLimit,
-    pub allow_extra_columns: bool,
+    pub extra_columns: ExtraColumns,
+    /// The labels of the fields that are left out on purpose, normalised.
+    pub ignore_columns: Vec<String>,
     pub allow_missing_columns: bool,
     pub spelling: Spelling,
+}
+
+/// What becomes of a field that no column takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExtraColumns {
+    Report,
+    Ignore,
+    Fail,
+    Add,
+    /// It may be a column that Lake Formation hides from us, so the file is rejected.
+    MayBeHidden,
 }
 
 /// What tells which field is which.
@@ -114,6 +128,23 @@ impl Default for Spelling {
 }
 
 impl Reading {
+    pub fn ignores(&self, label: &str) -> bool {
+        self.ignore_columns.contains(&normalise_name(label))
+    }
+
+    /// Why a key below the source's or a lookup's folder is not one of its files, if it is not.
+    pub fn exclusion(&self, key: &str) -> Option<Exclusion> {
+        if let Some(exclusion) = Exclusion::by_name(key) {
+            Some(exclusion)
+        } else if self.ignore_keys.as_ref().is_some_and(|pattern| pattern.is_match(key)) {
+            Some(Exclusion::IgnoredKey)
+        } else if self.key_pattern.as_ref().is_some_and(|pattern| !pattern.is_match(key)) {
+            Some(Exclusion::NoMatch)
+        } else {
+            None
+        }
+    }
+
     pub fn takes_as_parquet(&self, key: &str) -> bool {
         self.is_parquet || key.rsplit_once('.').is_some_and(|(_, extension)| extension.eq_ignore_ascii_case("parquet"))
     }

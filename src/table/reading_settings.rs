@@ -6,12 +6,20 @@ use regex::Regex;
 
 use super::{
     definition::Definition,
+    origin::normalise_name,
     properties::Properties,
-    reading::{BadRowLimit, Layout, Reading, Spelling, encoding},
+    reading::{BadRowLimit, ExtraColumns, Layout, Reading, Spelling, encoding},
     serde_settings,
     time_format::TimeFormat,
 };
 use crate::error::{Error, Result};
+
+const EXTRA_COLUMNS: [(&str, ExtraColumns); 4] = [
+    ("report", ExtraColumns::Report),
+    ("ignore", ExtraColumns::Ignore),
+    ("fail", ExtraColumns::Fail),
+    ("add", ExtraColumns::Add),
+];
 
 impl Reading {
     /// From a table's own properties alone.
@@ -21,9 +29,8 @@ impl Reading {
 
     pub(super) fn new(properties: &Properties, source: Option<&Definition>) -> Result<Self> {
         let mut reading = Self {
-            key_pattern: properties.get("key_pattern", |pattern| {
-                Regex::new(pattern).map_err(|error| format!("a regular expression: {error}"))
-            })?,
+            key_pattern: properties.get("key_pattern", pattern)?,
+            ignore_keys: properties.get("ignore_keys", pattern)?,
             is_parquet: source.is_some_and(|source| source.format.is_parquet()),
             encoding: UTF_8,
             delimiter: None,
@@ -34,9 +41,8 @@ impl Reading {
             skip_lines: properties.count("skip_lines")?.unwrap_or(0),
             skip_footer_lines: 0,
             max_bad_rows: properties.get("max_bad_rows", BadRowLimit::parse)?.unwrap_or(BadRowLimit::Count(0)),
-            allow_extra_columns: properties
-                .choice("extra_columns", [("ignore", true), ("fail", false)])?
-                .unwrap_or(true),
+            extra_columns: properties.choice("extra_columns", EXTRA_COLUMNS)?.unwrap_or(ExtraColumns::Report),
+            ignore_columns: properties.names("ignore_columns").into_iter().map(normalise_name).collect(),
             allow_missing_columns: properties
                 .choice("missing_columns", [("fail", false), ("null", true)])?
                 .unwrap_or(false),
@@ -97,6 +103,10 @@ fn replace<T>(setting: &mut T, declared: Option<T>) {
     if let Some(declared) = declared {
         *setting = declared;
     }
+}
+
+fn pattern(text: &str) -> Result<Regex, String> {
+    Regex::new(text).map_err(|error| format!("a regular expression: {error}"))
 }
 
 fn timezone(name: &str) -> Result<TimeZone, &'static str> {

@@ -1,13 +1,19 @@
 //! Everything that a load needs to know about a table. A `Recipe` that exists is valid.
 
+use std::{collections::HashSet, sync::OnceLock};
+
+use jiff::{Timestamp, tz::TimeZone};
+
 use super::{
     column::{Column, columns},
     definition::{Definition, TableName},
-    fingerprint::fingerprint,
+    exclusion::Exclusion,
+    fingerprint::Essence,
     origin::{Origin, normalise_name},
+    projection::Projection,
     properties::Properties,
     query::{Lookup, Query, TableFinder},
-    reading::{Layout, Reading},
+    reading::{BadRowLimit, ExtraColumns, Layout, Reading, Spelling},
     refusals,
     source::Source,
     uri::Uri,
@@ -43,8 +49,19 @@ pub struct Recipe {
     pub compression: Compression,
     pub max_partitions: usize,
     pub on_delete: OnDelete,
-    /// Changes when the definitions change in a way that could change a load's result, and never with the program.
+    /// Objects older than this are not sources.
+    pub start: Option<Timestamp>,
+    /// Whether a copy of a loaded file is loaded too.
+    pub loads_copies: bool,
+    /// Whether rejects may hold fields that the table leaves out.
+    pub rejects_raw: bool,
+    pub projection: Option<Projection>,
+    /// Changes with anything that could change how a conversion ends, and never with the program.
     pub fingerprint: String,
+    pub(super) essence: Essence,
+    pub(super) earlier_fingerprints: OnceLock<HashSet<String>>,
+    /// Normalised. Whoever declared them knows of them.
+    source_table_columns: Vec<String>,
 }
 
 impl Recipe {
@@ -73,6 +90,7 @@ impl Recipe {
             return Err(Error::usage("it is not STORED AS PARQUET; `hivedrop create --like` makes a table that is"));
         }
         let location = target.folder()?;
+        refusals::check_location(&location)?;
         let source = Source::of(target)?;
         let (source_table, source) = (source.table(others), source.folder(others)?);
         if source.below(&location).is_some() {
@@ -89,32 +107,39 @@ impl Recipe {
             count.trim().parse().ok().filter(|count| *count > 0).ok_or("a whole number above 0")
         })?;
         let on_delete = properties.choice("on_delete", [("keep", OnDelete::Keep), ("remove", OnDelete::Remove)])?;
-        let reading = Reading::new(&properties, source_table)?;
+        let mut reading = Reading::new(&properties, source_table)?;
+        reading.extra_columns = extra_columns(target, &properties, reading.extra_columns)?;
         let mut own_properties = properties.clone();
         let query = Query::new(target, source_table, others, &mut own_properties, &reading, find_tables)?;
         let lookups = query.as_ref().map_or(&[][..], |query| &query.lookups);
         if let Some(lookup) = lookups.iter().find(|lookup| lookup.location.nests_with(&location)) {
             return Err(Error::usage(format!("hivedrop.sql reads {}, which holds this table's files", lookup.name)));
         }
+        let columns = columns(target, &own_properties)?;
+        columns.iter().try_for_each(refusals::check_field_names)?;
+        let lookups = lookups.iter().map(|lookup| lookup.essence.clone()).collect();
+        let essence = Essence::new(target, &location, source_table, properties.clone(), lookups);
+        let source_table_columns =
+            source_table.iter().flat_map(|table| table.columns.iter().chain(&table.partition_keys));
         let recipe = Self {
-            fingerprint: fingerprint(
-                target,
-                &location,
-                source_table,
-                &properties,
-                &lookups.iter().map(|lookup| &lookup.essence).collect::<Vec<_>>(),
-            ),
-            columns: columns(target, &own_properties)?,
+            definition: target.clone(),
+            projection: Projection::of(target, &location, &columns[target.columns.len()..])?,
+            columns,
+            start: properties.get("start", |text| start(text, &reading.spelling.timezone))?,
             reading,
             query,
             compression: compression(target)?,
             max_partitions: max_partitions.unwrap_or(DEFAULT_MAX_PARTITIONS),
             on_delete: on_delete.unwrap_or(OnDelete::Keep),
-            definition: target.clone(),
+            loads_copies: properties.choice("same_bytes", [("skip", false), ("load", true)])?.unwrap_or(false),
+            rejects_raw: properties.flag("rejects_raw")?.unwrap_or(false),
+            fingerprint: essence.fingerprint(),
+            essence,
+            earlier_fingerprints: OnceLock::new(),
+            source_table_columns: source_table_columns.map(|column| normalise_name(&column.name)).collect(),
             location,
             source,
         };
-        refusals::check_projection(target, &recipe.location, recipe.partition_keys())?;
         recipe.check_fields_can_be_found()?;
         Ok(recipe)
     }
@@ -139,6 +164,58 @@ impl Recipe {
         self.query.as_ref().is_some_and(|query| query.reloads_on_lookup_change)
     }
 
+    pub fn may_lack(&self, column: &Column) -> bool {
+        self.reading.allow_missing_columns || column.is_optional
+    }
+
+    /// Why no object at this address is a source of the table, if none is.
+    pub fn exclusion(&self, object: &Uri) -> Option<Exclusion> {
+        match object.below(&self.source) {
+            Some(key) => self.reading.exclusion(key),
+            None => Some(Exclusion::OutsideSource),
+        }
+    }
+
+    pub fn is_before_start(&self, modified: Timestamp) -> bool {
+        self.start.is_some_and(|start| modified < start)
+    }
+
+    /// Those of a file's ignored fields that nobody has decided about.
+    pub fn new_columns(&self, ignored: &[String]) -> Vec<String> {
+        let is_known = |label: &str| {
+            let name = normalise_name(label);
+            self.reading.extra_columns == ExtraColumns::Ignore
+                || self.reading.ignores(label)
+                || self.source_table_columns.contains(&name)
+                || (self.query.is_none() && self.columns.iter().any(|column| column.names_in_files().contains(&name)))
+        };
+        ignored.iter().filter(|label| !is_known(label)).cloned().collect()
+    }
+
+    /// Reads one of the table's own Parquet files into its present columns, exactly or not at all.
+    pub fn for_own_files(&self) -> Self {
+        let stored = self.stored_columns();
+        let from_own_file = |column: &Column| {
+            let origin = match &column.origin {
+                // A renamed column is still in the file under its old name.
+                Origin::Header(from) => Origin::Header(format!("{}|{from}", column.name)),
+                Origin::Derived(_, of) if *of < stored.len() => column.origin.clone(),
+                _ => Origin::OwnName,
+            };
+            Column { origin, is_optional: true, ..column.clone() }
+        };
+        let reading = Reading {
+            key_pattern: None,
+            folder_keys: Vec::new(),
+            is_parquet: true,
+            max_bad_rows: BadRowLimit::Count(0),
+            extra_columns: ExtraColumns::Ignore,
+            spelling: Spelling { round: false, ..self.reading.spelling.clone() },
+            ..self.reading.clone()
+        };
+        Self { columns: stored.iter().map(from_own_file).collect(), reading, query: None, ..self.clone() }
+    }
+
     /// Whether the key of every file is meant to give a column of this name.
     pub fn key_gives(&self, name: &str) -> bool {
         let groups = self.reading.key_pattern.iter().flat_map(|pattern| pattern.capture_names().flatten());
@@ -157,7 +234,7 @@ impl Recipe {
                 _ if self.query.is_some() => continue,
                 (Origin::Header(_), Layout::Headerless) => "names a header, but hivedrop.header is false",
                 (Origin::OwnName, Layout::SourceTable(source)) if index < self.stored_columns().len() => {
-                    if reading.allow_missing_columns
+                    if self.may_lack(column)
                         || self.key_gives(&column.name)
                         || source.columns.iter().any(|name| normalise_name(name) == normalise_name(&column.name))
                     {
@@ -171,6 +248,27 @@ impl Recipe {
         }
         Ok(())
     }
+}
+
+fn extra_columns(table: &Definition, properties: &Properties, declared: ExtraColumns) -> Result<ExtraColumns> {
+    match declared {
+        ExtraColumns::Add if properties.text("sql").is_some() => Err(Error::usage(
+            "hivedrop.extra_columns cannot be `add` with hivedrop.sql, whose result decides the columns",
+        )),
+        ExtraColumns::Add if table.is_in_lake_formation => Err(Error::usage(
+            "hivedrop.extra_columns cannot be `add` under Lake Formation, where changing the table could drop columns hidden from this role",
+        )),
+        ExtraColumns::Report if table.is_in_lake_formation => Ok(ExtraColumns::MayBeHidden),
+        declared => Ok(declared),
+    }
+}
+
+/// A time without an offset is in the table's zone.
+fn start(text: &str, zone: &TimeZone) -> Result<Timestamp, &'static str> {
+    let text = text.trim();
+    text.parse()
+        .or_else(|_| zone.to_timestamp(text.parse()?))
+        .map_err(|_: jiff::Error| "a time like 2024-03-05T09:00:00+09:00, or a date")
 }
 
 fn compression(table: &Definition) -> Result<Compression> {

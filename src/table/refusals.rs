@@ -1,6 +1,6 @@
 //! Tables that plain Parquet files under `key=value/` folders would corrupt, or that would not show them.
 
-use super::{Column, Definition, Origin, Type, Uri};
+use super::{column::Column, definition::Definition, types::Type, uri::Uri};
 use crate::error::{Error, Result};
 
 pub fn check_kind(table: &Definition) -> Result<()> {
@@ -24,53 +24,33 @@ pub fn check_kind(table: &Definition) -> Result<()> {
     Err(Error::usage(format!("it is {refused}, and only plain Hive tables are supported")))
 }
 
-/// With projection on, Athena ignores registered partitions and computes their paths itself.
-pub fn check_projection(table: &Definition, location: &Uri, keys: &[Column]) -> Result<()> {
-    if !table.parameter("projection.enabled").is_some_and(|enabled| enabled.eq_ignore_ascii_case("true")) {
-        return Ok(());
+pub fn check_location(location: &Uri) -> Result<()> {
+    if location.key.is_empty() {
+        Err(Error::usage(
+            "its LOCATION is the root of a bucket, so Athena would read every file there as its rows; give it a folder",
+        ))
+    } else if location.key.starts_with('/') || location.key.contains("//") {
+        Err(Error::usage("its LOCATION holds //, which Athena reads as /, so it would look elsewhere; write one slash"))
+    } else {
+        Ok(())
     }
-    let elsewhere = |advice: String| {
-        Err(Error::usage(format!("partition projection would look elsewhere than hivedrop writes: {advice}")))
-    };
-    let ours = keys.iter().fold(location.to_string(), |path, key| format!("{path}{0}=${{{0}}}/", key.name));
-    if let Some(template) = table.parameter("storage.location.template")
-        && template.trim_end_matches('/') != ours.trim_end_matches('/')
-    {
-        return elsewhere(format!("remove storage.location.template, or set it to {ours}"));
-    }
-    for key in keys {
-        let property = |name| format!("projection.{}.{name}", key.name);
-        let setting = |name| table.parameter(&property(name)).map(str::trim);
-        let part = match key.origin {
-            Origin::Derived(part, _) => Some(part),
-            _ => None,
-        };
-        match setting("type").map(str::to_ascii_lowercase).as_deref() {
-            Some("integer") => {
-                let written = match part {
-                    Some(part) if key.ty.is_text() => part.width(),
-                    None if key.ty.is_text() => continue,
-                    _ => 1,
-                };
-                let digits = setting("digits").and_then(|digits| digits.parse().ok()).unwrap_or(1).max(1);
-                let is_year = part == Some(super::DatePart::Year) && digits <= 4;
-                if digits != written && !is_year {
-                    return elsewhere(format!("set {} to {written}", property("digits")));
+}
+
+/// Glue takes any name for a struct's field, but one that the engine cannot parse fails every query.
+pub fn check_field_names(column: &Column) -> Result<()> {
+    let is_allowed = |c: char| c.is_alphanumeric() || matches!(c, '_' | '.' | ' ' | '$');
+    let mut types = vec![&column.ty];
+    while let Some(ty) = types.pop() {
+        match ty {
+            Type::Array(inner) | Type::Map(_, inner) => types.push(inner),
+            Type::Struct(fields) => {
+                if let Some((name, _)) = fields.iter().find(|(name, _)| !name.chars().all(is_allowed)) {
+                    let message = format!(
+                        "Athena cannot read a struct with the field {name:?}; use letters, digits and _, or make the column a map or a string"
+                    );
+                    return Err(Error::usage(message).in_column(&column.name));
                 }
-            }
-            Some("date") => {
-                let written = match part {
-                    _ if key.ty == Type::Timestamp => {
-                        return elsewhere(format!("{} is escaped in paths; make it a date", key.name));
-                    }
-                    Some(super::DatePart::Year) => "yyyy",
-                    Some(super::DatePart::Date) => "yyyy-MM-dd",
-                    None if key.ty == Type::Date => "yyyy-MM-dd",
-                    _ => continue,
-                };
-                if setting("format") != Some(written) {
-                    return elsewhere(format!("set {} to {written}", property("format")));
-                }
+                types.extend(fields.iter().map(|(_, ty)| ty));
             }
             _ => {}
         }

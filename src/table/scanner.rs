@@ -123,6 +123,10 @@ impl<'a> Scanner<'a> {
                 rest = unescape(rest.as_str(), &mut text).chars();
             } else if c != quote {
                 text.push(c);
+            } else if rest.as_str().starts_with(quote) && escapes {
+                return Err(Error::usage(format!(
+                    "Athena's DDL drops {quote}{quote} inside a string; write \\{quote} for a quote, or give a query with `create --sql FILE`"
+                )));
             } else if rest.as_str().starts_with(quote) {
                 text.extend(rest.next());
             } else {

@@ -32,35 +32,39 @@ impl TimeFormat {
         if pattern == "millis" {
             return Some(Self::EpochMillis);
         }
-        let mut strftime = String::new();
-        let mut quoted = false;
-        let characters: Vec<char> = pattern.chars().collect();
-        for run in characters.chunk_by(|a, b| a == b && a.is_ascii_alphabetic()) {
-            match (run[0], run.len()) {
-                ('\'', _) => quoted = !quoted,
-                ('%', _) => strftime.push_str("%%"),
-                (c, _) if quoted || !c.is_ascii_alphabetic() => strftime.extend(run),
-                (letter, length) => strftime.push_str(match (letter, length) {
-                    ('y' | 'Y', 2) => "%y",
-                    ('y' | 'Y', _) => "%Y",
-                    ('M', 1 | 2) => "%m",
-                    ('M', 3) => "%b",
-                    ('M', _) => "%B",
-                    ('d', _) => "%d",
-                    ('H', _) => "%H",
-                    ('h', _) => "%I",
-                    ('a', _) => "%p",
-                    ('m', _) => "%M",
-                    ('s', _) => "%S",
-                    ('S', _) => "%f",
-                    ('Z', 1) => "%z",
-                    ('Z' | 'X', _) => "%:z",
-                    _ => return None,
-                }),
-            }
-        }
-        Self::parse(&strftime).ok()
+        Self::parse(&java_to_strftime(pattern)?).ok()
     }
+}
+
+pub(super) fn java_to_strftime(pattern: &str) -> Option<String> {
+    let mut strftime = String::new();
+    let mut quoted = false;
+    let characters: Vec<char> = pattern.chars().collect();
+    for run in characters.chunk_by(|a, b| a == b && a.is_ascii_alphabetic()) {
+        match (run[0], run.len()) {
+            ('\'', _) => quoted = !quoted,
+            ('%', _) => strftime.push_str("%%"),
+            (c, _) if quoted || !c.is_ascii_alphabetic() => strftime.extend(run),
+            (letter, length) => strftime.push_str(match (letter, length) {
+                ('y' | 'Y', 2) => "%y",
+                ('y' | 'Y', _) => "%Y",
+                ('M', 1 | 2) => "%m",
+                ('M', 3) => "%b",
+                ('M', _) => "%B",
+                ('d', _) => "%d",
+                ('H', _) => "%H",
+                ('h', _) => "%I",
+                ('a', _) => "%p",
+                ('m', _) => "%M",
+                ('s', _) => "%S",
+                ('S', _) => "%f",
+                ('Z', 1) => "%z",
+                ('Z' | 'X', _) => "%:z",
+                _ => return None,
+            }),
+        }
+    }
+    Some(strftime)
 }
 
 /// Catches patterns that cannot be parsed, and ones that would lose the afternoon (`%I` without `%p`).

@@ -52,6 +52,63 @@ impl Type {
         }
     }
 
+    /// Whether Athena reads a file that stores this type when its partition has the type `wider`.
+    pub fn widens_to(&self, wider: &Self) -> bool {
+        match (self, wider) {
+            (Self::TinyInt, Self::SmallInt | Self::Int | Self::BigInt)
+            | (Self::SmallInt, Self::Int | Self::BigInt)
+            | (Self::Int, Self::BigInt)
+            | (Self::Float, Self::Double) => true,
+            (Self::Decimal { precision, scale }, Self::Decimal { precision: wider_precision, scale: wider_scale }) => {
+                scale <= wider_scale && precision - scale <= wider_precision - wider_scale
+            }
+            _ if self.is_text() && wider.is_text() => {
+                self.max_characters().unwrap_or(usize::MAX) <= wider.max_characters().unwrap_or(usize::MAX)
+            }
+            (Self::Array(element), Self::Array(wider)) => element.widens_to(wider),
+            (Self::Map(key, value), Self::Map(wider_key, wider_value)) => {
+                key.widens_to(wider_key) && value.widens_to(wider_value)
+            }
+            (Self::Struct(fields), Self::Struct(wider)) => {
+                let widens = |((name, ty), (wider_name, wider)): (&(String, Self), &(String, Self))| {
+                    name == wider_name && ty.widens_to(wider)
+                };
+                fields.len() <= wider.len() && fields.iter().zip(wider).all(widens)
+            }
+            _ => self == wider,
+        }
+    }
+
+    /// The narrowest type that a Parquet column could have been written for. Parquet keeps no length for text.
+    pub fn stored_as(stored: &DataType) -> Option<Self> {
+        let inner = |field: &FieldRef| Self::stored_as(field.data_type());
+        Some(match stored {
+            DataType::Int8 => Self::TinyInt,
+            DataType::Int16 => Self::SmallInt,
+            DataType::Int32 => Self::Int,
+            DataType::Int64 => Self::BigInt,
+            DataType::Float32 => Self::Float,
+            DataType::Float64 => Self::Double,
+            DataType::Decimal128(precision, scale) => {
+                Self::Decimal { precision: *precision, scale: u8::try_from(*scale).ok()? }
+            }
+            DataType::Boolean => Self::Boolean,
+            DataType::Utf8 => Self::Varchar(1),
+            DataType::Binary => Self::Binary,
+            DataType::Date32 => Self::Date,
+            DataType::Timestamp(..) => Self::Timestamp,
+            DataType::List(element) => Self::Array(inner(element)?.into()),
+            DataType::Map(entries, _) => match entries.data_type() {
+                DataType::Struct(pair) => Self::Map(inner(pair.first()?)?.into(), inner(pair.last()?)?.into()),
+                _ => return None,
+            },
+            DataType::Struct(fields) => Self::Struct(
+                fields.iter().map(|field| Some((field.name().to_lowercase(), inner(field)?))).collect::<Option<_>>()?,
+            ),
+            _ => return None,
+        })
+    }
+
     pub fn arrow(&self) -> DataType {
         match self {
             Self::TinyInt => DataType::Int8,

@@ -41,6 +41,11 @@ impl Uri {
         self.key.strip_prefix(&folder.key).filter(|_| self.bucket == folder.bucket)
     }
 
+    /// Whether this is `scope` itself, or lies in the folder of that name.
+    pub fn is_within(&self, scope: &Self) -> bool {
+        self == scope || self.below(&scope.clone().into_folder()).is_some()
+    }
+
     /// Whether either holds the other.
     pub fn nests_with(&self, other: &Self) -> bool {
         self.below(other).or(other.below(self)).is_some()

@@ -1,19 +1,21 @@
 //! Hive's `key=value/` folders. A partition's name is its path below the table's location, ending in `/`.
 
 use arrow::array::ArrayRef;
+use jiff::Timestamp;
 
 use super::naming;
 use crate::{
-    error::Error,
     partition::{Partition, Partitioning, Unplaceable},
     table::{
-        Recipe, Uri,
+        Projection, Recipe, Uri,
         hive_path::{self, NULL_VALUE},
     },
     values::{Cause, show},
 };
 
 const MAX_KEY_BYTES: usize = 1024;
+/// Athena reads this partition value as NULL too.
+pub const NULL_MARKER: &str = "\\N";
 
 pub struct Folders {
     key_names: Vec<String>,
@@ -21,11 +23,16 @@ pub struct Folders {
     first_key: usize,
     /// The bytes of an S3 key that are left for the folders.
     room: usize,
+    projection: Option<Projection>,
+    /// Stands for the projection's `NOW`, so that a retry gives the same rows.
+    modified: Timestamp,
 }
 
 impl Folders {
-    pub fn new(recipe: &Recipe, source: &Uri) -> Self {
+    pub fn new(recipe: &Recipe, source: &Uri, modified: Timestamp) -> Self {
         Self {
+            projection: recipe.projection.clone(),
+            modified,
             key_names: recipe.partition_keys().iter().map(|key| key.name.clone()).collect(),
             first_key: recipe.stored_columns().len(),
             room: MAX_KEY_BYTES.saturating_sub(recipe.location.key.len() + naming::file_name(source).len()),
@@ -42,14 +49,16 @@ impl Partitioning for Folders {
         let mut path = String::new();
         for (index, (name, key)) in self.key_names.iter().zip(keys).enumerate() {
             let refuse = |cause| Err(Unplaceable { column: self.first_key + index, cause });
-            hive_path::escape(name, &mut path);
-            path.push('=');
-            match show(key, row).as_deref() {
-                None | Some("") => path.push_str(NULL_VALUE),
-                Some(NULL_VALUE) => return refuse(Cause::ReservedPartitionValue),
-                Some(value) => hive_path::escape(value, &mut path),
+            let shown = show(key, row);
+            let value = match shown.as_deref() {
+                None | Some("") => NULL_VALUE,
+                Some(NULL_VALUE | NULL_MARKER) => return refuse(Cause::ReservedPartitionValue),
+                Some(value) => value,
+            };
+            if self.projection.as_ref().is_some_and(|projection| !projection.includes(index, value, self.modified)) {
+                return refuse(Cause::NotProjected);
             }
-            path.push('/');
+            push_folder(name, value, &mut path);
             if path.len() > self.room {
                 return refuse(Cause::PartitionTooLong);
             }
@@ -64,12 +73,29 @@ pub fn values(partition: &Partition) -> Vec<String> {
     escaped.map(|(_, value)| hive_path::unescape(value).unwrap_or_else(|| NULL_VALUE.into())).collect()
 }
 
-/// A partition's values are cell values, so an error about the file at `key` may show them only as its value.
-pub fn hide_values(key: &str, error: Error) -> Error {
-    let Some((folders, _)) = key.rsplit_once('/').filter(|(folders, _)| error.message.contains(folders)) else {
-        return error;
-    };
-    let hidden: Vec<_> =
-        folders.split('/').map(|folder| format!("{}=…", folder.split('=').next().unwrap_or_default())).collect();
-    error.reworded(|message| message.replace(folders, &hidden.join("/"))).with_value(folders)
+/// The partition that has these values, as Glue keeps them.
+pub fn with_values(recipe: &Recipe, values: &[String]) -> Partition {
+    let mut path = String::new();
+    for (key, value) in recipe.partition_keys().iter().zip(values) {
+        push_folder(&key.name, value, &mut path);
+    }
+    Partition::named(path)
+}
+
+/// The partition of a file, from its key below the table's location.
+pub fn holding(key: &str) -> Partition {
+    Partition::named(&key[..key.rfind('/').map_or(0, |slash| slash + 1)])
+}
+
+fn push_folder(name: &str, value: &str, path: &mut String) {
+    hive_path::escape(name, path);
+    path.push('=');
+    hive_path::escape(value, path);
+    path.push('/');
+}
+
+/// Whether the folders are those of the table's partition keys, spelt as hivedrop spells them.
+pub fn is_partition_of(recipe: &Recipe, partition: &Partition) -> bool {
+    let values = values(partition);
+    values.len() == recipe.partition_keys().len() && with_values(recipe, &values) == *partition
 }

@@ -4,6 +4,8 @@ use sha2::{Digest, Sha256};
 
 use crate::table::Uri;
 
+/// Holds the ledgers and the rejects, at the top of a bucket or of a local folder.
+pub const OWN_FOLDER: &str = "_hivedrop/";
 /// Leaves most of a key's 1,024 bytes to the partition's path.
 const MAX_STEM: usize = 64;
 const HASH_DIGITS: usize = 32;

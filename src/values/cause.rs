@@ -48,6 +48,7 @@ pub enum Cause {
     KeyDisagrees,
     PartitionTooLong,
     ReservedPartitionValue,
+    NotProjected,
     FieldCount { found: u16, expected: u16 },
     TextAfterQuote,
     RepeatedHeader,
@@ -144,7 +145,8 @@ impl Cause {
             Self::BadMapKey => format!("a key of this {ty} is NULL or repeated; correct the value"),
             Self::KeyDisagrees => "the field and the object's key disagree; choose one with `from`: $key, or the header's name".into(),
             Self::PartitionTooLong => "the partition's path would pass S3's limit of 1,024 bytes; partition by shorter values".into(),
-            Self::ReservedPartitionValue => "Hive reserves this partition value for NULL; list it in hivedrop.null if it means that".into(),
+            Self::ReservedPartitionValue => "Athena reads this partition value as NULL; list it in hivedrop.null, unquoted, if it means that".into(),
+            Self::NotProjected => "partition projection does not include this value, or NULL, so Athena would not show the row; correct it, or widen the projection".into(),
             Self::FieldCount { found, expected } => format!(
                 "the record has {found} field{}, not {expected}; quote values that hold the delimiter, \
                  or drop a footer with hivedrop.skip_footer_lines",

@@ -1,21 +1,29 @@
 //! One served table in memory: `db.t (id string) PARTITIONED BY (p int)`, fed from `s3://lake/in/`.
 
-use std::sync::Arc;
+use std::{cell::RefCell, collections::HashMap, rc::Rc, sync::Arc, time::Duration};
 
-use crate::{
-    load::{
-        Change, Deadline, Loader, Service,
-        ledger::{Ledger, Record},
-    },
-    report::Report,
-    table::{Recipe, Uri},
-};
-use tokio::time::Instant;
+use bytes::Bytes;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use tokio::time::{Instant, sleep};
 
 use super::{
-    budget, definition,
-    memory::{Client, Shared, World},
-    read_rows,
+    NULL, budget,
+    client::Client,
+    definition,
+    world::{Shared, World},
+};
+use crate::{
+    error::Result,
+    load::{
+        Change, Deadline, Listing, Loader, Service, accept,
+        backfill::{Backfill, Command},
+        ledger::{Ledger, LedgerRecord},
+        status::{self, Entry},
+    },
+    report::{Audience, Report},
+    table::{ColumnDefinition, Definition, Recipe, TableName, Type, Uri},
+    target::naming::source_hash,
+    values::show,
 };
 
 pub const COLUMNS: &str = "id string) PARTITIONED BY (p int";
@@ -25,82 +33,245 @@ pub struct Lake {
     pub world: Shared,
 }
 
+pub fn name() -> TableName {
+    TableName::new("db", "t")
+}
+
 pub fn source(name: &str) -> Uri {
     Uri::new("lake", format!("in/{name}"))
+}
+
+pub fn record_uri(name: &str) -> Uri {
+    Uri::new("lake", format!("_hivedrop/t/loads/{}.json", source_hash(&source(name))))
 }
 
 pub fn service(client: Arc<Client>) -> Service {
     Service::new(Loader::new(client.clone(), client, budget()), vec!["db".into()])
 }
 
+pub fn message(report: &Report) -> String {
+    report.message(Audience::Function).unwrap_or_else(|| panic!("no error in {report:?}"))
+}
+
+pub fn outcomes(reports: &[Report]) -> String {
+    reports.iter().map(|report| report.outcome.name()).collect::<Vec<_>>().join(" ")
+}
+
+/// Objects' times are in whole seconds.
+pub async fn let_time_pass() {
+    sleep(Duration::from_secs(2)).await;
+}
+
+/// `hivedrop load` or `unload`, on the sources below `in/{scope}` if that is given. The reports are in the order of their keys.
+pub async fn command(
+    client: Arc<Client>,
+    command: Command,
+    scope: Option<&str>,
+    is_forced: bool,
+) -> Result<Vec<Report>> {
+    let loader = service(client).loader;
+    let (listing, served) = Listing::for_table(&*loader.catalog, &name()).await?;
+    let backfill = Backfill::plan(&loader, &listing, &served, command, scope.map(source), is_forced).await?;
+    let mut all = Vec::new();
+    backfill.run(&Deadline::none(), |reports| all.extend(reports)).await?;
+    all.sort_by(|a, b| a.source.cmp(&b.source));
+    Ok(all)
+}
+
 impl Lake {
     pub fn new(properties: &[&str]) -> Self {
+        Self::of(COLUMNS, properties)
+    }
+
+    pub fn of(columns: &str, properties: &[&str]) -> Self {
         let lake = Self { world: World::shared() };
-        lake.define(COLUMNS, properties);
+        lake.define(columns, properties);
         lake
     }
 
     pub fn define(&self, columns: &str, properties: &[&str]) {
-        let table = definition(columns, properties);
+        self.add_table(definition(columns, properties));
+    }
+
+    pub fn add_table(&self, table: Definition) {
         self.world.lock().tables.insert(table.name.clone(), table);
     }
 
     pub fn recipe(&self) -> Recipe {
         let tables = &self.world.lock().tables;
-        Recipe::new(
-            &tables[&"db.t".parse().unwrap()],
-            &tables.values().cloned().collect::<Vec<_>>(),
-            crate::sql::tables_named,
-        )
-        .unwrap()
+        Recipe::new(&tables[&name()], &tables.values().cloned().collect::<Vec<_>>(), crate::sql::tables_named).unwrap()
     }
 
     /// `rows` are `id,p`, separated by spaces.
     pub fn upload(&self, name: &str, rows: &str) {
-        self.world.lock().write(&source(name), format!("id,p\n{}\n", rows.replace(' ', "\n")).into());
+        self.upload_lines(name, &format!("id,p {rows}"));
+    }
+
+    /// `lines` are separated by spaces.
+    pub fn upload_lines(&self, name: &str, lines: &str) {
+        self.world.lock().write(&source(name), format!("{}\n", lines.replace(' ', "\n")).into());
     }
 
     pub fn delete(&self, uri: &Uri) {
         self.world.lock().objects.remove(uri);
     }
 
-    pub fn service(&self) -> Service {
-        service(Client::reliable(&self.world))
+    pub fn lose_ledger(&self) {
+        self.keys("_hivedrop/").iter().for_each(|uri| self.delete(uri));
     }
 
+    pub fn client(&self) -> Arc<Client> {
+        Client::reliable(&self.world)
+    }
+
+    pub fn service(&self) -> Service {
+        service(self.client())
+    }
+
+    pub async fn announce_through(&self, client: Arc<Client>, name: &str, change: Change) -> Vec<Report> {
+        service(client).handle(&source(name), change, Instant::now(), &Deadline::none()).await
+    }
+
+    /// The source's own report.
     pub async fn announce(&self, name: &str, change: Change) -> Report {
-        let [report] =
-            self.service().handle(&source(name), change, Instant::now(), &Deadline::none()).await.try_into().unwrap();
-        report
+        self.announce_through(self.client(), name, change).await.remove(0)
     }
 
     pub async fn drop_file(&self, name: &str, rows: &str) -> Report {
-        self.upload(name, rows);
+        self.drop_lines(name, &format!("id,p {rows}")).await
+    }
+
+    pub async fn drop_lines(&self, name: &str, lines: &str) -> Report {
+        self.upload_lines(name, lines);
         self.announce(name, Change::Created).await
+    }
+
+    pub async fn load(&self) -> Vec<Report> {
+        command(self.client(), Command::Load, None, false).await.unwrap()
+    }
+
+    pub async fn force(&self, scope: Option<&str>) -> Vec<Report> {
+        command(self.client(), Command::Load, scope, true).await.unwrap()
+    }
+
+    pub async fn unload(&self, scope: &str) -> Vec<Report> {
+        command(self.client(), Command::Unload, Some(scope), false).await.unwrap()
+    }
+
+    pub async fn dry_run(&self, command: Command, scope: Option<&str>) -> Vec<Report> {
+        let loader = self.service().loader;
+        let (listing, served) = Listing::for_table(&*loader.catalog, &name()).await.unwrap();
+        let backfill = Backfill::plan(&loader, &listing, &served, command, scope.map(source), false).await.unwrap();
+        [backfill.dry_run(), backfill.dry_run_of_repairs().await.unwrap()].concat()
+    }
+
+    pub async fn accept(&self) {
+        let loader = self.service().loader;
+        let (listing, served) = Listing::for_table(&*loader.catalog, &name()).await.unwrap();
+        accept::accept(&loader, &listing, &served.recipe, false).await.unwrap();
+    }
+
+    /// In the order of their keys.
+    pub async fn status(&self) -> Vec<Entry> {
+        let loader = self.service().loader;
+        let (listing, served) = Listing::for_table(&*loader.catalog, &name()).await.unwrap();
+        let mut entries = status::entries(&loader, &listing, &served.recipe, None, None).await.unwrap();
+        entries.sort_by(|a, b| a.uri.cmp(&b.uri));
+        entries
+    }
+
+    pub async fn states(&self) -> Vec<&'static str> {
+        self.status().await.iter().map(|entry| entry.state.name()).collect()
     }
 
     pub fn keys(&self, prefix: &str) -> Vec<Uri> {
         self.world.lock().objects.keys().filter(|uri| uri.key.starts_with(prefix)).cloned().collect()
     }
 
-    pub fn record(&self, name: &str) -> Option<Record> {
-        let uri = Ledger::of(&Uri::new("lake", "t/")).record(&source(name));
-        self.world.lock().objects.get(&uri).map(|(bytes, _)| Record::parse(bytes, &uri).unwrap())
+    pub fn record(&self, name: &str) -> Option<LedgerRecord> {
+        let uri = record_uri(name);
+        self.world.lock().objects.get(&uri).map(|(bytes, _)| Ledger::parse_record(bytes, &uri).unwrap())
     }
 
-    /// What Athena would show: the rows of registered partitions, sorted, in the form that `upload` takes.
+    pub fn edit_record(&self, name: &str, edit: impl FnOnce(&mut LedgerRecord)) {
+        let mut record = self.record(name).unwrap();
+        edit(&mut record);
+        self.world.lock().write(&record_uri(name), Ledger::record_bytes(&record));
+    }
+
+    pub fn partitions(&self) -> Vec<String> {
+        self.world.lock().partitions.values().map(|partition| partition.values.join("/")).collect()
+    }
+
+    /// What Athena would show: the rows of registered partitions, sorted, each as `a|b,p`.
+    #[track_caller]
     pub fn rows(&self) -> String {
-        let (recipe, world) = (self.recipe(), self.world.lock());
+        self.query().unwrap().join(" ")
+    }
+
+    /// Fails where Athena would: on a file that does not have its partition's types.
+    pub fn query(&self) -> Result<Vec<String>, String> {
+        let world = self.world.lock();
+        let table = &world.tables[&name()];
         let mut rows = Vec::new();
-        for partition in world.partitions.values() {
+        for partition in
+            world.partitions.iter().filter(|((table, _), _)| *table == name()).map(|(_, partition)| partition)
+        {
             let folder = Uri::folder(&partition.location).unwrap();
-            for (_, (bytes, _)) in world.objects.iter().filter(|(uri, _)| uri.below(&folder).is_some()) {
-                rows.extend(
-                    read_rows(bytes.clone(), &recipe).into_iter().map(|row| format!("{row},{}", partition.values[0])),
-                );
+            for (uri, (bytes, version)) in
+                world.objects.range(&folder..).take_while(|(uri, _)| uri.below(&folder).is_some())
+            {
+                let file = ParquetFile::read(bytes, &version.etag);
+                let read = file
+                    .rows(&table.columns, &partition.columns)
+                    .ok_or(format!("{uri} has other types than its partition"))?;
+                rows.extend(read.into_iter().map(|row| format!("{row},{}", partition.values[0])));
             }
         }
         rows.sort();
-        rows.join(" ")
+        Ok(rows)
+    }
+}
+
+struct ParquetFile {
+    row_count: usize,
+    columns: HashMap<String, (Type, Vec<String>)>,
+}
+
+impl ParquetFile {
+    /// The simulation meets the same few files again and again.
+    fn read(bytes: &Bytes, etag: &str) -> Rc<Self> {
+        thread_local! {
+            static READ: RefCell<HashMap<String, Rc<ParquetFile>>> = RefCell::default();
+        }
+        READ.with_borrow_mut(|read| Rc::clone(read.entry(etag.to_owned()).or_insert_with(|| Self::parse(bytes).into())))
+    }
+
+    fn parse(bytes: &Bytes) -> Self {
+        let mut file = Self { row_count: 0, columns: HashMap::new() };
+        for batch in
+            ParquetRecordBatchReaderBuilder::try_new(bytes.clone()).unwrap().build().unwrap().map(Result::unwrap)
+        {
+            file.row_count += batch.num_rows();
+            for (field, array) in batch.schema().fields().iter().zip(batch.columns()) {
+                let empty = || (Type::stored_as(field.data_type()).unwrap(), Vec::new());
+                let (_, cells) = file.columns.entry(field.name().clone()).or_insert_with(empty);
+                cells.extend((0..array.len()).map(|row| show(array, row).unwrap_or(NULL.into())));
+            }
+        }
+        file
+    }
+
+    fn rows(&self, table: &[ColumnDefinition], partition: &[ColumnDefinition]) -> Option<Vec<String>> {
+        let mut rows = vec![Vec::new(); self.row_count];
+        for column in table {
+            let registered = partition.iter().find(|registered| registered.name == column.name);
+            match self.columns.get(&column.name).zip(registered) {
+                Some(((ty, _), registered)) if !ty.widens_to(&registered.ty.parse().unwrap()) => return None,
+                Some(((_, cells), _)) => rows.iter_mut().zip(cells).for_each(|(row, cell)| row.push(cell.as_str())),
+                None => rows.iter_mut().for_each(|row| row.push(NULL)),
+            }
+        }
+        Some(rows.into_iter().map(|row| row.join("|")).collect())
     }
 }

@@ -1,7 +1,8 @@
 //! Converts text in memory, and reads the Parquet back with the `parquet` crate's reader.
 
+pub mod client;
 pub mod lake;
-pub mod memory;
+pub mod world;
 
 use std::{collections::BTreeMap, sync::atomic::AtomicBool};
 
@@ -13,7 +14,7 @@ use crate::{
     read::Input,
     sql::LookupFile,
     table::{Definition, Recipe, ddl},
-    target::folders::Folders,
+    target::Folders,
     values::show,
     write::Sink,
 };
@@ -30,7 +31,14 @@ pub fn definition(columns: &str, properties: &[&str]) -> Definition {
     for (name, value) in
         ["source=s3://lake/in/"].iter().chain(properties).map(|setting| setting.split_once('=').unwrap())
     {
-        table.set(&if name.starts_with("parquet.") { name.to_owned() } else { format!("hivedrop.{name}") }, value);
+        table.set(
+            &if name.starts_with("parquet.") || name.starts_with("projection.") {
+                name.to_owned()
+            } else {
+                format!("hivedrop.{name}")
+            },
+            value,
+        );
     }
     table
 }
@@ -85,7 +93,7 @@ pub fn convert_joined(
     budget: &Budget,
 ) -> Converted {
     let files = Files::default();
-    let partitioning = &Folders::new(recipe, &recipe.source.join(key));
+    let partitioning = &Folders::new(recipe, &recipe.source.join(key), input(key).modified);
     let conversion = Converter {
         recipe,
         input: &input(key),

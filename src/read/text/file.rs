@@ -13,6 +13,7 @@ use crate::{
     read::{
         batch::{Batches, Job},
         binding::Binder,
+        labels::Mismatch,
     },
     table::{Column, Spelling},
     values::{Cause, Dialect},
@@ -73,8 +74,8 @@ impl<'a> Batches<'a> for TextBatches<'a> {
         Ok(Some(Box::new(move |finisher| records.convert(&chunk, finisher))))
     }
 
-    fn ignored_columns(&self) -> Vec<String> {
-        self.records.binding().ignored_columns()
+    fn mismatch(&self) -> Mismatch {
+        self.records.binding().mismatch()
     }
 
     fn lines_dropped(&self) -> u64 {

@@ -222,7 +222,7 @@ fn take_header(chunker: &mut Chunker, binder: &Binder, sample: &Sample, index: u
     let header = sample.records[index].clone();
     let mut names = header.clone();
     names.resize(names.len().max(binder.last_position().unwrap_or(0).min(sample.widths[index])), String::new());
-    let binding = binder.bind(&names, "the header").map_err(|error| error.at_line(line))?;
+    let binding = binder.bind_header(&names).map_err(|error| error.at_line(line))?;
     let passed_over = above.map(|chunk| (chunk, Cause::RowAboveHeader));
     Ok(Shape { dialect, binding, width: names.len(), header: Some(header), passed_over })
 }

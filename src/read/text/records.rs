@@ -94,6 +94,7 @@ impl Records {
         let mut rows = Rows {
             chunk,
             binding: self.binding(),
+            width: self.shape.width,
             records: Vec::with_capacity(count),
             first_fields: Vec::with_capacity(count),
         };
@@ -150,6 +151,7 @@ impl Records {
 pub struct Rows<'a> {
     chunk: &'a Chunk,
     binding: &'a Binding,
+    width: usize,
     records: Vec<u32>,
     first_fields: Vec<u32>,
 }
@@ -192,6 +194,12 @@ impl Evidence for Rows<'_> {
     fn value(&self, record: u32, column: usize) -> Option<String> {
         let field = self.chunk.split.fields_of(self.record(record))[self.binding.feeds[column].field()?];
         Some(self.chunk.content(field).into_owned())
+    }
+
+    fn is_taken_whole(&self, record: u32) -> bool {
+        let surplus = self.chunk.split.fields_of(self.record(record)).get(self.width..).unwrap_or_default();
+        (self.binding.extras.is_empty() || self.binding.rescues_extras())
+            && surplus.iter().all(|field| field.start() == field.end())
     }
 
     fn raw(&self, record: u32) -> String {

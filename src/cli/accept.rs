@@ -1,0 +1,47 @@
+//! `hivedrop accept`: the table's files are meant to be as they are.
+
+use clap::Args;
+
+use super::{
+    resources::Resources,
+    terminal::{counted, say},
+};
+use crate::{
+    error::Result,
+    load::{Listing, accept::accept},
+    report::printable,
+    table::TableName,
+};
+
+/// Accept files that hivedrop does not own, and missing ones that it does, as after compacting or taking over a table
+#[derive(Args)]
+#[command(after_help = "Examples:
+  hivedrop accept sales.orders --dry-run
+  hivedrop accept sales.orders
+
+No row changes. hivedrop cannot check what those files hold, so `status` takes your word for it.")]
+pub struct Accept {
+    #[arg(value_name = "DB.TABLE")]
+    table: TableName,
+    /// Show what would be accepted, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Accept {
+    pub async fn run(self) -> Result<u8> {
+        let loader = Resources::default().connect().await;
+        let (listing, served) = Listing::for_table(&*loader.catalog, &self.table).await?;
+        let accepted = accept(&loader, &listing, &served.recipe, self.dry_run).await?;
+        for (what, uris) in [("unowned", &accepted.files), ("missing outputs", &accepted.sources)] {
+            uris.iter().for_each(|uri| say(format!("{what}: {}", printable(&uri.to_string()))));
+        }
+        say(format!(
+            "{} {} and {} with missing outputs",
+            if self.dry_run { "would accept" } else { "accepted" },
+            counted(accepted.files.len() as u64, "unowned file"),
+            counted(accepted.sources.len() as u64, "source")
+        ));
+        Ok(0)
+    }
+}

@@ -1,0 +1,80 @@
+//! Reads the command line, and runs the command that it names.
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use tracing_subscriber::{filter::Targets, prelude::*};
+
+use super::{accept, check, convert, create, infer, load, status, terminal};
+use crate::report::{Audience, explain};
+
+/// CSV and TSV files in S3 become typed, partitioned Parquet for Athena.
+///
+/// With no arguments inside Lambda, this program is the function.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Examples:
+  hivedrop infer orders.csv > orders.sql
+  hivedrop check orders.csv --ddl orders.sql
+  hivedrop create --ddl orders.sql
+  hivedrop load sales.orders
+  hivedrop status sales.orders --since 24h
+
+Exit status: 0 done, 1 data rejected, 2 wrong usage or table definition, 3 AWS or disk failure"
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Convert(convert::Convert),
+    Check(check::Check),
+    Infer(infer::Infer),
+    Create(create::Create),
+    Load(load::Load),
+    Unload(load::Unload),
+    Status(status::Status),
+    Accept(accept::Accept),
+    /// Print a shell's completion script
+    #[command(
+        after_help = "Example:\n  hivedrop completions bash > ~/.local/share/bash-completion/completions/hivedrop"
+    )]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+pub async fn run() -> ExitCode {
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .without_time()
+        .with_target(false)
+        .with_level(false);
+    tracing_subscriber::registry()
+        .with(lines)
+        .with(Targets::new().with_target("hivedrop", tracing::Level::INFO))
+        .init();
+    let (result, audience) = match Arguments::parse().command {
+        Command::Convert(command) => (command.run().await, Audience::Local),
+        Command::Check(command) => (command.run().await, Audience::Local),
+        Command::Infer(command) => (command.run().await, Audience::Local),
+        Command::Create(command) => (command.run().await, Audience::Local),
+        Command::Load(command) => (command.run().await, Audience::Catalog),
+        Command::Unload(command) => (command.run().await, Audience::Catalog),
+        Command::Status(command) => (command.run().await, Audience::Catalog),
+        Command::Accept(command) => (command.run().await, Audience::Catalog),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "hivedrop", &mut script);
+            terminal::say(String::from_utf8_lossy(&script).trim_end());
+            (Ok(0), Audience::Local)
+        }
+    };
+    ExitCode::from(result.unwrap_or_else(|error| {
+        eprintln!("error: {}", explain(&error, None, audience));
+        error.fault.exit_status()
+    }))
+}

@@ -1,0 +1,65 @@
+//! `--ddl` or `--table`: the table that local commands convert for.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::{files::read_ddl, settings::Settings};
+use crate::{
+    aws,
+    error::{Error, Result},
+    load::served,
+    sql,
+    table::{Definition, Recipe, TableName},
+};
+
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+pub struct TableChoice {
+    /// Athena DDL whose last table is the target; needs no AWS
+    #[arg(long, value_name = "FILE")]
+    ddl: Option<PathBuf>,
+    /// A table in the Glue catalog
+    #[arg(long, value_name = "DB.TABLE")]
+    table: Option<TableName>,
+}
+
+impl TableChoice {
+    pub fn is_in_catalog(&self) -> bool {
+        self.table.is_some()
+    }
+
+    pub async fn recipe(&self, settings: &Settings) -> Result<Recipe> {
+        let recipe = match (&self.table, &self.ddl) {
+            (Some(name), _) => {
+                let catalog = aws::Glue::new(&aws::config().await);
+                let mut tables = vec![served::existing_table(&catalog, name).await?];
+                let target = target_among(&mut tables, settings)?;
+                served::recipe(&catalog, &target, &tables).await?
+            }
+            (None, Some(path)) => {
+                let mut tables: Vec<Definition> =
+                    read_ddl(path)?.into_iter().map(|statement| statement.table).collect();
+                let target = target_among(&mut tables, settings)?;
+                Recipe::new(&target, &tables, sql::tables_named)?
+            }
+            (None, None) => return Err(Error::usage("give --ddl or --table")),
+        };
+        sql::check(&recipe)?;
+        Ok(recipe)
+    }
+}
+
+/// The last table. A text table stands for a Parquet table that reads it, and hands that its own properties.
+fn target_among(tables: &mut [Definition], settings: &Settings) -> Result<Definition> {
+    let last = tables.last_mut().ok_or_else(|| Error::usage("no table is defined"))?;
+    let mut target = last.clone();
+    if last.format.is_text() && !last.is_served() {
+        let location = last.location.get_or_insert("s3://local/source/".into()).trim_end_matches('/').to_owned();
+        target = last.parquet_reader(last.name.clone(), format!("{location}/parquet/"));
+        let is_ours = |name: &String, _: &mut String| name.starts_with("hivedrop.") || name == "parquet.compression";
+        target.parameters.extend(last.parameters.extract_if(.., is_ours));
+    }
+    settings.apply(&mut target);
+    Ok(target)
+}

@@ -1,0 +1,220 @@
+//! Reads one exact version of an object to its end, resuming where a connection breaks, and checks its checksum.
+
+use std::io::{self, Read};
+
+use aws_smithy_checksums::http::HttpChecksum;
+use base64::{Engine, engine::general_purpose::STANDARD};
+use bytes::{Buf, Bytes, BytesMut};
+use futures::{StreamExt, stream::BoxStream};
+use tokio::sync::mpsc;
+
+use crate::{
+    error::{Error, Fault, Result},
+    ports::{Download, Resume, Store, Version},
+    retry::back_off,
+    table::Uri,
+};
+
+/// In a row, with no byte received between them.
+const MAX_RESUMES: u32 = 5;
+/// The network's small pieces are joined, so that the converter is woken less often.
+const PIECE_BYTES: usize = 256 << 10;
+
+pub struct Body<'a> {
+    store: &'a dyn Store,
+    uri: Uri,
+    pub version: Version,
+    stream: Option<BoxStream<'static, Result<Bytes>>>,
+    offset: u64,
+    integrity: Integrity,
+    digest: Option<Box<blake3::Hasher>>,
+}
+
+/// The checksum is computed here, not by the SDK, so that it covers a download that was resumed.
+enum Integrity {
+    NoChecksum,
+    Checking { computed: Box<dyn HttpChecksum>, expected: String },
+    Sound,
+    Damaged,
+}
+
+impl<'a> Body<'a> {
+    /// Asks for nothing until it is read.
+    pub fn of(store: &'a dyn Store, uri: &Uri, version: Version) -> Self {
+        Self {
+            store,
+            uri: uri.clone(),
+            version,
+            stream: None,
+            offset: 0,
+            integrity: Integrity::NoChecksum,
+            digest: None,
+        }
+    }
+
+    /// Starts on whatever version is there now.
+    pub async fn open(store: &'a dyn Store, uri: &Uri) -> Result<Option<Self>> {
+        let Some(download) = store.get(uri, None).await? else { return Ok(None) };
+        let mut body = Self::of(store, uri, download.version.clone());
+        body.follow(download);
+        Ok(Some(body))
+    }
+
+    /// Only the last `bytes`.
+    pub fn ending(mut self, bytes: usize) -> Self {
+        self.offset = self.version.size.saturating_sub(bytes as u64);
+        self
+    }
+
+    pub fn with_digest(mut self) -> Self {
+        self.digest = Some(Box::default());
+        self
+    }
+
+    /// Whether the bytes so far cannot have been damaged unnoticed, as far as the object lets us tell.
+    pub fn is_verified(&self) -> Result<bool> {
+        match self.integrity {
+            Integrity::NoChecksum | Integrity::Sound => Ok(true),
+            Integrity::Checking { .. } => Ok(false),
+            Integrity::Damaged => Err(Error::new(
+                Fault::Busy,
+                "the downloaded bytes do not match the object's checksum, so none was used; try again",
+            )),
+        }
+    }
+
+    /// Reads what is left, and returns the digest of the whole if one was asked for.
+    pub async fn finish(&mut self) -> Result<Option<blake3::Hash>> {
+        while self.next().await?.is_some() {}
+        Ok(self.digest.as_ref().map(|digest| digest.finalize()))
+    }
+
+    /// Reads until `bytes` are gathered or the object ends.
+    pub async fn gather(&mut self, bytes: usize) -> Result<Bytes> {
+        let mut gathered = BytesMut::with_capacity(bytes.min(self.version.size.saturating_sub(self.offset) as usize));
+        while gathered.len() < bytes
+            && let Some(piece) = self.next().await?
+        {
+            gathered.extend_from_slice(&piece);
+        }
+        Ok(gathered.freeze())
+    }
+
+    /// A blocking reader, and the work that feeds it, at most `ahead` bytes ahead.
+    pub fn reader(&mut self, ahead: usize) -> (Reader, impl Future<Output = ()>) {
+        let (sender, pieces) = mpsc::channel((ahead / PIECE_BYTES).max(2));
+        let feed = async move {
+            loop {
+                let piece = self.gather(PIECE_BYTES).await;
+                let is_last = !piece.as_ref().is_ok_and(|piece| !piece.is_empty());
+                if sender.send(piece).await.is_err() || is_last {
+                    return;
+                }
+            }
+        };
+        (Reader { pieces, current: Bytes::new(), is_finished: false }, feed)
+    }
+
+    /// Fails with `Fault::Changed` once the version has been replaced or deleted.
+    async fn next(&mut self) -> Result<Option<Bytes>> {
+        let mut resumes = 0;
+        loop {
+            let received = match &mut self.stream {
+                Some(stream) => stream.next().await,
+                None if self.offset >= self.version.size => None,
+                None => {
+                    self.resume().await?;
+                    continue;
+                }
+            };
+            let error = match received {
+                Some(Ok(bytes)) => {
+                    self.take_in(&bytes);
+                    return Ok(Some(bytes));
+                }
+                Some(Err(error)) => error,
+                None => Error::new(Fault::Unanswered, "s3:GetObject ended early"),
+            };
+            self.stream = None;
+            if self.offset >= self.version.size {
+                return self.verify().map(|()| None);
+            } else if resumes == MAX_RESUMES {
+                return Err(error);
+            }
+            back_off(resumes).await;
+            resumes += 1;
+        }
+    }
+
+    async fn resume(&mut self) -> Result<()> {
+        let rest = self.store.get(&self.uri, Some(Resume { etag: &self.version.etag, offset: self.offset })).await?;
+        self.follow(rest.ok_or_else(|| Error::new(Fault::Changed, "an object was deleted while it was being read"))?);
+        Ok(())
+    }
+
+    fn follow(&mut self, download: Download) {
+        if let (0, Some(checksum)) = (self.offset, download.checksum) {
+            self.integrity =
+                Integrity::Checking { computed: checksum.algorithm.into_impl(), expected: checksum.base64 };
+        }
+        self.stream = Some(download.body);
+    }
+
+    fn take_in(&mut self, bytes: &[u8]) {
+        self.offset += bytes.len() as u64;
+        if let Integrity::Checking { computed, .. } = &mut self.integrity {
+            computed.update(bytes);
+        }
+        if let Some(digest) = &mut self.digest {
+            digest.update(bytes);
+        }
+    }
+
+    fn verify(&mut self) -> Result<()> {
+        self.integrity = match std::mem::replace(&mut self.integrity, Integrity::NoChecksum) {
+            Integrity::Checking { computed, expected } => {
+                if STANDARD.encode(computed.finalize()) == expected {
+                    Integrity::Sound
+                } else {
+                    Integrity::Damaged
+                }
+            }
+            settled => settled,
+        };
+        self.is_verified().map(drop)
+    }
+}
+
+/// A small object's bytes and ETag. If it is replaced meanwhile, the new version is read.
+pub async fn read_whole(store: &dyn Store, uri: &Uri) -> Result<Option<(Bytes, String)>> {
+    let mut attempts = 0;
+    loop {
+        attempts += 1;
+        let Some(mut body) = Body::open(store, uri).await? else { return Ok(None) };
+        match body.gather(usize::MAX).await {
+            Ok(bytes) => return Ok(Some((bytes, body.version.etag))),
+            Err(error) if matches!(error.fault, Fault::Changed | Fault::Busy) && attempts < MAX_RESUMES => {}
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+pub struct Reader {
+    /// An empty piece marks the end, so that an abandoned download cannot pass for a whole one.
+    pieces: mpsc::Receiver<Result<Bytes>>,
+    current: Bytes,
+    is_finished: bool,
+}
+
+impl Read for Reader {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        if self.current.is_empty() && !self.is_finished {
+            self.current =
+                self.pieces.blocking_recv().unwrap_or_else(|| Err(Error::service("the download was stopped")))?;
+            self.is_finished = self.current.is_empty();
+        }
+        let length = into.len().min(self.current.len());
+        self.current.copy_to_slice(&mut into[..length]);
+        Ok(length)
+    }
+}

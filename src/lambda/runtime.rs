@@ -1,0 +1,79 @@
+//! Starts the function from its environment.
+
+use std::{
+    env,
+    process::ExitCode,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use lambda_runtime::{Context, LambdaEvent, service_fn};
+use serde_json::Value;
+use tracing_subscriber::{filter::Targets, prelude::*};
+
+use super::handler::{diagnostic, handle};
+use crate::{
+    aws,
+    load::{Deadline, Loader, Service},
+    memory::Budget,
+};
+
+/// Lambda gives one processor for this much memory.
+const MEGABYTES_PER_CPU: usize = 1769;
+/// The budget is half the memory, but leaves at least this for the program, its connections and the bytes in flight.
+const RESERVED_MEGABYTES: usize = 96;
+
+pub async fn run() -> ExitCode {
+    // A panic's message may quote a cell.
+    std::panic::set_hook(Box::new(|panic| panic.location().into_iter().for_each(|at| eprintln!("panicked at {at}"))));
+    // Only ours, since the SDK's lines hold keys, and so partition values.
+    let lines = tracing_subscriber::fmt::layer().json().flatten_event(true).without_time();
+    tracing_subscriber::registry()
+        .with(lines)
+        .with(Targets::new().with_target("hivedrop", tracing::Level::INFO))
+        .init();
+    let databases = env::var("HIVEDROP_DATABASES").unwrap_or_default().to_lowercase();
+    let mut databases: Vec<String> =
+        databases.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect();
+    databases.sort();
+    databases.dedup();
+    let is_configured = !databases.is_empty();
+
+    let megabytes =
+        env::var("AWS_LAMBDA_FUNCTION_MEMORY_SIZE").ok().and_then(|size| size.parse().ok()).unwrap_or(128_usize);
+    let threads =
+        megabytes.div_ceil(MEGABYTES_PER_CPU).clamp(1, std::thread::available_parallelism().map_or(1, usize::from));
+    let budget =
+        Budget::new(threads, (megabytes / 2).min(megabytes.max(128) - RESERVED_MEGABYTES) << 20, env::temp_dir());
+    let config = aws::config().await;
+    let service = &Service::new(
+        Loader::new(Arc::new(aws::S3::new(&config)), Arc::new(aws::Glue::new(&config)), budget),
+        databases,
+    );
+
+    let handler = service_fn(async |event: LambdaEvent<Value>| {
+        if !is_configured {
+            return Err(diagnostic(
+                "NotConfigured",
+                "set HIVEDROP_DATABASES to the Glue databases to serve, separated by commas",
+            ));
+        }
+        handle(service, event.payload, &Deadline::within(time_left(&event.context))).await
+    });
+    match lambda_runtime::run(handler).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("the Lambda runtime failed: {error}");
+            ExitCode::from(3)
+        }
+    }
+}
+
+fn time_left(context: &Context) -> Duration {
+    // `cargo lambda watch` sends a length of time, where Lambda sends a moment.
+    let length = Duration::from_millis(context.deadline);
+    if length < Duration::from_hours(24) {
+        return length;
+    }
+    context.deadline().duration_since(SystemTime::now()).unwrap_or(Duration::ZERO)
+}

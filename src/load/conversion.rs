@@ -1,0 +1,221 @@
+//! Converts objects in S3, downloading and uploading beside the conversion.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use super::{
+    loader::{HeldLookups, Loader},
+    lookups::Lookups,
+};
+use crate::{
+    convert::{Conversion, Converter},
+    download::Body,
+    error::{Error, Fault, Result},
+    memory::Budget,
+    partition::{OnePartition, Partitioning},
+    read::{Input, text::decode::Packing},
+    table::{Recipe, StoredColumn, Uri, emptied_column},
+    target::{CatalogTable, TableFile, Transaction},
+    write::{DataFile, Sink},
+};
+
+/// A plain file this small converts in a millisecond or two, which is not worth a handover between threads.
+const MAX_INLINE_BYTES: u64 = 256 << 10;
+
+pub struct Converted {
+    /// Its error, if it has one, is the file's fault.
+    pub conversion: Conversion,
+    /// Stands for the source's bytes and its key's values. Absent if copies of it need not be recognised.
+    pub content: Option<String>,
+    /// False if it ended before the download's checksum could be compared.
+    pub is_verified: bool,
+}
+
+/// A source's own files, with the table's types.
+pub struct Rewritten {
+    pub files: Vec<DataFile>,
+    pub columns: Vec<StoredColumn>,
+}
+
+/// One object to convert. Without a transaction nothing is written.
+struct Task<'a> {
+    recipe: Arc<Recipe>,
+    input: Input,
+    lookups: Option<&'a Lookups>,
+    partitioning: Arc<dyn Partitioning>,
+    transaction: Option<&'a dyn Transaction>,
+}
+
+/// Stops a conversion on another thread when the load that started it is dropped.
+struct StopOnDrop(Arc<AtomicBool>);
+
+impl Drop for StopOnDrop {
+    fn drop(&mut self) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+impl Loader {
+    pub(super) async fn convert_source(
+        &self,
+        recipe: &Arc<Recipe>,
+        source: &Uri,
+        body: Body<'_>,
+        lookups: &Lookups,
+        partitioning: Arc<dyn Partitioning>,
+        transaction: Option<&dyn Transaction>,
+    ) -> Result<Converted> {
+        let mut body = if recipe.loads_copies { body } else { body.with_digest() };
+        let key = source.below(&recipe.source).unwrap_or(&source.key).to_owned();
+        let input = Input { key, path: source.to_string(), modified: body.version.modified };
+        let task = Task { recipe: Arc::clone(recipe), input, lookups: Some(lookups), partitioning, transaction };
+        let conversion = self.convert(task, &mut body).await?;
+        let mut content = None;
+        if conversion.error.is_none() {
+            let digest = body.finish().await?;
+            // Files with no rows cannot double any, and are all alike.
+            if !conversion.outputs.is_empty() {
+                content = digest.map(|digest| content_of(recipe, source, digest));
+            }
+        }
+        Ok(Converted { conversion, content, is_verified: body.is_verified()? })
+    }
+
+    /// Reads a source only to tell its content.
+    pub(super) async fn digest_source(&self, recipe: &Recipe, source: &Uri, body: Body<'_>) -> Result<String> {
+        let digest = body
+            .with_digest()
+            .finish()
+            .await?
+            .ok_or_else(|| Error::service("no digest was made, which is a bug in hivedrop"))?;
+        Ok(content_of(recipe, source, digest))
+    }
+
+    pub(super) async fn rewrite(
+        &self,
+        recipe: &Recipe,
+        table: &dyn CatalogTable,
+        files: &[TableFile],
+        transaction: Option<&dyn Transaction>,
+    ) -> Result<Rewritten> {
+        let recipe = Arc::new(recipe.for_own_files());
+        let mut rewritten = Rewritten { files: Vec::new(), columns: Vec::new() };
+        for file in files {
+            let uri = table.uri(&file.key);
+            let task = Task {
+                recipe: Arc::clone(&recipe),
+                // With no folders, so that the key gives no values.
+                input: Input { key: String::new(), path: uri.to_string(), modified: file.version.modified },
+                lookups: None,
+                partitioning: Arc::new(OnePartition(file.partition.clone())),
+                transaction,
+            };
+            let conversion = self.convert(task, &mut Body::of(&*self.store, &uri, file.version.clone())).await?;
+            if let Some(error) = conversion.error {
+                // A fix for the source's spelling would not apply to what was made of it.
+                return Err(error.with_fix(None).reworded(|cause| {
+                    format!("its rows can only be read from its own Parquet, which does not become the table's types exactly: {cause}")
+                }));
+            }
+            rewritten.files.extend(conversion.outputs);
+            let earlier = std::mem::replace(&mut rewritten.columns, conversion.columns);
+            for (column, earlier) in rewritten.columns.iter_mut().zip(earlier) {
+                column.has_values |= earlier.has_values;
+            }
+        }
+        Ok(rewritten)
+    }
+
+    async fn convert(&self, task: Task<'_>, body: &mut Body<'_>) -> Result<Conversion> {
+        let Task { recipe, input, .. } = &task;
+        let is_plain = Packing::of(&input.key) == Ok(Packing::Plain)
+            && !recipe.reading.takes_as_parquet(&input.key)
+            && recipe.query.is_none();
+        let conversion = if is_plain && body.version.size <= MAX_INLINE_BYTES {
+            self.convert_inline(&task, &body.gather(usize::MAX).await?)
+        } else {
+            self.convert_streaming(task, body).await?
+        };
+        // Damage on the way can look like a bad file.
+        body.is_verified()?;
+        match &conversion.error {
+            Some(error) if error.fault != Fault::Data => Err(error.clone()),
+            _ => Ok(conversion),
+        }
+    }
+
+    fn convert_inline(&self, task: &Task, bytes: &[u8]) -> Conversion {
+        let sink = task.transaction.map(Transaction::sink);
+        let converter = Converter {
+            recipe: &task.recipe,
+            input: &task.input,
+            lookups: &[],
+            partitioning: &*task.partitioning,
+            sink: sink.as_deref().map(|sink| sink as &dyn Sink),
+            budget: &Budget { threads: 1, ..self.budget.clone() },
+            stop: &AtomicBool::new(false),
+        };
+        converter.convert_on_this_thread(bytes)
+    }
+
+    async fn convert_streaming(&self, task: Task<'_>, body: &mut Body<'_>) -> Result<Conversion> {
+        let mut turn = self.large_conversion.lock().await;
+        if let Some(lookups) = task.lookups
+            && turn.stamp != lookups.stamp
+        {
+            // The old ones are freed first.
+            *turn = HeldLookups::default();
+            *turn = HeldLookups { files: lookups.fetch(&*self.store).await?, stamp: lookups.stamp.clone() };
+        }
+        let Task { recipe, input, partitioning, transaction, .. } = task;
+        let lookups = Arc::clone(&turn.files);
+        let budget = self.budget.clone();
+        let (reader, download) = body.reader((budget.memory / 16).min(32 << 20));
+        let (sink, upload) = transaction.map(Transaction::streaming_sink).unzip();
+        let stop_on_drop = StopOnDrop(Arc::default());
+        let stop = Arc::clone(&stop_on_drop.0);
+        let converted = tokio::task::spawn_blocking(move || {
+            let sink = sink.as_deref().map(|sink| sink as &dyn Sink);
+            Converter {
+                recipe: &recipe,
+                input: &input,
+                lookups: &lookups,
+                partitioning: &*partitioning,
+                sink,
+                budget: &budget,
+                stop: &stop,
+            }
+            .convert(reader)
+        });
+        let upload = async {
+            match upload {
+                Some(upload) => upload.await,
+                None => Ok(()),
+            }
+        };
+        futures::try_join!(upload, async {
+            download.await;
+            Ok(())
+        })?;
+        converted.await.map_err(|_| Error::service("the conversion crashed, which is a bug in hivedrop"))
+    }
+}
+
+fn content_of(recipe: &Recipe, source: &Uri, digest: blake3::Hash) -> String {
+    let whole = serde_json::json!([digest.to_hex().as_str(), recipe.values_from_key(source)]);
+    blake3::hash(whole.to_string().as_bytes()).to_hex().to_string()
+}
+
+/// Refuses to put NULLs where the same source gave values `before`, as happens when a header's old name is forgotten.
+pub fn check_no_column_is_emptied(before: &[StoredColumn], conversion: &Conversion) -> Result<()> {
+    match emptied_column(before, &conversion.columns) {
+        Some(column) if !conversion.outputs.is_empty() => Err(Error::usage(format!(
+            "loading it again would turn all of this column's values into NULL, so its rows are left as they are; if the header was renamed, \
+             give both names in hivedrop.column.{column}.from, as new|old, or else run `hivedrop load --force` to lose the values"
+        ))
+        .in_column(column)),
+        _ => Ok(()),
+    }
+}

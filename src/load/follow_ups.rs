@@ -1,0 +1,72 @@
+//! Loads a source, then the others that its change concerns: its copies, and the key that it has moved from.
+
+use std::collections::VecDeque;
+
+use super::{
+    deadline::Deadline,
+    decide::Intent,
+    lease,
+    ledger::{FollowUp, Ledger},
+    loader::Loader,
+    request::Request,
+    served::Served,
+};
+use crate::{
+    error::Result,
+    report::{Outcome, Report},
+    table::Uri,
+};
+
+impl Loader {
+    /// The source's own report comes first. The others are of sources that changed or failed.
+    pub(super) async fn load(&self, mut served: Served, request: Request, deadline: &Deadline) -> Vec<Report> {
+        let first = request.clone();
+        let mut requests = VecDeque::from([request]);
+        let mut reports = Vec::new();
+        // Each follow-up, with the source whose record holds it.
+        let mut taken: Vec<(Uri, FollowUp)> = Vec::new();
+        let mut has_any_failed = false;
+        while let Some(request) = requests.pop_front() {
+            let owner = request.source.clone();
+            let finished = self.load_one(&mut served, request, deadline).await;
+            for follow_up in finished.follow_ups {
+                let entry = (owner.clone(), follow_up.clone());
+                if !taken.contains(&entry) {
+                    taken.push(entry);
+                    let intent = follow_up.release.map_or(Intent::DependencyChanged, Intent::Release);
+                    requests.push_back(Request {
+                        may_retype: first.may_retype.clone(),
+                        ..Request::new(follow_up.source, intent, first.asked)
+                    });
+                }
+            }
+            let is_follow_up = !reports.is_empty();
+            has_any_failed |= is_follow_up && finished.report.outcome == Outcome::Failed;
+            if !is_follow_up || !matches!(finished.report.outcome, Outcome::Unchanged | Outcome::Skipped) {
+                reports.push(finished.report);
+            }
+        }
+        // They are cleared only once all are done, so that a retry of the first source reaches whichever failed.
+        if !has_any_failed && !taken.is_empty() {
+            let ledger = Ledger::of(&*self.store, &served.recipe.location);
+            if let Err(error) = deadline.bound(clear(&ledger, &taken)).await {
+                reports.push(Report::new(&first.source, Some(served.recipe.name()), Outcome::Failed).failing(error));
+            }
+        }
+        reports
+    }
+}
+
+/// Goes from the last to the first, for the same reason.
+async fn clear(ledger: &Ledger<'_>, done: &[(Uri, FollowUp)]) -> Result<()> {
+    for of_one_source in done.chunk_by(|a, b| a.0 == b.0).rev() {
+        let uri = ledger.record_uri(&of_one_source[0].0);
+        let is_done = |follow_up: &FollowUp| of_one_source.iter().any(|(_, done)| done == follow_up);
+        while let Some(found) = lease::read_when_free(ledger, &uri).await?
+            && found.value.follow_ups.iter().any(is_done)
+            && !lease::amend(ledger, &uri, found, |record| record.follow_ups.retain(|follow_up| !is_done(follow_up)))
+                .await?
+        {}
+    }
+    Ok(())
+}

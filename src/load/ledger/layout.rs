@@ -1,0 +1,155 @@
+//! Where one table's ledger lies, in its own bucket and outside its location, and how its objects are read and written.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::{
+    record::LedgerRecord,
+    side_files::{Acceptance, Holders, Marker},
+    wire::{FORMAT, WireRecord},
+};
+use crate::{
+    download::read_whole,
+    error::{Error, Fault, Result},
+    ports::{Condition, Object, Store, list_all},
+    retry::with_retries,
+    table::Uri,
+    target::naming::{OWN_FOLDER, source_hash},
+};
+
+/// What was read, with the ETag that a swap needs.
+#[derive(Clone, Debug)]
+pub struct Stored<T> {
+    pub value: T,
+    pub etag: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    format: u32,
+    #[serde(flatten)]
+    rest: T,
+}
+
+pub struct Ledger<'a> {
+    pub store: &'a dyn Store,
+    folder: Uri,
+}
+
+impl<'a> Ledger<'a> {
+    pub fn of(store: &'a dyn Store, location: &Uri) -> Self {
+        Self { store, folder: Uri::new(&location.bucket, format!("{OWN_FOLDER}{}", location.key)) }
+    }
+
+    pub fn record_uri(&self, source: &Uri) -> Uri {
+        self.record_uri_by_hash(&source_hash(source))
+    }
+
+    pub fn record_uri_by_hash(&self, hash: &str) -> Uri {
+        self.folder.join(&format!("loads/{hash}.json"))
+    }
+
+    pub fn rejects_uri(&self, source: &Uri) -> Uri {
+        self.folder.join(&format!("rejects/{}.jsonl", source_hash(source)))
+    }
+
+    pub fn waiting_folder(&self) -> Uri {
+        self.folder.join("waiting/")
+    }
+
+    /// By their sources' hashes.
+    pub async fn list_records(&self) -> Result<BTreeMap<String, Object>> {
+        let folder = self.folder.join("loads/");
+        let by_hash = |entry: Object| {
+            let hash = entry.uri.below(&folder)?.strip_suffix(".json").filter(|hash| !hash.contains('/'))?;
+            Some((hash.to_owned(), entry))
+        };
+        Ok(list_all(self.store, &folder).await?.into_iter().filter_map(by_hash).collect())
+    }
+
+    pub async fn record(&self, uri: &Uri) -> Result<Option<Stored<LedgerRecord>>> {
+        let Some((bytes, etag)) = read_whole(self.store, uri).await? else { return Ok(None) };
+        Ok(Some(Stored { value: Self::parse_record(&bytes, uri)?, etag }))
+    }
+
+    pub fn parse_record(bytes: &[u8], uri: &Uri) -> Result<LedgerRecord> {
+        parse::<WireRecord>(bytes, uri)?.read().map_err(|error| damaged(uri, &error))
+    }
+
+    pub fn record_bytes(record: &LedgerRecord) -> Bytes {
+        one_line(&WireRecord::of(record.clone()))
+    }
+
+    /// Replaces the object that has `etag`, or none. Returns the new ETag, or `None` if the swap was lost, perhaps to
+    /// its own first attempt.
+    pub async fn swap(&self, uri: &Uri, etag: Option<&str>, body: Bytes) -> Result<Option<String>> {
+        let condition = etag.map_or(Condition::IfAbsent, Condition::IfMatch);
+        match with_retries(|| self.store.put(uri, body.clone(), condition)).await {
+            Ok(etag) => Ok(Some(etag)),
+            Err(error) if error.fault == Fault::Changed => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub async fn marker(&self) -> Result<Option<Stored<Marker>>> {
+        self.side_file("complete.json").await
+    }
+
+    /// Whoever wins a race has looked as lately as we have.
+    pub async fn write_marker(&self, etag: Option<&str>, marker: &Marker) -> Result<()> {
+        self.swap_side_file("complete.json", etag, marker).await.map(drop)
+    }
+
+    pub async fn holders(&self, content: &str) -> Result<Option<Stored<Holders>>> {
+        self.side_file(&format!("contents/{content}.json")).await
+    }
+
+    pub async fn swap_holders(&self, content: &str, etag: Option<&str>, holders: &Holders) -> Result<bool> {
+        self.swap_side_file(&format!("contents/{content}.json"), etag, holders).await
+    }
+
+    pub async fn acceptance(&self) -> Result<Option<Stored<Acceptance>>> {
+        self.side_file("accepted.json").await
+    }
+
+    pub async fn swap_acceptance(&self, etag: Option<&str>, acceptance: &Acceptance) -> Result<bool> {
+        self.swap_side_file("accepted.json", etag, acceptance).await
+    }
+
+    async fn side_file<T: DeserializeOwned>(&self, name: &str) -> Result<Option<Stored<T>>> {
+        let uri = self.folder.join(name);
+        let Some((bytes, etag)) = read_whole(self.store, &uri).await? else { return Ok(None) };
+        Ok(Some(Stored { value: parse(&bytes, &uri)?, etag }))
+    }
+
+    async fn swap_side_file(&self, name: &str, etag: Option<&str>, rest: &impl Serialize) -> Result<bool> {
+        Ok(self.swap(&self.folder.join(name), etag, one_line(&Versioned { format: FORMAT, rest })).await?.is_some())
+    }
+}
+
+fn parse<T: DeserializeOwned>(bytes: &[u8], uri: &Uri) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Format {
+        format: u32,
+    }
+    let Format { format } = serde_json::from_slice(bytes).map_err(|error| damaged(uri, &error))?;
+    if format > FORMAT {
+        return Err(Error::service(format!(
+            "{uri}, in the ledger, has format {format}, from a newer hivedrop; upgrade this one"
+        )));
+    }
+    serde_json::from_slice(bytes).map_err(|error| damaged(uri, &error))
+}
+
+fn damaged(uri: &Uri, cause: &dyn std::error::Error) -> Error {
+    Error::service(format!("{uri}, in the ledger, is damaged ({cause}); delete it, then run `hivedrop load`"))
+}
+
+/// As Athena's JSON SerDe needs.
+fn one_line(value: &impl Serialize) -> Bytes {
+    let mut line = serde_json::to_vec(value).expect("the ledger has only strings and numbers");
+    line.push(b'\n');
+    line.into()
+}

@@ -1,0 +1,36 @@
+//! The ledger's objects other than records, as they are stored.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// Says that every file of ours in the table has a record, so that a source with no record has no rows there.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Marker {
+    /// The time of the newest file that another writer had put in the table.
+    pub foreign_until: Option<Timestamp>,
+    /// A hash of columns as which every file could be read.
+    pub columns: Option<String>,
+}
+
+/// The sources that may hold the rows of one content. Their own records have the last word.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Holders {
+    pub sources: Vec<String>,
+    /// Makes every write differ from the last, and so its ETag.
+    pub writer: String,
+}
+
+/// What `hivedrop accept` was shown.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Acceptance {
+    /// The ETags of files that no record owns, by their keys below the table's location.
+    pub files: BTreeMap<String, String>,
+    /// The locations of partitions that lie outside the table's.
+    pub locations: Vec<String>,
+    /// The hashes of sources whose outputs are missing, each with a stamp of its version and of the table then.
+    pub sources: BTreeMap<String, String>,
+    /// A hash of columns as which all of `files` could be read.
+    pub columns: Option<String>,
+}

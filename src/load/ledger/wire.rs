@@ -1,0 +1,259 @@
+//! A record as it is stored. Users keep these for good, so the types here are the format, and no other type is stored.
+//!
+//! Format 2 only adds fields to format 1, so one set of types reads both.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::record::{FollowUp, Holding, LastLoad, LedgerRecord, Original, RecordedOutcome};
+use crate::{
+    error::{Error, Fix, Result},
+    ports::Version,
+    report::Counts,
+    table::{StoredColumn, Uri},
+    target::OutputFile,
+};
+
+pub const FORMAT: u32 = 2;
+
+#[derive(Serialize, Deserialize)]
+pub struct WireRecord {
+    format: u32,
+    counter: u64,
+    writer: String,
+    leased: bool,
+    source: Option<String>,
+    table: String,
+    incomplete: bool,
+    last: Option<WireLastLoad>,
+    published: Option<WireVersion>,
+    outputs: Vec<WireOutput>,
+    has_rejects: bool,
+    /// Each one's name, its type, and whether it has any value.
+    columns: Option<Vec<(String, Option<String>, bool)>>,
+    content: Option<String>,
+    publication: Option<String>,
+    #[serde(default)]
+    copies: Vec<String>,
+    original: Option<WireOriginal>,
+    #[serde(default)]
+    follow_ups: Vec<WireFollowUp>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct WireLastLoad {
+    outcome: WireOutcome,
+    version: Option<WireVersion>,
+    recipe: String,
+    rows_stamp: Option<String>,
+    lookups: Option<String>,
+    program: Option<String>,
+    #[serde(default)]
+    unverified: bool,
+    finished: Timestamp,
+    rows_read: u64,
+    rows_written: u64,
+    rows_rejected: u64,
+    lines_skipped: u64,
+    ignored_columns: Vec<String>,
+    error: Option<WireError>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum WireOutcome {
+    Loaded,
+    Duplicate,
+    Rejected,
+    Removed,
+    Unloaded,
+    Moved,
+}
+
+#[derive(Serialize, Deserialize)]
+struct WireVersion {
+    etag: String,
+    modified: Timestamp,
+    size: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct WireOutput {
+    key: String,
+    etag: Option<String>,
+    rows: Option<u64>,
+}
+
+/// Has no place for a cell's value.
+#[derive(Serialize, Deserialize)]
+struct WireError {
+    message: String,
+    line: Option<u64>,
+    column: Option<String>,
+    fix: Option<WireFix>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct WireFix {
+    property: String,
+    value: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct WireOriginal {
+    source: String,
+    content: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct WireFollowUp {
+    source: String,
+    release: Option<String>,
+    asked_by: String,
+}
+
+impl WireRecord {
+    pub fn of(record: LedgerRecord) -> Self {
+        let (content, publication) = record.holding.map(|holding| (holding.content, holding.publication)).unzip();
+        let column = |column: StoredColumn| (column.name, column.ty.map(|ty| ty.to_string()), column.has_values);
+        let follow_up =
+            |FollowUp { source, release, asked_by }| WireFollowUp { source: source.to_string(), release, asked_by };
+        Self {
+            format: FORMAT,
+            counter: record.counter,
+            writer: record.writer,
+            leased: record.leased,
+            source: record.source.map(|source| source.to_string()),
+            table: record.table,
+            incomplete: record.incomplete,
+            last: record.last.map(WireLastLoad::of),
+            published: record.published.map(WireVersion::of),
+            outputs: record
+                .outputs
+                .into_iter()
+                .map(|OutputFile { key, etag, rows }| WireOutput { key, etag, rows })
+                .collect(),
+            has_rejects: record.has_rejects,
+            columns: record.columns.map(|columns| columns.into_iter().map(column).collect()),
+            content,
+            publication,
+            copies: record.copies.iter().map(Uri::to_string).collect(),
+            original: record
+                .original
+                .map(|Original { source, content }| WireOriginal { source: source.to_string(), content }),
+            follow_ups: record.follow_ups.into_iter().map(follow_up).collect(),
+        }
+    }
+
+    pub fn read(self) -> Result<LedgerRecord> {
+        let column = |(name, ty, has_values): (String, Option<String>, bool)| StoredColumn {
+            name,
+            ty: ty.and_then(|ty| ty.parse().ok()),
+            has_values,
+        };
+        let original = |WireOriginal { source, content }| source.parse().map(|source| Original { source, content });
+        let follow_up = |WireFollowUp { source, release, asked_by }| {
+            source.parse().map(|source| FollowUp { source, release, asked_by })
+        };
+        Ok(LedgerRecord {
+            counter: self.counter,
+            writer: self.writer,
+            leased: self.leased,
+            source: self.source.map(|source| source.parse()).transpose()?,
+            table: self.table,
+            incomplete: self.incomplete,
+            last: self.last.map(WireLastLoad::read),
+            published: self.published.map(WireVersion::read),
+            columns: self.columns.map(|columns| columns.into_iter().map(column).collect()),
+            outputs: self
+                .outputs
+                .into_iter()
+                .map(|WireOutput { key, etag, rows }| OutputFile { key, etag, rows })
+                .collect(),
+            has_rejects: self.has_rejects,
+            holding: self.content.zip(self.publication).map(|(content, publication)| Holding { content, publication }),
+            copies: self.copies.iter().map(|copy| copy.parse()).collect::<Result<_>>()?,
+            original: self.original.map(original).transpose()?,
+            follow_ups: self.follow_ups.into_iter().map(follow_up).collect::<Result<_>>()?,
+        })
+    }
+}
+
+impl WireLastLoad {
+    fn of(last: LastLoad) -> Self {
+        let Counts { rows_read, rows_written, rows_rejected, lines_skipped } = last.counts;
+        Self {
+            outcome: match last.outcome {
+                RecordedOutcome::Loaded => WireOutcome::Loaded,
+                RecordedOutcome::Duplicate => WireOutcome::Duplicate,
+                RecordedOutcome::Rejected => WireOutcome::Rejected,
+                RecordedOutcome::Removed => WireOutcome::Removed,
+                RecordedOutcome::Unloaded => WireOutcome::Unloaded,
+                RecordedOutcome::Moved => WireOutcome::Moved,
+            },
+            version: last.version.map(WireVersion::of),
+            recipe: last.fingerprint,
+            rows_stamp: last.rows_stamp,
+            lookups: last.lookups,
+            program: last.program,
+            unverified: last.is_unverified,
+            finished: last.finished,
+            rows_read,
+            rows_written,
+            rows_rejected,
+            lines_skipped,
+            ignored_columns: last.ignored_columns,
+            error: last.error.as_ref().map(WireError::of),
+        }
+    }
+
+    fn read(self) -> LastLoad {
+        let Self { rows_read, rows_written, rows_rejected, lines_skipped, .. } = self;
+        LastLoad {
+            outcome: match self.outcome {
+                WireOutcome::Loaded => RecordedOutcome::Loaded,
+                WireOutcome::Duplicate => RecordedOutcome::Duplicate,
+                WireOutcome::Rejected => RecordedOutcome::Rejected,
+                WireOutcome::Removed => RecordedOutcome::Removed,
+                WireOutcome::Unloaded => RecordedOutcome::Unloaded,
+                WireOutcome::Moved => RecordedOutcome::Moved,
+            },
+            version: self.version.map(WireVersion::read),
+            fingerprint: self.recipe,
+            rows_stamp: self.rows_stamp,
+            lookups: self.lookups,
+            program: self.program,
+            is_unverified: self.unverified,
+            finished: self.finished,
+            counts: Counts { rows_read, rows_written, rows_rejected, lines_skipped },
+            ignored_columns: self.ignored_columns,
+            error: self.error.map(WireError::read),
+        }
+    }
+}
+
+impl WireVersion {
+    fn of(Version { etag, modified, size }: Version) -> Self {
+        Self { etag, modified, size }
+    }
+
+    fn read(self) -> Version {
+        Version { etag: self.etag, modified: self.modified, size: self.size }
+    }
+}
+
+impl WireError {
+    fn of(error: &Error) -> Self {
+        let fix = error.fix.clone().map(|Fix { property, value }| WireFix { property, value });
+        Self { message: error.message.clone(), line: error.line, column: error.column.clone(), fix }
+    }
+
+    fn read(self) -> Error {
+        let fix = self.fix.map(|WireFix { property, value }| Fix { property, value });
+        let error = Error::data(self.message).at_line(self.line).with_fix(fix);
+        match self.column {
+            Some(column) => error.in_column(column),
+            None => error,
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! Reads a table, and those that it refers to, from the catalog.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use crate::{
+    error::{Error, Result},
+    ports::Catalog,
+    sql,
+    table::{Definition, Recipe, TableName},
+};
+
+/// A table's recipe, and when reading it began.
+#[derive(Clone)]
+pub struct Served {
+    pub recipe: Arc<Recipe>,
+    pub read: Instant,
+}
+
+impl Served {
+    pub async fn read(catalog: &dyn Catalog, name: &TableName) -> Result<Self> {
+        let read = Instant::now();
+        let table = existing_table(catalog, name).await?;
+        Ok(Self { recipe: Arc::new(recipe(catalog, &table, &[]).await?), read })
+    }
+}
+
+pub async fn existing_table(catalog: &dyn Catalog, name: &TableName) -> Result<Definition> {
+    catalog
+        .table(name)
+        .await?
+        .ok_or_else(|| Error::usage(format!("table {name} does not exist in this account and region")))
+}
+
+/// A table's source table and lookups, as far as they exist and could be read.
+pub(super) struct Related {
+    pub tables: Vec<Definition>,
+    pub failure: Option<Error>,
+}
+
+impl Related {
+    /// Takes them from `at_hand` if they are there.
+    pub async fn read(catalog: &dyn Catalog, table: &Definition, at_hand: &[Definition]) -> Self {
+        let mut related = Self { tables: Vec::new(), failure: None };
+        for name in Recipe::related_tables(table, sql::tables_named) {
+            let found = match at_hand.iter().find(|table| table.name == name) {
+                Some(found) => Ok(Some(found.clone())),
+                None => catalog.table(&name).await,
+            };
+            match found {
+                Ok(found) => related.tables.extend(found),
+                Err(error) => related.failure = Some(error),
+            }
+        }
+        related
+    }
+
+    pub fn recipe(&self, table: &Definition) -> Result<Recipe> {
+        match &self.failure {
+            Some(error) => Err(Recipe::blame(&table.name, error.clone())),
+            None => Recipe::new(table, &self.tables, sql::tables_named),
+        }
+    }
+}
+
+pub async fn recipe(catalog: &dyn Catalog, table: &Definition, at_hand: &[Definition]) -> Result<Recipe> {
+    Related::read(catalog, table, at_hand).await.recipe(table)
+}

@@ -1,0 +1,146 @@
+//! One source's state. It starts from what `load` would do, so that the two cannot disagree.
+
+use super::entry::{Entry, State};
+use crate::{
+    load::{
+        decide::{Action, Files, Intent, Presence, Reason, Refusal},
+        ledger::{LedgerRecord, RecordedOutcome},
+        survey::{Assessment, Survey},
+    },
+    report::excerpt,
+    table::OnDelete,
+    target::FlawKind,
+};
+
+/// `flaw` is one that a partition with its files has. `None` for an object that the table ignores and has nothing of.
+pub fn entry(survey: &Survey, source: &Assessment, flaw: Option<&FlawKind>) -> Option<Entry> {
+    let blank = LedgerRecord::default();
+    let record = source.record.as_ref().unwrap_or(&blank);
+    let files = survey.files_of(&source.hash);
+    if matches!(source.observed.source, Presence::Excluded(..))
+        && files.is_empty()
+        && record.outputs.is_empty()
+        && !source.has_follow_ups()
+        && !record.incomplete
+    {
+        return None;
+    }
+    let last = record.last.as_ref();
+    let entry = Entry {
+        uploaded: source.observed.source.version().map(|version| version.modified),
+        finished: last.map(|last| last.finished),
+        rows: if record.incomplete || last.is_none() {
+            None
+        } else {
+            record.outputs.iter().map(|output| output.rows).sum()
+        },
+        rows_rejected: last.map_or(0, |last| last.counts.rows_rejected),
+        files: files.iter().map(|file| survey.table.uri(&file.key)).collect(),
+        rejects: record.has_rejects.then(|| survey.ledger.rejects_uri(&source.source)),
+        ..Entry::new(source.source.clone(), State::Loaded)
+    };
+    let action = source.action(&Intent::Load);
+    let is_due = (action.writes() && action != Action::Index) || source.has_follow_ups();
+    let mut entry = match unsettled(source, record, action) {
+        Some((state, note)) => Entry { state, is_due, note, ..entry },
+        None => settled(survey, source, record, flaw, entry),
+    };
+    entry.error = match action {
+        Action::Refuse(refusal @ (Refusal::Compacted | Refusal::MayBeHeld)) => Some(refusal.error()),
+        _ if matches!(entry.state, State::Rejected | State::Incomplete) => last.and_then(|last| last.error.clone()),
+        _ => None,
+    };
+    Some(entry)
+}
+
+/// The state of a source whose last load is not the last word.
+fn unsettled(source: &Assessment, record: &LedgerRecord, action: Action) -> Option<(State, Option<String>)> {
+    let (state, note) = match action {
+        _ if record.incomplete && record.leased => (State::Incomplete, "a load is running, or died"),
+        Action::Refuse(Refusal::GoneAndCutShort) => {
+            (State::Incomplete, "a load was cut short, and the source is gone; upload it again, or `unload` it")
+        }
+        _ if record.incomplete => (State::Incomplete, "a load was cut short"),
+        _ if source.has_follow_ups() => {
+            (State::Incomplete, "a copy of it, or the key that it moved from, has yet to follow")
+        }
+        _ if source.observed.files == Files::Unlisted && source.record.is_none() => {
+            (State::Stale, "its ledger record is lost")
+        }
+        _ if source.observed.files == Files::Unlisted => (State::Stale, "it has files that its record does not list"),
+        Action::Convert(Reason::New) | Action::Refuse(Refusal::MayBeHeld) => return Some((State::NeverLoaded, None)),
+        Action::Refuse(Refusal::GoneAndNeverLoaded) => {
+            (State::NeverLoaded, "the source is gone; upload it again, or `unload` it")
+        }
+        Action::Replay | Action::Convert(Reason::RejectionInDoubt) | Action::Refuse(Refusal::GoneAndRejected) => {
+            return Some((
+                State::Rejected,
+                record.published.as_ref().map(|_| "an earlier version's rows remain".into()),
+            ));
+        }
+        Action::Convert(reason) => (State::Stale, reason.describe()),
+        Action::Rewrite => (State::Stale, "its files have other types than the table"),
+        Action::Refuse(_) | Action::Remove(_) => (State::Stale, Reason::NewVersion.describe()),
+        Action::Keep | Action::Index | Action::Skip(_) => return None,
+    };
+    Some((state, Some(note.to_owned())))
+}
+
+fn settled(
+    survey: &Survey,
+    source: &Assessment,
+    record: &LedgerRecord,
+    flaw: Option<&FlawKind>,
+    entry: Entry,
+) -> Entry {
+    let recipe = survey.recipe;
+    let in_state = |state| Entry { state, ..entry.clone() };
+    let is_accepted =
+        source.missing > 0 && survey.acceptance.sources.get(&source.hash) == Some(&survey.acceptance_stamp(source));
+    let new_columns = record.last.as_ref().map_or_else(Vec::new, |last| recipe.new_columns(&last.ignored_columns));
+    if let Some(flaw) = flaw {
+        return with_flaw(entry, flaw);
+    } else if source.observed.have_types_changed {
+        return in_state(State::OtherTypes)
+            .noting("its files have other types than the table, and some are missing; `load --force` or `unload` it");
+    } else if source.missing > 0 && !is_accepted {
+        return in_state(State::MissingOutputs).noting(format!(
+            "{} of {} files are gone or replaced",
+            source.missing,
+            record.outputs.len()
+        ));
+    } else if !new_columns.is_empty() {
+        let names = excerpt(&new_columns.join(", "), 200);
+        return in_state(State::NewColumns)
+            .noting(format!("no column takes {names}; add to the table, or to hivedrop.ignore_columns"));
+    }
+    match (record.outcome(), &source.observed.source) {
+        _ if is_accepted => in_state(State::Accepted).noting("its files were compacted or deleted"),
+        (Some(RecordedOutcome::Removed), _) => in_state(State::Removed),
+        (Some(RecordedOutcome::Unloaded), _) => in_state(State::Unloaded),
+        (Some(RecordedOutcome::Moved), _) => in_state(State::Moved).noting("another key has taken its place"),
+        _ if let Some(original) = &record.original => {
+            in_state(State::Duplicate).noting(format!("same bytes as {}", original.source))
+        }
+        (_, Presence::Present(_)) => entry,
+        (_, Presence::Excluded(exclusion, _)) => entry.noting(exclusion.reason()),
+        (_, Presence::Gone) if recipe.on_delete == OnDelete::Remove => {
+            entry.noting("the source is gone, perhaps by expiry")
+        }
+        (_, Presence::Gone) => entry.noting("the source is gone"),
+    }
+}
+
+pub fn with_flaw(entry: Entry, flaw: &FlawKind) -> Entry {
+    let (state, note) = match flaw {
+        FlawKind::Unregistered => {
+            (State::Unregistered, "its partition is not in the catalog, so Athena does not show its rows")
+        }
+        FlawKind::OtherTypes => {
+            (State::OtherTypes, "its partition has other types than the table, which can fail every query")
+        }
+        FlawKind::Hidden(reason) => (State::Hidden, *reason),
+        FlawKind::Elsewhere(_) => (State::Unowned, "Athena reads this partition from outside the table's folders"),
+    };
+    Entry { state, is_due: matches!(state, State::Unregistered | State::OtherTypes), ..entry }.noting(note)
+}

@@ -1,0 +1,109 @@
+//! Compares a table's files with its partitions in the catalog, and repairs what it can.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::{
+    files::Files,
+    partitions::{Columns, Partitions},
+};
+use crate::{
+    error::Result,
+    partition::Partition,
+    ports::all_pages,
+    table::Recipe,
+    target::{
+        folders,
+        interface::{Flaw, FlawKind, TableFile},
+    },
+};
+
+pub async fn inspect(partitions: Partitions<'_>, files: &[TableFile]) -> Result<Vec<Flaw>> {
+    let recipe = partitions.recipe;
+    if recipe.partition_keys().is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut flaws = Vec::new();
+    // Each partition that has files to show, with the time of its oldest.
+    let mut filled: BTreeMap<&Partition, Timestamp> = BTreeMap::new();
+    // Another writer's folders may be spelt in any way, and registered accordingly.
+    for file in files.iter().filter(|file| file.owner.is_some() || folders::is_partition_of(recipe, &file.partition)) {
+        let oldest = filled.entry(&file.partition).or_insert(file.version.modified);
+        *oldest = file.version.modified.min(*oldest);
+    }
+    filled.retain(|partition, written| {
+        let reason = why_hidden(recipe, partition, *written);
+        flaws.extend(reason.map(|reason| Flaw { partition: (*partition).clone(), kind: FlawKind::Hidden(reason) }));
+        reason.is_none()
+    });
+    if recipe.projection.is_some() {
+        return Ok(flaws);
+    }
+    for registered in all_pages(|page| partitions.catalog.all_partitions(recipe.name(), page)).await? {
+        let partition = folders::with_values(recipe, &registered.values);
+        let has_files = filled.remove(&partition).is_some();
+        let mut flag = |kind| flaws.push(Flaw { partition: partition.clone(), kind });
+        if partitions.why_foreign(&partition, &registered).is_some() {
+            if has_files {
+                flag(FlawKind::Hidden(
+                    "its partition is registered at another location, or in another format; drop the partition, then run `hivedrop load`",
+                ));
+            }
+            flag(FlawKind::Elsewhere(registered.location.clone()));
+        }
+        if partitions.compare_columns(&registered) == Columns::OtherTypes {
+            flag(FlawKind::OtherTypes);
+        }
+    }
+    flaws.extend(
+        filled.into_keys().map(|partition| Flaw { partition: partition.clone(), kind: FlawKind::Unregistered }),
+    );
+    Ok(flaws)
+}
+
+fn why_hidden(recipe: &Recipe, partition: &Partition, written: Timestamp) -> Option<&'static str> {
+    let values = folders::values(partition);
+    if !folders::is_partition_of(recipe, partition) {
+        Some("its folders are not those of the table's partition keys")
+    } else if values.iter().any(|value| value == folders::NULL_MARKER) {
+        Some("Athena reads the partition value \\N as NULL; correct the file")
+    } else if let Some(projection) = &recipe.projection
+        && !values.iter().enumerate().all(|(key, value)| projection.includes(key, value, written))
+    {
+        Some("partition projection does not include its partition; widen the projection, or correct the file")
+    } else {
+        None
+    }
+}
+
+pub async fn repair(
+    partitions: Partitions<'_>,
+    files: Files<'_>,
+    flaws: &[Flaw],
+    types_may_differ: bool,
+) -> Result<Vec<Flaw>> {
+    let mut repaired = Vec::new();
+    for flaw in flaws {
+        let is_harmless = match flaw.kind {
+            FlawKind::Unregistered if !types_may_differ => true,
+            FlawKind::Unregistered | FlawKind::OtherTypes => {
+                files.can_read(&files.within(&flaw.partition).await?).await?
+            }
+            FlawKind::Hidden(_) | FlawKind::Elsewhere(_) => false,
+        };
+        if is_harmless {
+            repaired.push(flaw.clone());
+        }
+    }
+    let of_kind = |kind| -> Vec<Partition> {
+        repaired.iter().filter(|flaw| flaw.kind == kind).map(|flaw| flaw.partition.clone()).collect()
+    };
+    partitions.create(&of_kind(FlawKind::Unregistered)).await?;
+    let mut lagging = partitions.get(&of_kind(FlawKind::OtherTypes)).await?;
+    // The files that were checked are not those of a partition that lies elsewhere.
+    lagging.retain(|partition, registered| partitions.why_foreign(partition, registered).is_none());
+    repaired.retain(|flaw| flaw.kind == FlawKind::Unregistered || lagging.contains_key(&flaw.partition));
+    partitions.update(&lagging.into_values().collect::<Vec<_>>()).await?;
+    Ok(repaired)
+}

@@ -1,0 +1,131 @@
+//! Keeps the catalog in step with one source's files, without making a readable table unreadable.
+//!
+//! One load may remove an emptied partition while another fills it. The first lists the folder again after removing, and
+//! the second registers after writing, so whichever comes later sees the other.
+
+use super::{
+    files::Files,
+    partitions::{Columns, Partitions},
+};
+use crate::{
+    error::{Error, Result},
+    partition::Partition,
+    ports::CatalogPartition,
+    target::{folders, interface::Precautions, permit::Permit},
+};
+
+pub struct Registrar<'a> {
+    pub partitions: Partitions<'a>,
+    pub files: Files<'a>,
+}
+
+/// The partitions that a source is about to fill.
+#[derive(Default)]
+pub struct Plan {
+    pub missing: Vec<Partition>,
+    pub registered: Vec<Partition>,
+    /// Those of the registered that need the table's columns.
+    pub lagging: Vec<CatalogPartition>,
+}
+
+impl Registrar<'_> {
+    /// `owner` is the hash of the source, whose own files are about to be replaced.
+    pub async fn plan(&self, filled: Vec<Partition>, owner: &str, precautions: &Precautions) -> Result<Plan> {
+        let mut plan = Plan::default();
+        if self.files.recipe.partition_keys().is_empty() {
+            return Ok(plan);
+        }
+        let mut found = self.partitions.get(&filled).await?;
+        let mut doubtful = Vec::new();
+        for partition in filled {
+            let Some(registered) = found.remove(&partition) else {
+                // The partition may have been dropped, or the table, and its files left.
+                if precautions.types_may_differ {
+                    doubtful.push(partition.clone());
+                }
+                plan.missing.push(partition);
+                continue;
+            };
+            if let Some(how) = self.partitions.why_foreign(&partition, &registered) {
+                return Err(self.refusal(&partition, &format!(
+                    "is registered {how}, so Athena would not show the rows; drop it with ALTER TABLE … DROP PARTITION, then run `hivedrop load`"
+                )));
+            }
+            let columns = self.partitions.compare_columns(&registered);
+            if columns >= Columns::Fewer {
+                doubtful.push(partition.clone());
+            }
+            if columns != Columns::Same {
+                plan.lagging.push(registered);
+            }
+            plan.registered.push(partition);
+        }
+        doubtful.retain(|partition| !precautions.may_retype.contains(partition));
+        self.check_neighbours(&doubtful, owner).await?;
+        Ok(plan)
+    }
+
+    /// Call this after the files are written.
+    pub async fn register(&self, plan: &Plan) -> Result<()> {
+        let found = self.partitions.get(&plan.registered).await?;
+        let removed_meanwhile = plan.registered.iter().filter(|partition| !found.contains_key(partition));
+        self.partitions.create(&plan.missing.iter().chain(removed_meanwhile).cloned().collect::<Vec<_>>()).await
+    }
+
+    /// Removes those of `vacated` that are empty and ours, since even an empty partition fails every query once its
+    /// types cannot be cast to the table's. False if the permit has passed to another.
+    pub async fn prune(
+        &self,
+        mut vacated: Vec<Partition>,
+        precautions: &Precautions,
+        permit: &dyn Permit,
+    ) -> Result<bool> {
+        let recipe = self.files.recipe;
+        vacated.retain(|partition| folders::is_partition_of(recipe, partition) && !recipe.partition_keys().is_empty());
+        let (_, empty) = self.sort_by_filling(&vacated).await?;
+        let mut found = self.partitions.get(&empty).await?;
+        found.retain(|partition, registered| {
+            let is_ours =
+                Partitions::is_marked(registered) || (precautions.may_be_unmarked && registered.parameters.is_empty());
+            is_ours && self.partitions.why_foreign(partition, registered).is_none()
+        });
+        let removed: Vec<Partition> = found.into_keys().collect();
+        if !self.partitions.delete(&removed, permit).await? {
+            return Ok(false);
+        }
+        permit.outwait_doubt().await;
+        // A commit that was cut short may have removed any of them.
+        let (filled_meanwhile, _) =
+            self.sort_by_filling(if precautions.follows_cut_short { &vacated } else { &removed }).await?;
+        self.partitions.create(&filled_meanwhile).await?;
+        Ok(true)
+    }
+
+    /// Those that hold files, and those that are empty.
+    async fn sort_by_filling(&self, partitions: &[Partition]) -> Result<(Vec<Partition>, Vec<Partition>)> {
+        let (mut filled, mut empty) = (Vec::new(), Vec::new());
+        for (partition, files) in partitions.iter().zip(self.files.within_each(partitions).await?) {
+            if files.is_empty() { empty.push(partition.clone()) } else { filled.push(partition.clone()) }
+        }
+        Ok((filled, empty))
+    }
+
+    async fn check_neighbours(&self, partitions: &[Partition], owner: &str) -> Result<()> {
+        for (partition, mut files) in partitions.iter().zip(self.files.within_each(partitions).await?) {
+            files.retain(|file| file.owner.as_deref() != Some(owner));
+            if !self.files.can_read(&files).await? {
+                return Err(self.refusal(
+                    partition,
+                    "has other files whose types differ from the table's, and Athena cannot read a mix; run `hivedrop load`, \
+                     which rewrites them together. If it cannot rewrite one, correct or unload that one, or change the type back",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn refusal(&self, partition: &Partition, problem: &str) -> Error {
+        Error::usage(format!("a partition of {} that this file fills {problem}", self.files.recipe.name()))
+            .with_value(partition.name())
+    }
+}

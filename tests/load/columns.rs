@@ -1,0 +1,112 @@
+//! Columns and settings that come and go.
+
+use crate::{
+    load::Change,
+    report::Outcome,
+    table::Definition,
+    tests::support::{
+        definition,
+        lake::{COLUMNS, Lake, message, outcomes, source},
+    },
+};
+
+const WITH_V: &str = "id string, v int) PARTITIONED BY (p int";
+
+#[tokio::test(start_paused = true)]
+async fn only_a_setting_that_could_change_its_rows_makes_a_clean_file_stale() {
+    let lake = Lake::new(&[]);
+    lake.drop_lines("a.csv", "id,p,memo a,1,x").await;
+    for (columns, setting, state) in [
+        (COLUMNS, "max_bad_rows=5%", "loaded"),
+        (COLUMNS, "max_partitions=5", "loaded"),
+        (COLUMNS, "missing_columns=null", "loaded"),
+        (COLUMNS, "round=true", "loaded"),
+        (COLUMNS, "header=true", "loaded"),
+        (COLUMNS, "key_pattern=csv$", "loaded"),
+        (COLUMNS, "rejects_raw=true", "loaded"),
+        (COLUMNS, "parquet.compression=zstd", "loaded"),
+        (WITH_V, "optional=v", "loaded"),
+        (WITH_V, "max_bad_rows=0", "stale"),
+        ("id string, memo string) PARTITIONED BY (p int", "optional=memo", "stale"),
+        (COLUMNS, "null=a", "stale"),
+        (COLUMNS, "key_pattern=(?<id>a)", "stale"),
+    ] {
+        lake.define(columns, &[setting, "ignore_columns=memo"]);
+        assert_eq!(lake.states().await, [state], "{columns} {setting}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_file_that_had_bad_rows_is_stale_when_they_might_load() {
+    let lake = Lake::new(&["max_bad_rows=1"]);
+    lake.drop_file("a.csv", "a,1 b,1.5").await;
+    lake.define(COLUMNS, &["max_bad_rows=1", "round=true"]);
+    lake.load().await;
+    assert_eq!(lake.rows(), "a,1 b,2");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_renamed_header_does_not_turn_old_values_into_null() {
+    for (has_record, state) in [(true, "stale"), (false, "incomplete")] {
+        let lake = Lake::of(WITH_V, &[]);
+        lake.drop_lines("old.csv", "id,v,p a,5,1").await;
+        lake.define(WITH_V, &["column.v.from=value", "missing_columns=null"]);
+        lake.drop_lines("new.csv", "id,value,p b,6,1").await;
+        if !has_record {
+            lake.lose_ledger();
+        }
+        assert!(message(&lake.load().await[1]).contains("new|old"));
+        assert_eq!((lake.rows().as_str(), lake.states().await), ("a|5,1 b|6,1", vec!["loaded", state]));
+        lake.define(WITH_V, &["column.v.from=value|v"]);
+        lake.load().await;
+        assert_eq!((lake.rows().as_str(), lake.states().await), ("a|5,1 b|6,1", vec!["loaded", "loaded"]));
+
+        lake.define(WITH_V, &["column.v.from=value", "missing_columns=null"]);
+        assert_eq!(lake.force(Some("old.csv")).await[0].missing_columns, ["v"]);
+        assert_eq!(lake.rows(), "a|∅,1 b|6,1");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_column_needs_attention_until_it_is_added_or_ignored() {
+    let lake = Lake::new(&[]);
+    let report = lake.drop_lines("a.csv", "Op,id,p,v I,a,1,5").await;
+    assert_eq!((report.outcome, report.new_columns), (Outcome::Loaded, vec!["Op".into(), "v".into()]));
+    for (columns, setting, state) in [
+        (COLUMNS, "ignore_columns=op", "new columns"),
+        (COLUMNS, "ignore_columns=op, v", "loaded"),
+        (COLUMNS, "extra_columns=ignore", "loaded"),
+        (WITH_V, "ignore_columns=op", "stale"),
+    ] {
+        lake.define(columns, &[setting]);
+        assert_eq!(lake.states().await, [state], "{setting}");
+    }
+    lake.delete(&source("a.csv"));
+    assert_eq!(lake.states().await, ["loaded"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn add_appends_new_fields_as_text_and_files_without_them_still_load() {
+    let lake = Lake::new(&["extra_columns=add", "ignore_columns=Op"]);
+    lake.drop_file("a.csv", "a,1").await;
+    let report = lake.drop_lines("b.csv", "id,Op,色,Price($),p b,I,赤,007,1").await;
+    assert_eq!((report.outcome, report.ignored_columns), (Outcome::Loaded, vec!["Op".into()]));
+    let added: Vec<String> = lake.recipe().definition.columns.iter().map(|column| column.essence()).collect();
+    assert_eq!(added, ["id string", "色 string", "price string"]);
+    assert_eq!(lake.drop_file("c.csv", "c,2").await.missing_columns, ["色", "price"]);
+    assert_eq!((lake.rows().as_str(), lake.states().await), ("a|∅|∅,1 b|赤|007,1 c|∅|∅,2", vec!["loaded"; 3]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn under_lake_formation_a_field_that_may_be_a_hidden_column_is_refused() {
+    let lake = Lake::new(&[]);
+    let govern =
+        |properties| lake.add_table(Definition { is_in_lake_formation: true, ..definition(COLUMNS, properties) });
+    govern(&[]);
+    assert_eq!(lake.drop_file("a.csv", "a,1").await.outcome, Outcome::Loaded);
+    assert!(message(&lake.drop_lines("b.csv", "id,salary,p b,9,1").await).contains("Lake Formation"));
+    govern(&["extra_columns=add"]);
+    assert_eq!(lake.announce("b.csv", Change::Created).await.outcome, Outcome::Failed);
+    govern(&["ignore_columns=salary"]);
+    assert_eq!(outcomes(&lake.load().await), "unchanged loaded");
+}

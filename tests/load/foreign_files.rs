@@ -1,0 +1,81 @@
+//! Tables that were compacted by hand, or filled by another writer.
+
+use crate::{
+    load::{Change, backfill::Command},
+    report::Outcome,
+    table::Uri,
+    tests::support::lake::{COLUMNS, Lake, command, let_time_pass, message, outcomes, source},
+};
+
+/// Moves every file's rows to a name that is not ours.
+async fn compact(lake: &Lake) {
+    let_time_pass().await;
+    for (number, uri) in lake.keys("t/").iter().enumerate() {
+        let mut world = lake.world.lock();
+        let (bytes, _) = world.objects.remove(uri).unwrap();
+        world.write(&Uri::new("lake", format!("{}/part-{number}.parquet", uri.key.rsplit_once('/').unwrap().0)), bytes);
+    }
+    let_time_pass().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn nothing_but_force_writes_compacted_rows_again() {
+    let lake = Lake::new(&[]);
+    lake.drop_file("a.csv", "a,1").await;
+    compact(&lake).await;
+    lake.define(COLUMNS, &["trim=true"]);
+    assert_eq!(outcomes(&lake.load().await), "unchanged");
+    assert_eq!(lake.announce("a.csv", Change::Created).await.outcome, Outcome::Unchanged);
+    assert!(message(&lake.unload("a.csv").await[0]).contains("may hold its rows"));
+    lake.delete(&source("a.csv"));
+    assert_eq!(lake.drop_file("renamed.csv", "a,1").await.outcome, Outcome::Duplicate);
+    for corrected in ["renamed.csv", "a.csv"] {
+        assert!(message(&lake.drop_file(corrected, "a,2").await).contains("may hold its rows"));
+    }
+    assert_eq!(lake.rows(), "a,1");
+
+    lake.delete(&lake.keys("t/")[0]);
+    assert_eq!(
+        outcomes(&command(lake.client(), Command::Load, Some("a.csv"), false).await.unwrap()),
+        "loaded duplicate"
+    );
+    assert_eq!(lake.rows(), "a,2");
+}
+
+#[tokio::test(start_paused = true)]
+async fn status_is_clean_once_compaction_is_accepted_and_no_longer_than_it_holds() {
+    let lake = Lake::new(&[]);
+    lake.drop_file("a.csv", "a,1").await;
+    compact(&lake).await;
+    assert_eq!(lake.states().await, ["missing outputs", "unowned"]);
+    lake.accept().await;
+    lake.drop_file("b.csv", "b,1").await;
+    assert_eq!(lake.states().await, ["accepted", "loaded", "accepted"]);
+
+    lake.world.lock().partitions.clear();
+    assert_eq!(lake.states().await, ["accepted", "unregistered", "unregistered"]);
+    lake.load().await;
+    assert_eq!(lake.rows(), "a,1 b,1");
+    lake.define("id int) PARTITIONED BY (p int", &[]);
+    assert_eq!(lake.states().await, ["missing outputs", "stale", "other types"]);
+    lake.define(COLUMNS, &[]);
+    lake.delete(&lake.keys("t/p=1/part")[0]);
+    assert_eq!(lake.states().await, ["accepted", "loaded", "missing outputs"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_table_that_is_taken_over_does_not_get_its_old_sources_again() {
+    let lake = Lake::new(&[]);
+    lake.drop_file("old.csv", "a,1").await;
+    compact(&lake).await;
+    lake.lose_ledger();
+    assert!(message(&lake.announce("old.csv", Change::Created).await).contains("hivedrop.start"));
+    assert_eq!(lake.drop_file("new.csv", "b,1").await.outcome, Outcome::Loaded);
+    assert_eq!(outcomes(&lake.load().await), "unchanged failed");
+    lake.accept().await;
+    assert_eq!(outcomes(&lake.load().await), "unchanged failed");
+
+    lake.define(COLUMNS, &["start=2023-11-14T22:13:21Z"]);
+    assert_eq!(outcomes(&lake.load().await), "unchanged");
+    assert_eq!((lake.rows().as_str(), lake.states().await), ("a,1 b,1", vec!["loaded", "accepted"]));
+}

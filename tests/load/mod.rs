@@ -1,0 +1,14 @@
+//! Loads and `status` through a table's life, one case at a time, in memory.
+
+mod columns;
+mod copies;
+mod decisions;
+mod foreign_files;
+mod ledger;
+#[cfg(feature = "sql")]
+mod lookups;
+mod partitions;
+mod protocol;
+mod routing;
+mod transfers;
+mod types;

@@ -1,0 +1,69 @@
+//! The real protocol code on a virtual clock, against seeded histories of uploads, events, commands and mishaps.
+//!
+//! `HIVEDROP_HISTORIES` sets how many random histories are run. A failure names its seed, which `HIVEDROP_SEED` starts from.
+
+mod history;
+mod oracle;
+
+use std::time::Duration;
+
+use history::{Trouble, run};
+
+use super::support::client::{Mishap, Sabotage};
+
+fn trouble_for(seed: u64) -> Trouble {
+    Trouble::Random([0, 10, 40, 120][seed as usize % 4])
+}
+
+#[test]
+fn random_histories_end_right() {
+    let setting = |name, default| std::env::var(name).map_or(default, |number| number.parse().unwrap());
+    let first: u64 = setting("HIVEDROP_SEED", 0);
+    let seeds = first..first + setting("HIVEDROP_HISTORIES", 1000);
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    std::thread::scope(|scope| {
+        for thread in 0..threads {
+            let seeds = seeds.clone().skip(thread).step_by(threads);
+            scope.spawn(move || {
+                for seed in seeds {
+                    run(seed, trouble_for(seed), None).unwrap_or_else(|problem| panic!("{problem}"));
+                }
+            });
+        }
+    });
+}
+
+#[test]
+fn every_mishap_at_every_call_ends_right() {
+    let mishaps = [
+        Mishap::CrashBefore,
+        Mishap::CrashAfter,
+        Mishap::ErrorBefore,
+        Mishap::ErrorAfter,
+        Mishap::LandsLate(Duration::from_secs(14)),
+        Mishap::Pause(Duration::from_secs(90)),
+    ];
+    for seed in 0..3 {
+        for call in 1..=run(seed, Trouble::Random(0), None).unwrap() {
+            for mishap in mishaps {
+                run(seed, Trouble::AtCall(call, mishap), None).unwrap();
+            }
+        }
+    }
+}
+
+#[test]
+fn a_seed_gives_one_history() {
+    for seed in 0..20 {
+        assert_eq!(run(seed, trouble_for(seed), None), run(seed, trouble_for(seed), None));
+    }
+}
+
+#[test]
+fn without_any_one_safeguard_some_history_ends_wrong() {
+    for sabotage in [Sabotage::Lease, Sabotage::Swap, Sabotage::Recheck, Sabotage::Holders] {
+        let failure = (0..20_000).find_map(|seed| run(seed, trouble_for(seed), Some(sabotage)).err());
+        println!("{sabotage:?}: {failure:?}");
+        assert!(failure.is_some(), "{sabotage:?} went unnoticed");
+    }
+}
