@@ -6,6 +6,7 @@ mod function;
 mod inference;
 mod leaks;
 mod load;
+mod page_encoder;
 mod parquet_sources;
 mod projection;
 mod reading;

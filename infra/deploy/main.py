@@ -49,7 +49,7 @@ class Deployment:
             return [f"arn:{self.partition}:s3:::{bucket}/{literal(prefix)}*" for prefix in prefixes]
 
         # A query may look up any served table.
-        read_back = [LEDGER, *(found.tables if settings.sql == "1" else [])]
+        read_back = [LEDGER, *found.tables]
         databases = [literal(name) for name in settings.database_names]
         in_glue = ["catalog", *(f"database/{name}" for name in databases), *(f"table/{name}/*" for name in databases)]
         return {

@@ -21,7 +21,7 @@ Parameters:
     Type: String
   ReadArns:
     Type: String
-    Description: The sources, the lookups and the ledger. Separated by commas, as are the lists below.
+    Description: The sources, the lookups, the tables and the ledger. Separated by commas, as are the lists below.
   WriteArns:
     Type: String
     Description: The tables and the ledger.
@@ -82,6 +82,10 @@ Resources:
                   - glue:BatchCreatePartition
                   - glue:BatchUpdatePartition
                   - glue:UpdatePartition
+                  - glue:BatchDeletePartition
+                  - glue:DeletePartition
+                  # For hivedrop.extra_columns = add.
+                  - glue:UpdateTable
                 Resource: !Split [",", !Ref GlueArns]
               - Effect: Allow
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
@@ -225,7 +229,7 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmName: !Sub ${FunctionName}-failure-queue
-      AlarmDescription: An event has used up its retries. Run `hivedrop status`, mend the cause, then `hivedrop load`.
+      AlarmDescription: An event has used up its retries. Run `hivedrop status`, fix the cause, then `hivedrop load`.
       Namespace: AWS/SQS
       MetricName: ApproximateNumberOfMessagesVisible
       Dimensions: [{ Name: QueueName, Value: !GetAtt Failures.QueueName }]
@@ -289,9 +293,25 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmName: !Sub ${FunctionName}-unrouted-files
-      AlarmDescription: A file arrived that no table has as its source. The function's log names it.
+      AlarmDescription: A file arrived that no table takes. The function's log names it.
       Namespace: hivedrop
       MetricName: unrouted
+      Dimensions: [{ Name: function, Value: !Ref FunctionName }]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref Alarms]
+
+  NewColumnsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${FunctionName}-new-columns
+      AlarmDescription: A file has a field that no column takes, so its values were left out. `hivedrop status` names it.
+      Namespace: hivedrop
+      MetricName: files_with_new_columns
       Dimensions: [{ Name: function, Value: !Ref FunctionName }]
       Statistic: Sum
       Period: 300

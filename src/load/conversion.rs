@@ -21,7 +21,7 @@ use crate::{
     write::{DataFile, Sink},
 };
 
-/// A plain file this small converts in a millisecond or two, which is not worth a handover between threads.
+/// A plain file this small, or one of the table's own, converts in a millisecond or two, which is not worth a handover between threads.
 const MAX_INLINE_BYTES: u64 = 256 << 10;
 
 pub struct Converted {
@@ -43,6 +43,7 @@ pub struct Rewritten {
 struct Task<'a> {
     recipe: Arc<Recipe>,
     input: Input,
+    /// Absent for one of the table's own files.
     lookups: Option<&'a Lookups>,
     partitioning: Arc<dyn Partitioning>,
     transaction: Option<&'a dyn Transaction>,
@@ -133,7 +134,8 @@ impl Loader {
         let is_plain = Packing::of(&input.key) == Ok(Packing::Plain)
             && !recipe.reading.takes_as_parquet(&input.key)
             && recipe.query.is_none();
-        let conversion = if is_plain && body.version.size <= MAX_INLINE_BYTES {
+        let is_own_file = task.lookups.is_none();
+        let conversion = if (is_plain || is_own_file) && body.version.size <= MAX_INLINE_BYTES {
             self.convert_inline(&task, &body.gather(usize::MAX).await?)
         } else {
             self.convert_streaming(task, body).await?
@@ -157,7 +159,7 @@ impl Loader {
             budget: &Budget { threads: 1, ..self.budget.clone() },
             stop: &AtomicBool::new(false),
         };
-        converter.convert_on_this_thread(bytes)
+        if task.recipe.reading.is_parquet { converter.convert(bytes) } else { converter.convert_on_this_thread(bytes) }
     }
 
     async fn convert_streaming(&self, task: Task<'_>, body: &mut Body<'_>) -> Result<Conversion> {

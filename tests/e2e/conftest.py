@@ -6,18 +6,24 @@ import urllib.request
 import permissions
 import pytest
 import stack
+import trino_server
 from proxy import FUNCTION_KEY, Proxy
 from runtime import Function, s3_event
 
 BINARY = os.environ.get("HIVEDROP", str(stack.ROOT / "target" / "debug" / "hivedrop"))
 
 
+def outcome(answer):
+    return answer.get("errorType") or answer["loads"][0]["outcome"]
+
+
 class Lake:
     """An empty account with the bucket `lake`. The table `db.t` is fed from `in/`."""
 
-    def __init__(self, moto, folder):
+    def __init__(self, moto, engine, folder):
         urllib.request.urlopen(f"{moto}/moto-api/reset", data=b"").close()
         self.moto, self.folder, self.proxy, self.functions = moto, folder, Proxy(moto), []
+        self.query = engine.query
         self.environment = stack.environment(self.proxy.endpoint) | {"HIVEDROP_DATABASES": "db"}
         self.s3, self.glue = stack.client("s3", moto), stack.client("glue", moto)
         self.s3.create_bucket(Bucket="lake")
@@ -54,12 +60,26 @@ class Lake:
         self.functions.append(Function([BINARY], self.environment | {"AWS_ACCESS_KEY_ID": FUNCTION_KEY}))
         return self.functions[-1]
 
-    def table(self, name="t"):
-        return stack.read_table(self.moto, "db", name, self.folder / "read")
+    def drop(self, name, body):
+        """Uploads a file and has the function load it. Returns the outcome, or the type of the error."""
+        function = self.functions[-1] if self.functions else self.function()
+        return outcome(function.invoke(self.upload(name, body)))
 
-    def rows(self, name="t"):
-        table = self.table(name)
-        return [] if table is None else table.order("1").fetchall()
+    def alter(self, columns=None, **properties):
+        """As ALTER TABLE does, which leaves the partitions' own columns as they are."""
+        table = self.glue.get_table(DatabaseName="db", Name="t")["Table"]
+        if columns:
+            table["StorageDescriptor"]["Columns"] = [{"Name": name, "Type": kind} for name, kind in columns.items()]
+        table["Parameters"] |= {f"hivedrop.{name}": value for name, value in properties.items()}
+        kept = ("Name", "TableType", "Parameters", "StorageDescriptor", "PartitionKeys")
+        self.glue.update_table(DatabaseName="db", TableInput={key: table[key] for key in kept})
+
+    def states(self, status=1):
+        return sorted(entry["state"] for entry in self.reports("status", "db.t", status=status))
+
+    def rows(self):
+        """As Trino reads them."""
+        return self.query("SELECT * FROM db.t ORDER BY 1")
 
 
 @pytest.fixture(scope="session")
@@ -68,9 +88,15 @@ def moto():
         yield endpoint
 
 
+@pytest.fixture(scope="session")
+def engine(moto, tmp_path_factory):
+    with trino_server.running(moto, tmp_path_factory.mktemp("trino")) as engine:
+        yield engine
+
+
 @pytest.fixture
-def lake(moto, tmp_path):
-    lake = Lake(moto, tmp_path)
+def lake(moto, engine, tmp_path):
+    lake = Lake(moto, engine, tmp_path)
     yield lake
     for function in lake.functions:
         function.kill()

@@ -16,10 +16,13 @@ USED = {
     "glue:BatchGetPartition",
     "glue:BatchCreatePartition",
     "glue:BatchUpdatePartition",
+    "glue:BatchDeletePartition",
+    "glue:UpdateTable",
 }
 UNUSED = {
     "glue:GetPartition": "Glue checks it too on BatchGetPartition",
     "glue:UpdatePartition": "Glue checks it too on BatchUpdatePartition",
+    "glue:DeletePartition": "Glue may check it too on BatchDeletePartition",
     "logs:CreateLogStream": "Lambda writes the function's log with its role",
     "logs:PutLogEvents": "Lambda writes the function's log with its role",
     "sqs:SendMessage": "Lambda sends failed events to the failure queue with it",
@@ -35,7 +38,10 @@ def needed(call, body):
     """Each action with its resource."""
     if call.startswith("AWSGlue."):
         request = json.loads(body)
-        database, table = request.get("DatabaseName"), request.get("TableName", request.get("Name", "any"))
+        database, table = (
+            request.get("DatabaseName"),
+            request.get("TableName", request.get("TableInput", request).get("Name", "any")),
+        )
         resources = ["catalog", f"database/{database}", f"table/{database}/{table}"]
         return {
             (call.replace("AWSGlue.", "glue:"), f"arn:aws:glue:us-east-1:123456789012:{name}") for name in resources

@@ -20,7 +20,8 @@ class Proxy(ThreadingHTTPServer):
         self.calls = []
         # The permissions that the calls of functions, which sign with their own key, would need.
         self.needs = set()
-        # Given the call and its headers. May return (status, body) to answer with, or "cut" to break off the answer.
+        # Given the call and its headers. May return (status, body) to answer with, "cut" to break off the answer, or
+        # "damage" to flip a bit near its end.
         self.interfere = lambda call, headers: None
         # moto checks a condition and writes in two steps, where S3 takes one.
         self.one_at_a_time = threading.Lock()
@@ -51,6 +52,8 @@ class Handler(BaseHTTPRequestHandler):
                 moto.request(self.command, self.path, body, dict(self.headers))
                 response = moto.getresponse()
                 status, headers, answer = response.status, response.getheaders(), response.read()
+        if trouble == "damage":
+            answer = answer[:-4] + bytes([answer[-4] ^ 1]) + answer[-3:]
         self.send_response_only(status)
         for name, value in headers:
             if name.lower() != "connection":

@@ -1,5 +1,6 @@
 """The command line, as a user meets it."""
 
+import hashlib
 import json
 import re
 import signal
@@ -25,6 +26,35 @@ def test_convert_replaces_its_own_rows_and_a_rejected_file_leaves_none(lake):
     assert rows.order("id").fetchall() == [("a", 4), ("z", 1)]
     assert "hivedrop.delimiter" in convert("a.csv", "", "--set", "delimeter=;", status=2)
     assert lake.proxy.calls == []
+
+
+def test_convert_knows_a_file_by_where_it_is_and_not_by_how_it_is_typed(lake):
+    lake.write_ddl(partitions=None)
+    root = lake.folder
+    for month in ("jan", "feb"):
+        (root / month).mkdir()
+        (root / month / "x.csv").write_text(f"id\n{month}\n")
+
+    def convert(folder, path):
+        lake.folder = folder
+        lake.run("convert", path, "--ddl", root / "t.sql", "--out", root / "out")
+        return sorted(duckdb.read_parquet(f"{root}/out/*").fetchall())
+
+    convert(root, "jan/x.csv")
+    # As format 1 named it.
+    [written] = root.glob("out/*")
+    written.rename(root / "out" / f"x-{hashlib.sha256(b's3://lake/in/jan/x.csv').hexdigest()[:32]}.parquet")
+    for folder, path in [(root, "jan/x.csv"), (root, root / "jan/x.csv"), (root / "jan", "x.csv")]:
+        assert convert(folder, path) == [("jan",)]
+    assert convert(root / "feb", "x.csv") == [("feb",), ("jan",)]
+    assert "local folder" in lake.run("convert", "x.csv", "--ddl", root / "t.sql", "--out", "s3://lake/t", status=2)
+
+
+def test_convert_adds_columns_to_its_files_if_the_table_would(lake):
+    lake.write_ddl()
+    (lake.folder / "a.csv").write_text("id,Unit Price,p\na,007,1\n")
+    lake.run("convert", "a.csv", "--ddl", "t.sql", "--out", "out", "--set", "extra_columns=add")
+    assert duckdb.read_parquet(f"{lake.folder}/out/*/*").select("id, unit_price, p").fetchall() == [("a", "007", 1)]
 
 
 def test_check_previews_an_object_and_writes_nothing(lake):
@@ -76,7 +106,9 @@ def test_status_load_and_unload(lake):
     lake.run("load", "db.t", status=1)
     said = lake.run("status", "db.t", "--since", "24h", status=1)
     assert re.search(r"a\.csv +loaded", said) and re.search(r"sub/b\.csv +rejected", said) and "line 2" in said
-    assert lake.reports("status", "db.t", "s3://lake/in/a.csv")[0]["rows"] == 1
+    [entry] = lake.reports("status", "db.t", "s3://lake/in/a.csv")
+    assert (entry["rows"], entry["outputs"]) == (1, [f"s3://lake/{key}" for key in stack.keys(lake.s3, "lake", "t/")])
+    assert "would unload 2 of 2" in lake.run("unload", "db.t", "s3://lake/in/", "--dry-run")
     lake.run("unload", "db.t", "s3://lake/in/a.csv")
     assert lake.rows() == []
     assert "does not exist" in lake.run("load", "db.typo", status=2)
@@ -94,8 +126,8 @@ def test_a_thousand_files_backfill_through_an_interruption_and_only_once(lake):
 
     lake.proxy.calls.clear()
     loaded = sum(report["outcome"] == "loaded" for report in lake.reports("load", "db.t"))
-    assert len(lake.proxy.calls) <= 9 * loaded
-    assert lake.table().aggregate("count(*), sum(id), sum(amount)").fetchall() == [(2000, 999_000, 1010)]
+    assert len(lake.proxy.calls) <= 12 * loaded
+    assert lake.query("SELECT count(*), sum(id), sum(amount) FROM db.t") == [(2000, 999_000, 1010)]
     lake.proxy.calls.clear()
     assert "1000 unchanged" in lake.run("load", "db.t")
     assert all(call.startswith(("GET ", "HEAD ", "AWSGlue.Get")) for call in lake.proxy.calls)

@@ -137,10 +137,9 @@ def test_the_role_allows_each_call_of_the_function_and_no_more(account):
     account.proxy.needs.clear()
     function.invoke(account.upload("a.csv", "id,p\na,1\n"))
     function.invoke(account.upload("a.csv", "id,p\na,x\n"))
-    table = account.glue.get_table(DatabaseName="db", Name="t")["Table"]
-    table["StorageDescriptor"]["Columns"][0]["Type"] = "varchar(2000)"
-    kept = ("Name", "Parameters", "StorageDescriptor", "PartitionKeys")
-    account.glue.update_table(DatabaseName="db", TableInput={key: table[key] for key in kept})
+    account.alter({"id": "varchar(2000)"}, extra_columns="add")
+    function.invoke(account.upload("b.csv", "id,p,memo\nb,2,\n"))
+    function.invoke(account.upload("b.csv", "id,p\nb,3\n"))
     event = account.upload("a.csv", noise(6000))
     account.proxy.fail_first(1, lambda call: "partNumber=2" in call, (403, ""))
     assert [function.invoke(event).get("errorType") for _ in range(2)] == ["Failed", None]

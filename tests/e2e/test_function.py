@@ -1,18 +1,13 @@
-"""The real binary as the function, against moto, read back by DuckDB."""
+"""The real binary as the function, against moto, read back by Trino."""
 
 import json
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from datetime import date, datetime
-from decimal import Decimal
 
 import pytest
 import stack
-
-
-def outcome(answer):
-    return answer.get("errorType") or answer["loads"][0]["outcome"]
+from conftest import outcome
 
 
 def s3_error(status, code):
@@ -23,42 +18,6 @@ def noise(rows):
     """A file that does not compress: 1 KB a row."""
     generator = random.Random(1)
     return "id,p\n" + "".join(f"{row:06}{generator.randbytes(500).hex()},1\n" for row in range(rows))
-
-
-@pytest.mark.parametrize("codec", ["snappy", "ZSTD", "gzip", "uncompressed"])
-def test_every_type_arrives_as_itself(lake, codec):
-    cells = {
-        "tinyint": ("-128", -128),
-        "smallint": ("32767", 32767),
-        "int": ("7", 7),
-        "bigint": ("9007199254740993", 9007199254740993),
-        "float": ("0.5", 0.5),
-        "double": ("0.1", 0.1),
-        "decimal(9,2)": ("-1.5", Decimal("-1.50")),
-        "decimal(38,10)": ("1e27", Decimal(10**27)),
-        "boolean": ("yes", True),
-        "char(2)": ("東京", "東京"),
-        "varchar(3)": ("007", "007"),
-        "binary": ("AP8=", b"\x00\xff"),
-        "date": ("2002/4/1", date(2002, 4, 1)),
-        "timestamp": ("9999-12-31 23:59:59.999999", datetime.max),
-        "array<int>": ("[1,null]", [1, None]),
-        "map<string,struct<a:date>>": ('{"k":{"a":"2024-03-05"}}', {"k": {"a": date(2024, 3, 5)}}),
-    }
-    names = [f"c{index}" for index in range(len(cells))]
-    columns = ", ".join(f"{name} {kind}" for name, kind in zip(names, cells, strict=True))
-    lake.create(f"parquet.compression={codec}", columns=columns, partitions=None)
-    lines = [names, [text for text, _ in cells.values()], ["\\N"] * len(cells)]
-    assert outcome(lake.function().invoke(lake.upload("a.tsv", "\n".join(map("\t".join, lines))))) == "loaded"
-    assert lake.rows() == [tuple(value for _, value in cells.values()), (None,) * len(cells)]
-    assert [str(kind) for kind in lake.table().types[:6]] == [
-        "TINYINT",
-        "SMALLINT",
-        "INTEGER",
-        "BIGINT",
-        "FLOAT",
-        "DOUBLE",
-    ]
 
 
 def test_awkward_keys_and_many_partitions_and_a_repeated_event(lake):
@@ -116,6 +75,33 @@ def test_a_broken_download_resumes_and_a_failed_upload_is_aborted(lake):
     assert outcome(function.invoke(event)) == "loaded"
     assert [all(read) for read in reads] == [False, True, True]
     assert [f"{text},{p}" for text, p in lake.rows()] == noise(12_000).splitlines()[1:]
+
+
+def test_a_download_that_fails_its_checksum_is_not_published(lake):
+    lake.create()
+    function, event = lake.function(), lake.upload("a.csv", "id,p\n" + "1000,1\n" * 100_000)
+    troubles = ["damage", "cut"]
+    lake.proxy.interfere = lambda call, _: troubles.pop() if troubles and call.startswith("GET /lake/in/") else None
+    assert "checksum" in function.invoke(event)["errorMessage"] and lake.rows() == []
+    assert outcome(function.invoke(event)) == "loaded"
+    assert lake.query("SELECT id, p, count(*) FROM db.t GROUP BY 1, 2") == [("1000", 1, 100_000)]
+
+
+def test_a_denial_that_quotes_a_partition_value_is_not_logged(lake):
+    lake.create(partitions="p string")
+    denial = "<Error><Code>AccessDenied</Code><Message>not on arn:aws:s3:::lake/t/p=secret/a</Message></Error>"
+    lake.proxy.fail_first(2, lambda call: call.startswith("PUT /lake/t/"), (403, denial))
+    assert lake.drop("a.csv", "id,p\na,secret\n") == "Failed"
+    assert "access denied" in lake.functions[0].log() and "secret" not in lake.functions[0].log()
+    assert "p=secret" in lake.run("load", "db.t", status=3)
+
+
+def test_an_ordinary_small_file_takes_eleven_calls(lake):
+    lake.create()
+    lake.drop("first.csv", "id,p\nfirst,0\n")
+    for name in ("new-partition", "known-partition"):
+        lake.proxy.calls.clear()
+        assert (lake.drop(name, f"id,p\n{name},1\n"), len(lake.proxy.calls)) == ("loaded", 11)
 
 
 @pytest.mark.parametrize(
@@ -206,5 +192,6 @@ def test_three_functions_race_and_one_is_killed_while_publishing(lake):
     assert lake.reports("status", "db.t", status=1)[0]["state"] == "incomplete"
     # These wait out the dead function's lease, which takes a minute.
     race(others, [30, 31])
+    assert "taking over a lease" in "".join(function.log() for function in others)
     assert outcome(lake.function().invoke(event)) == "unchanged"
     assert (lake.rows(), len(stack.keys(lake.s3, "lake", "t/"))) == (version(31), 4)

@@ -5,6 +5,7 @@ from datetime import datetime
 from decimal import Decimal
 
 import duckdb
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import stack
@@ -40,10 +41,11 @@ def test_rates_arrive_in_any_order_twice_over_and_are_replaced(lake, first, late
             lake.s3.put_object(Bucket="lake", Key=f"incoming/{name}/rates.csv", Body=files[name])
             function.invoke(event)
             function.invoke(event)
-        table = stack.read_table(lake.moto, "fx", "in_dollars", lake.folder / "read")
-        assert table.select("year, month, day, pound, euro, rand").order("1, 2, 3").fetchall() == by_duckdb(lake, files)
+        rows = lake.query("SELECT year, month, day, pound, euro, rand FROM fx.in_dollars ORDER BY 1, 2, 3")
+        assert rows == by_duckdb(lake, files)
         assert [function.invoke(event).get("errorType") for event in events] == [None, None]
     assert [entry["state"] for entry in lake.reports("status", "fx.in_dollars")] == ["loaded"]
+    stack.read_table(lake.moto, "fx", "in_dollars", lake.folder / "read")
     assert pq.read_metadata(next(lake.folder.glob("read/**/*.parquet"))).row_group(0).column(0).compression == "GZIP"
     assert "5 rows read, 0 bad" in lake.run("check", "s3://lake/incoming/major/rates.csv", "--table", "fx.in_dollars")
 
@@ -52,7 +54,7 @@ def test_an_export_loses_no_value(lake):
     function, key = create(lake, "export", "shop"), "incoming/export/1/part-00000.gz.parquet"
     lake.s3.upload_file(EXAMPLES / "export" / "part-00000.gz.parquet", "lake", key)
     function.invoke(s3_event("lake", key))
-    assert stack.read_table(lake.moto, "shop", "customers", lake.folder).order("id").fetchall() == [
+    assert lake.query("SELECT * FROM shop.customers ORDER BY id") == [
         (1, "30", "Customer A", Decimal("10.50"), datetime(2023, 12, 31, 23, 59, 59), 2023),
         (2, "41", "Customer B", Decimal(0), datetime(2024, 3, 5, 10), 2024),
         (3, None, "顧客C", Decimal("-3.25"), datetime(2024, 3, 6, 11, 0, 0, 500_000), 2024),
@@ -66,6 +68,16 @@ def test_a_uuid_becomes_its_text_and_an_unknown_codec_is_named(lake):
         duckdb.sql(f"SELECT '{text}'::uuid AS id, 1 AS p").to_parquet(str(lake.folder / "a.parquet"), compression=codec)
         assert says in lake.run("convert", "a.parquet", "--ddl", "t.sql", "--out", "out", status=status)
     assert duckdb.read_parquet(f"{lake.folder}/out/*/*").select("id").fetchall() == [(text,)]
+
+
+def test_a_parquet_source_whose_page_fails_its_checksum_is_rejected(lake):
+    lake.write_ddl(columns="id bigint", partitions=None)
+    path = lake.folder / "a.parquet"
+    options = {"compression": "none", "use_dictionary": False, "write_statistics": False, "write_page_checksum": True}
+    pq.write_table(pa.table({"id": [1000]}), path, **options)
+    lake.run("convert", path, "--ddl", "t.sql", "--out", "out")
+    path.write_bytes(path.read_bytes().replace((1000).to_bytes(8, "little"), (1001).to_bytes(8, "little")))
+    assert "checksum" in lake.run("convert", path, "--ddl", "t.sql", "--out", "out", status=1)
 
 
 def test_a_query_is_planned_before_any_file_arrives(lake):

@@ -12,3 +12,4 @@ mod protocol;
 mod routing;
 mod transfers;
 mod types;
+mod upgrade;

@@ -66,7 +66,7 @@ pub fn budget() -> Budget {
 }
 
 #[derive(Default)]
-struct Files(Mutex<BTreeMap<Partition, Vec<u8>>>);
+pub struct Files(pub Mutex<BTreeMap<Partition, Vec<u8>>>);
 
 impl Sink for Files {
     fn append(&self, partition: &Partition, bytes: &[u8]) -> Result<()> {

@@ -1,0 +1,102 @@
+//! A table as a release of format 1 stored it, in `fixtures/format-1.json`.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use serde_json::Value;
+
+use crate::{
+    load::{Change, backfill::Command},
+    ports::{CatalogPartition, Version},
+    report::Outcome,
+    table::{Uri, ddl},
+    tests::support::{
+        lake::{Lake, command, message, outcomes, source},
+        world::World,
+    },
+};
+
+const COLUMNS: &str = "id string, x double) PARTITIONED BY (p int";
+const ROWS: &str = "05|5.0,1 1|0.5,1 2|∅,2 3|3.0,3 7|7.0,1";
+/// Of `expired.csv`, `plain.csv`, `spoilt.csv`, `unloaded.csv` and `売上 3月.csv`.
+const STATES: [&str; 5] = ["loaded", "loaded", "rejected", "unloaded", "loaded"];
+
+fn stored() -> Lake {
+    let stored: Value = serde_json::from_str(include_str!("../fixtures/format-1.json")).unwrap();
+    let text = |value: &Value| value.as_str().unwrap().to_owned();
+    let table = ddl::parse(&text(&stored["ddl"])).unwrap().remove(0).table;
+    let lake = Lake { world: World::shared() };
+    lake.add_table(table.clone());
+    let mut world = lake.world.lock();
+    for (key, object) in stored["objects"].as_object().unwrap() {
+        let body = object["text"].as_str().map_or_else(|| STANDARD.decode(text(&object["base64"])).unwrap(), Vec::from);
+        let version = Version {
+            etag: text(&object["etag"]),
+            modified: text(&object["modified"]).parse().unwrap(),
+            size: body.len() as u64,
+        };
+        world.objects.insert(Uri::new("lake", key), (body.into(), version));
+    }
+    for partition in stored["partitions"].as_array().unwrap() {
+        let partition = CatalogPartition {
+            values: vec![text(&partition["values"][0])],
+            location: text(&partition["location"]),
+            columns: table.columns.clone(),
+            serde: table.format.serde.clone(),
+            parameters: serde_json::from_value(partition["parameters"].clone()).unwrap(),
+        };
+        world.partitions.insert((table.name.clone(), partition.values.clone()), partition);
+    }
+    drop(world);
+    lake
+}
+
+#[tokio::test(start_paused = true)]
+async fn nothing_is_stale_by_the_upgrade_and_load_rewrites_no_file() {
+    let lake = stored();
+    assert_eq!((lake.rows().as_str(), lake.states().await), (ROWS, STATES.to_vec()));
+    assert_eq!(lake.status().await[4].rejects.iter().filter(|uri| lake.keys("").contains(uri)).count(), 1);
+    assert_eq!(lake.announce("plain.csv", Change::Created).await.outcome, Outcome::Unchanged);
+    let files = || lake.keys("t/").iter().map(|uri| lake.world.lock().objects[uri].clone()).collect::<Vec<_>>();
+    let before = files();
+    assert_eq!(outcomes(&lake.load().await), "unchanged rejected unchanged unchanged");
+    assert!(files() == before && lake.states().await == STATES);
+    assert_eq!(lake.drop_lines("done/plain.csv", "id,x,p 1,0.5,1 2,,2").await.outcome, Outcome::Duplicate);
+}
+
+#[tokio::test(start_paused = true)]
+async fn its_sources_are_corrected_and_unloaded() {
+    let lake = stored();
+    lake.drop_lines("plain.csv", "id,x,p 1,1,5").await;
+    lake.drop_lines("spoilt.csv", "id,x,p 7,8,1").await;
+    lake.unload("expired.csv").await;
+    lake.unload("売上 3月.csv").await;
+    assert_eq!((lake.rows().as_str(), lake.keys("t/").len()), ("1|1.0,5 7|8.0,1", 2));
+    assert_eq!(
+        (lake.partitions(), lake.keys("_hivedrop/t/rejects/")),
+        (vec!["1".into(), "4".into(), "5".into()], vec![])
+    );
+    assert_eq!(lake.states().await, ["unloaded", "loaded", "loaded", "unloaded", "unloaded"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn its_files_follow_changes_to_the_table() {
+    let lake = stored();
+    lake.define(COLUMNS, &["max_bad_rows=1", "ignore_columns=memo"]);
+    assert_eq!(lake.states().await[1], "loaded");
+    lake.define(COLUMNS, &["max_bad_rows=1", "column.x.from=y", "missing_columns=null"]);
+    assert!(
+        message(&command(lake.client(), Command::Load, Some("plain.csv"), false).await.unwrap()[0]).contains("NULL")
+    );
+    lake.define("id int, x double) PARTITIONED BY (p int", &["max_bad_rows=1"]);
+    lake.load().await;
+    assert_eq!((lake.rows().as_str(), lake.states().await), ("1|0.5,1 2|∅,2 3|3.0,3 5|5.0,1 7|7.0,1", STATES.to_vec()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_file_that_is_renamed_before_its_content_is_recorded_is_not_doubled_unnoticed() {
+    let lake = stored();
+    let object = lake.world.lock().objects.remove(&source("plain.csv")).unwrap();
+    lake.world.lock().objects.insert(source("renamed.csv"), object);
+    assert!(message(&lake.load().await[0]).contains("has moved"));
+    lake.announce("renamed.csv", Change::Created).await;
+    assert_eq!(lake.states().await[2], "same bytes");
+}
