@@ -14,6 +14,8 @@ LEDGER = "_hivedrop/"
 class Folders:
     sources: list[str]
     tables: list[str]
+    # Each database and table that the function adds columns to.
+    growing_tables: list[tuple[str, str]]
     warnings: list[str]
 
 
@@ -42,15 +44,23 @@ def location(table: Any) -> str:
     return str(table.get("StorageDescriptor", {}).get("Location", ""))
 
 
+def lower_case_properties(table: Any) -> dict[str, str]:
+    return {key.lower(): value for key, value in table.get("Parameters", {}).items()}
+
+
 def find(glue: Any, settings: Settings) -> Folders:
     tables = read_tables(glue, settings.database_names)
     warnings: list[str] = []
     sources, locations = {}, {}
+    growing_tables = []
     for name, table in tables.items():
-        properties = {key.lower(): value for key, value in table.get("Parameters", {}).items()}
+        properties = lower_case_properties(table)
         if not (source := properties.get("hivedrop.source", "").strip()):
             continue
         locations[f"the location of {name}"] = location(table)
+        on_source_table = lower_case_properties(tables.get(source.lower(), {}))
+        if (on_source_table | properties).get("hivedrop.extra_columns", "").strip().lower() == "add":
+            growing_tables.append((name.split(".")[0], table["Name"]))
         if "://" in source or source.lower() in tables:
             sources[f"the source of {name}"] = source if "://" in source else location(tables[source.lower()])
         else:
@@ -81,6 +91,7 @@ def find(glue: Any, settings: Settings) -> Folders:
     folders = Folders(
         covering(sources, settings.bucket, "SOURCE_PREFIXES", settings.source_prefixes),
         covering(locations, settings.table_bucket, "TABLE_PREFIXES", settings.table_prefixes),
+        growing_tables,
         warnings,
     )
     if not (folders.sources and folders.tables):

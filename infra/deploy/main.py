@@ -48,10 +48,13 @@ class Deployment:
         def objects(bucket: str, prefixes: list[str]) -> list[str]:
             return [f"arn:{self.partition}:s3:::{bucket}/{literal(prefix)}*" for prefix in prefixes]
 
-        # A query may look up any served table.
+        # A write that names the file it replaces needs the right to read it.
         read_back = [LEDGER, *found.tables]
         databases = [literal(name) for name in settings.database_names]
         in_glue = ["catalog", *(f"database/{name}" for name in databases), *(f"table/{name}/*" for name in databases)]
+        growing = {f"database/{literal(database)}" for database, _ in found.growing_tables}
+        growing |= {f"table/{literal(database)}/{literal(table)}" for database, table in found.growing_tables}
+        may_update = ["catalog", *sorted(growing)] if growing else []
         return {
             "FunctionName": self.name,
             "FunctionExists": "true",
@@ -62,6 +65,7 @@ class Deployment:
             "ReadArns": ",".join(objects(settings.bucket, found.sources) + objects(settings.table_bucket, read_back)),
             "WriteArns": ",".join(objects(settings.table_bucket, [LEDGER, *found.tables])),
             "GlueArns": ",".join(self.arn("glue", resource) for resource in in_glue),
+            "GrowingTableArns": ",".join(self.arn("glue", resource) for resource in may_update),
             "KmsKeyArns": ",".join(listed(settings.kms_key)),
             "AlarmEmail": settings.alarm_email,
             "Settings": settings.to_json(),

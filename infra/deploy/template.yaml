@@ -28,6 +28,9 @@ Parameters:
   GlueArns:
     Type: String
     Description: The catalog, the databases and their tables.
+  GrowingTableArns:
+    Type: String
+    Description: The tables that have hivedrop.extra_columns = add, their databases and the catalog. May be empty.
   KmsKeyArns:
     Type: String
     Description: May be empty.
@@ -43,6 +46,7 @@ Conditions:
   HasQueue: !Equals [!Ref Trigger, queue]
   WiresQueue: !And [{ Condition: HasFunction }, { Condition: HasQueue }]
   WiresBucket: !And [{ Condition: HasFunction }, !Equals [!Ref Trigger, direct]]
+  HasGrowingTables: !Not [!Equals [!Ref GrowingTableArns, ""]]
   HasKmsKey: !Not [!Equals [!Ref KmsKeyArns, ""]]
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
 
@@ -84,9 +88,13 @@ Resources:
                   - glue:UpdatePartition
                   - glue:BatchDeletePartition
                   - glue:DeletePartition
-                  # For hivedrop.extra_columns = add.
-                  - glue:UpdateTable
                 Resource: !Split [",", !Ref GlueArns]
+              - !If
+                - HasGrowingTables
+                - Effect: Allow
+                  Action: [glue:UpdateTable]
+                  Resource: !Split [",", !Ref GrowingTableArns]
+                - !Ref AWS::NoValue
               - Effect: Allow
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: [!Sub "arn:${AWS::Partition}:logs:${AWS::Region}:${AWS::AccountId}:log-group:${Logs}:*"]

@@ -29,7 +29,7 @@ def account(lake):
     configuration = {"QueueConfigurations": [notification("logs/")]}
     lake.s3.put_bucket_notification_configuration(Bucket="lake", NotificationConfiguration=configuration)
     lake.s3.put_bucket_lifecycle_configuration(Bucket="lake", LifecycleConfiguration={"Rules": [THEIR_RULE]})
-    lake.create("on_delete=remove")
+    lake.create("on_delete=remove", "extra_columns=add")
     # moto never runs the function, so the header of an x86-64 program stands for it.
     header = struct.pack("<4s3B9xHHI24xI6H", b"\x7fELF", 2, 1, 1, 2, 62, 1, 0, 64, 56, 0, 64, 0, 0)
     (lake.folder / "bootstrap").write_bytes(header)
@@ -137,7 +137,7 @@ def test_the_role_allows_each_call_of_the_function_and_no_more(account):
     account.proxy.needs.clear()
     function.invoke(account.upload("a.csv", "id,p\na,1\n"))
     function.invoke(account.upload("a.csv", "id,p\na,x\n"))
-    account.alter({"id": "varchar(2000)"}, extra_columns="add")
+    account.alter({"id": "varchar(2000)"})
     function.invoke(account.upload("b.csv", "id,p,memo\nb,2,\n"))
     function.invoke(account.upload("b.csv", "id,p\nb,3\n"))
     event = account.upload("a.csv", noise(6000))
@@ -155,5 +155,6 @@ def test_the_role_allows_each_call_of_the_function_and_no_more(account):
 
     assert [need for need in account.proxy.needs if not allows(*need)] == []
     assert {action for action, _ in account.proxy.needs} == permissions.USED
+    assert not allows("glue:UpdateTable", "arn:aws:glue:us-east-1:123456789012:table/db/other")
     for action, key in [("s3:PutObject", "in/a.csv"), ("s3:DeleteObject", "in/a.csv"), ("s3:GetObject", "logs/a")]:
         assert not allows(action, f"arn:aws:s3:::lake/{key}")
