@@ -23,7 +23,7 @@ use crate::{
     },
     report::{Counts, Report},
     sql::{self, LookupFile},
-    table::{BadRowLimit, Column, Recipe, StoredColumn},
+    table::{BadRowLimit, Recipe, StoredColumn},
     values::show,
     write::{DataFile, Piece, Sink, Writer},
 };
@@ -94,13 +94,8 @@ impl<'a> Converter<'a> {
     }
 
     fn convert_on(&self, pool: &Result<ThreadPool, ThreadPoolBuildError>, bytes: impl Read + Send + 'a) -> Conversion {
-        let unfilled = |column: &Column| StoredColumn {
-            name: column.name.clone(),
-            ty: Some(column.ty.clone()),
-            has_values: false,
-        };
         let mut conversion = Conversion {
-            columns: self.recipe.stored_columns().iter().map(unfilled).collect(),
+            columns: self.recipe.stored_columns().iter().map(|column| StoredColumn::of(column, false)).collect(),
             rejects: Rejects::new(self.recipe.rejects_raw),
             ..Conversion::default()
         };

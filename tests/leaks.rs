@@ -15,6 +15,10 @@ fn rejects_hold_only_what_the_table_would_have_stored() {
     let record = format!("x,{CARD}");
     assert_eq!(raw_and_value("n int", &[], &file), ("-".into(), "x".into()));
     assert_eq!(raw_and_value("n int", &["header=false"], &record), ("-".into(), "-".into()));
+    let shifted = format!("name,card,n,note\nSmith, J,{CARD},5,\n");
+    assert_eq!(raw_and_value("name string, n int", &[], &shifted), ("-".into(), "-".into()));
+    let nested = format!("s\tn\n{{\"card\":{CARD}}}\t1\n");
+    assert_eq!(raw_and_value("s struct<a:int>, n int", &[], &nested), ("-".into(), "-".into()));
     for (columns, properties) in [
         ("n int", "rejects_raw=true"),
         ("n int, card string", "trim=true"),

@@ -52,3 +52,10 @@ fn text_that_athena_reads_as_null_is_no_partition_value() {
             .assert_says(&["column p", "as NULL"]);
     }
 }
+
+#[test]
+fn a_template_does_not_find_a_value_that_is_escaped() {
+    let settings =
+        ["projection.enabled=true", "projection.p.type=injected", "storage.location.template=s3://lake/t/p=${p}/"];
+    run("id int) PARTITIONED BY (p string", &settings, "id,p\n1,a b\n2,a:b\n").assert_says(&["line 3", "projection"]);
+}

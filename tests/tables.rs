@@ -89,6 +89,6 @@ fn the_fingerprint_follows_only_what_can_change_rows() {
     assert_eq!(fingerprint("transient_lastDdlTime", "1"), "14f45d2a4f22d5d251d91ba87609424a");
     assert_eq!(fingerprint("hivedrop.on_delete", "remove"), fingerprint("comment", "x"));
     let pinned = Recipe::new(&definition("id int", &["trim=true"]), &[], crate::sql::tables_named).unwrap();
-    assert_eq!(pinned.rows_stamp(&"s3://lake/in/a.csv".parse().unwrap()), "083c986bedbb8e6ac5f3ddd7731177e8");
+    assert_eq!(pinned.rows_stamp(&"s3://lake/in/a.csv".parse().unwrap()), "be9fbf999dcf183cd827fbcde845a563");
     assert_ne!(fingerprint("hivedrop.trim", "true"), fingerprint("comment", "x"));
 }

@@ -33,11 +33,11 @@ impl Accept {
         let loader = Resources::default().connect().await;
         let (listing, served) = Listing::for_table(&*loader.catalog, &self.table).await?;
         let accepted = accept(&loader, &listing, &served.recipe, self.dry_run).await?;
-        for (what, uris) in [("unowned", &accepted.files), ("missing outputs", &accepted.sources)] {
+        for (what, uris) in [("unowned", &accepted.files), ("source", &accepted.sources)] {
             uris.iter().for_each(|uri| say(format!("{what}: {}", printable(&uri.to_string()))));
         }
         say(format!(
-            "{} {} and {} with missing outputs",
+            "{} {} and {}",
             if self.dry_run { "would accept" } else { "accepted" },
             counted(accepted.files.len() as u64, "unowned file"),
             counted(accepted.sources.len() as u64, "source")

@@ -1,6 +1,6 @@
 //! `hivedrop accept`: records that the table's unowned files, and its sources' missing ones, are meant to be so.
 
-use super::{ledger::Acceptance, listing::Listing, loader::Loader, status::Overview, survey::Scope};
+use super::{ledger::Acceptance, listing::Listing, loader::Loader, status::Overview, survey::Scope, upkeep};
 use crate::{
     error::{Error, Fault, Result},
     table::{Recipe, Uri},
@@ -12,7 +12,7 @@ use crate::{
 pub struct Accepted {
     /// Files that no record owns, and partitions that lie elsewhere.
     pub files: Vec<Uri>,
-    /// Sources whose files are missing.
+    /// Sources whose files are missing, or that are gone and were rejected.
     pub sources: Vec<Uri>,
 }
 
@@ -41,15 +41,15 @@ pub async fn accept(loader: &Loader, listing: &Listing, recipe: &Recipe, is_dry_
             }
         }
     }
-    for source in overview.assessments.sources.iter().filter(|source| source.missing > 0) {
-        let stamp = survey.acceptance_stamp(source);
-        if before.sources.get(&source.hash) != Some(&stamp) {
+    for source in overview.assessments.sources.iter().filter(|source| source.can_be_accepted()) {
+        if !survey.is_source_accepted(source) {
             accepted.sources.push(source.source.clone());
         }
-        acceptance.sources.insert(source.hash.clone(), stamp);
+        acceptance.sources.insert(source.hash.clone(), survey.acceptance_stamp(source));
     }
 
     if !is_dry_run {
+        upkeep::record_keys_before_start(survey).await?;
         let etag = survey.ledger.acceptance().await?.map(|found| found.etag);
         if !survey.ledger.swap_acceptance(etag.as_deref(), &acceptance).await? {
             return Err(Error::new(Fault::Busy, "another `hivedrop accept` was running; run it again"));

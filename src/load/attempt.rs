@@ -179,7 +179,17 @@ impl Attempt<'_> {
                 return Ok(Ended::Restart(Restart::TableChanged(fresh)));
             }
         }
-        Ok(Ended::Finished(Finished { report, follow_ups: self.seen.record.follow_ups.clone() }.into()))
+        let record = &self.seen.record;
+        let mut follow_ups = record.follow_ups.clone();
+        // The file has moved to one of its copies, which is to hold the rows before this key is used again.
+        if self.scene.request.intent == Intent::Deleted && self.seen.observed.source == Presence::Gone {
+            follow_ups.extend(record.copies.iter().map(|copy| FollowUp {
+                source: copy.clone(),
+                release: None,
+                asked_by: String::new(),
+            }));
+        }
+        Ok(Ended::Finished(Finished { report, follow_ups }.into()))
     }
 
     async fn convert(&self, reason: Reason, body: Body<'_>, transaction: &dyn Transaction) -> Result<Ended> {
@@ -229,6 +239,16 @@ impl Attempt<'_> {
         if current.is_same_as(self.scene.recipe)
             && let Some(grown) = current.with_columns_for(labels)
         {
+            // With no partitions of their own to keep the old types, every file is read as the new column's.
+            if current.partition_keys().is_empty() || current.projection.is_some() {
+                let grown = current.grown_to(&grown)?;
+                let table = self.loader.table(&grown);
+                if !table.can_read(&table.files().await?).await? {
+                    return Err(Error::usage(
+                        "its new fields cannot be added as text, since older files hold them with other types; add them with those types, or name them in hivedrop.ignore_columns",
+                    ));
+                }
+            }
             tracing::info!(table = %current.name(), source = %self.scene.request.source, ?labels, "adding columns");
             with_retries(|| catalog.add_columns(&current.definition, &grown)).await?;
         }
@@ -251,8 +271,10 @@ impl Attempt<'_> {
 
     async fn rewrite(&self, transaction: &dyn Transaction) -> Result<Ended> {
         let Scene { recipe, table, .. } = self.scene;
-        let rewritten =
-            self.deadline.bound(self.loader.rewrite(recipe, table, &self.seen.files, Some(transaction))).await?;
+        let rewritten = self
+            .deadline
+            .bound(self.loader.rewrite(recipe, table, &self.seen.record, &self.seen.files, Some(transaction)))
+            .await?;
         let mut report = self.report(Outcome::Loaded).because("rewritten from its own Parquet");
         report.counts.rows_written = rewritten.files.iter().map(|file| file.rows).sum();
         report.counts.rows_read = report.counts.rows_written;
@@ -264,13 +286,9 @@ impl Attempt<'_> {
         let report = Report { bytes_read: body.version.size, ..self.report(Outcome::Unchanged) };
         let content = self.deadline.bound(self.loader.digest_source(recipe, &request.source, body)).await?;
         let stored = self.deadline.bound(observe::stored_columns(table, &self.seen.record, &self.seen.files)).await?;
-        let columns: Vec<StoredColumn> = (recipe.stored_columns().iter())
-            .map(|column| StoredColumn {
-                name: column.name.clone(),
-                ty: Some(column.ty.clone()),
-                has_values: stored.iter().any(|stored| stored.name == column.name && stored.has_values),
-            })
-            .collect();
+        let has_values = |name: &String| stored.iter().any(|stored| stored.name == *name && stored.has_values);
+        let columns: Vec<_> =
+            recipe.stored_columns().iter().map(|column| StoredColumn::of(column, has_values(&column.name))).collect();
         self.publish(Update::Index { content: &content, columns: &columns }, transaction, report).await
     }
 

@@ -6,8 +6,10 @@ use std::sync::{
 };
 
 use super::{
+    ledger::LedgerRecord,
     loader::{HeldLookups, Loader},
     lookups::Lookups,
+    observe,
 };
 use crate::{
     convert::{Conversion, Converter},
@@ -98,15 +100,17 @@ impl Loader {
         &self,
         recipe: &Recipe,
         table: &dyn CatalogTable,
+        record: &LedgerRecord,
         files: &[TableFile],
         transaction: Option<&dyn Transaction>,
     ) -> Result<Rewritten> {
-        let recipe = Arc::new(recipe.for_own_files());
+        let stored = observe::stored_columns(table, record, files).await?;
+        let own_recipe = Arc::new(recipe.for_own_files(&stored));
         let mut rewritten = Rewritten { files: Vec::new(), columns: Vec::new() };
         for file in files {
             let uri = table.uri(&file.key);
             let task = Task {
-                recipe: Arc::clone(&recipe),
+                recipe: Arc::clone(&own_recipe),
                 // With no folders, so that the key gives no values.
                 input: Input { key: String::new(), path: uri.to_string(), modified: file.version.modified },
                 lookups: None,
@@ -125,6 +129,15 @@ impl Loader {
             for (column, earlier) in rewritten.columns.iter_mut().zip(earlier) {
                 column.has_values |= earlier.has_values;
             }
+        }
+        // What each was first read from still tells a later rename.
+        for column in &mut rewritten.columns {
+            let old = stored.iter().find(|old| old.name == column.name);
+            let now = recipe.stored_columns().iter().find(|now| now.name == column.name);
+            column.from = old
+                .map(|old| old.from.clone())
+                .or(now.map(|now| StoredColumn::of(now, false).from))
+                .unwrap_or_default();
         }
         Ok(rewritten)
     }

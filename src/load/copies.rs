@@ -6,7 +6,7 @@
 
 use super::{
     decide::{Files, Presence, Refusal},
-    lease,
+    file_check, lease,
     ledger::{FollowUp, Holders, LedgerRecord, Original, Stored},
     look::Scene,
     observe,
@@ -78,7 +78,8 @@ impl Copies<'_> {
             Other::Leased => Ok(Placement::WaitFor(original.source.clone())),
             Other::WithoutIt | Other::Holder(_) => Ok(Placement::Own(Vec::new())),
             Other::GoneHolder(found) => {
-                let (_, files) = observe::check_files(self.scene.table, &found.value, &[]).await?;
+                let (_, files) =
+                    file_check::check(self.scene.table, self.scene.ledger, &found.value, &[], None).await?;
                 if files == Files::Compacted && !self.scene.request.intent.is_forced() {
                     return Err(Refusal::Compacted.error());
                 }
@@ -136,7 +137,7 @@ impl Copies<'_> {
         if self.scene.request.intent.is_forced() {
             return Ok(true);
         }
-        let (files, state) = observe::check_files(self.scene.table, holder, &[]).await?;
+        let (files, state) = file_check::check(self.scene.table, self.scene.ledger, holder, &[], None).await?;
         let before = observe::stored_columns(self.scene.table, holder, &files).await?;
         Ok(state != Files::Compacted && emptied_column(&before, columns).is_none())
     }

@@ -20,10 +20,10 @@
 //! | | gone or excluded | | keep |
 //! | force | | | convert |
 //! | | rejected before, and nothing has changed | | replay, unless another program rejected it |
-//! | | | compacted | keep this version, refuse another |
+//! | | | compacted | keep this version if whole, else refuse |
 //! | | | cut short | convert |
 //! | | never loaded | others' files may hold it | refuse |
-//! | | new, or changed; its table, lookup or original changed | | convert |
+//! | | new, or changed; its table, lookup or original changed or went | | convert |
 //! | load | | loaded with no digest | index |
 //! | | | | keep |
 
@@ -71,10 +71,12 @@ pub struct Observed {
     /// Since the last load, in a way that could change its result.
     pub has_table_changed: bool,
     pub have_lookups_changed: bool,
-    /// Whether Athena may fail to read the source's files as the table's types.
+    /// Whether the source's files have types or names under which Athena does not show their values.
     pub have_types_changed: bool,
     /// Whether the source is a duplicate whose original no longer stands for it.
     pub has_lost_original: bool,
+    /// Whether the source is a duplicate whose original's key is gone.
+    pub is_original_gone: bool,
     /// Whether files that no record gives to this source may hold its rows.
     pub may_be_held: bool,
     pub on_delete: OnDelete,
@@ -103,9 +105,9 @@ impl Presence {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Files {
     AsRecorded,
-    /// Some are gone or replaced.
+    /// Some are gone.
     Missing,
-    /// Some are gone, and another writer's files lie where they were.
+    /// Some have been replaced by another writer's files, under their own names or beside them.
     Compacted,
     Unlisted,
 }
@@ -133,6 +135,7 @@ pub enum Reason {
     TableChanged,
     LookupChanged,
     OriginalChanged,
+    Moved,
     RejectionInDoubt,
     Forced,
 }
@@ -231,6 +234,7 @@ impl Case<'_> {
             _ if self.is_cut_short() => Action::Refuse(Refusal::GoneAndCutShort),
             _ if self.needs_rewrite() => Action::Rewrite,
             _ if self.observed.source != Presence::Gone => Action::Keep,
+            None if self.record.was_before_start => Action::Keep,
             None => Action::Refuse(Refusal::GoneAndNeverLoaded),
             Some(RecordedOutcome::Rejected) => Action::Refuse(Refusal::GoneAndRejected),
             Some(_) => Action::Keep,
@@ -251,11 +255,17 @@ impl Case<'_> {
             }
         }
         match self.reason_to_convert() {
-            Some(_) if observed.files == Files::Compacted && self.record.published.as_ref() == Some(version) => {
+            Some(_)
+                if observed.files == Files::Compacted
+                    && self.record.published.as_ref() == Some(version)
+                    && !self.is_cut_short() =>
+            {
                 Action::Keep
             }
             Some(_) if observed.files == Files::Compacted => Action::Refuse(Refusal::Compacted),
-            Some(Reason::New) if observed.may_be_held => Action::Refuse(Refusal::MayBeHeld),
+            Some(Reason::New) if observed.may_be_held || self.record.was_before_start => {
+                Action::Refuse(Refusal::MayBeHeld)
+            }
             Some(reason) => Action::Convert(reason),
             None if self.needs_index() => Action::Index,
             None => Action::Keep,
@@ -280,6 +290,9 @@ impl Case<'_> {
             RecordedOutcome::Rejected => Some(Reason::RejectionInDoubt),
             RecordedOutcome::Duplicate if observed.has_lost_original || observed.loads_copies => {
                 Some(Reason::OriginalChanged)
+            }
+            RecordedOutcome::Duplicate if observed.is_original_gone && *self.intent != Intent::Created => {
+                Some(Reason::Moved)
             }
             RecordedOutcome::Duplicate | RecordedOutcome::Loaded => None,
         }
@@ -308,6 +321,7 @@ impl Reason {
             Self::TableChanged => "the table has changed since",
             Self::LookupChanged => "a lookup has changed since",
             Self::OriginalChanged => "the file that it was a copy of no longer stands for it",
+            Self::Moved => "it has moved here from a key that is gone",
             Self::RejectionInDoubt => "it was rejected, but may load now",
             Self::Forced => "--force",
         }
@@ -325,7 +339,7 @@ impl Refusal {
             }
             Self::GoneAndNeverLoaded => gone("was never loaded; upload it again if its rows are wanted"),
             Self::Compacted => Error::usage(
-                "its earlier files are gone, and files that hivedrop did not write lie where they were, so those may hold its rows; \
+                "its earlier files have given way to files that hivedrop did not write, so those may hold its rows; \
                  take its rows out of them, then run `hivedrop load` or `unload` on it with --force",
             ),
             Self::MayBeHeld => Error::usage(

@@ -2,7 +2,7 @@
 
 use super::{
     decide::{Action, Intent, Observed, Presence, decide},
-    lease,
+    file_check, lease,
     ledger::{Ledger, LedgerRecord, Marker},
     lookups::Lookups,
     observe,
@@ -65,6 +65,8 @@ impl<'a> Scene<'a> {
         let lookups = Lookups::list(ledger.store, recipe.lookups()).await?;
         let mut observed = Observed::at_first_sight(recipe, source, &record, presence, lookups.stamp.as_ref());
         if let Some(original) = &record.original {
+            observed.is_original_gone =
+                Presence::ask(ledger.store, recipe, &original.source).await?.version().is_none();
             let original = ledger.record(&ledger.record_uri(&original.source)).await?.map(|found| found.value);
             observed.has_lost_original = observe::has_lost_original(source, &record, original.as_ref());
         }
@@ -101,12 +103,16 @@ impl<'a> Scene<'a> {
             None if seen.etag.is_none() && request.may_be_held.is_none() => self.search_table(&mut suspects).await?,
             None => Marker::default(),
         };
-        (seen.files, seen.observed.files) = observe::check_files(table, &seen.record, &suspects).await?;
+        (seen.files, seen.observed.files) =
+            file_check::check(table, ledger, &seen.record, &suspects, seen.observed.source.version()).await?;
         // From here on the record vouches for these too, even if this load fails.
         seen.record.incomplete |= seen.record.list(seen.files.iter().map(|file| file.key.clone()));
 
+        // An object of the same second has only just arrived, as its event shows.
         let is_older_than_foreign = match (&seen.observed.source, marker.foreign_until) {
-            (Presence::Present(version), Some(until)) => version.modified < until && recipe.start.is_none(),
+            (Presence::Present(version), Some(until)) => {
+                version.modified != until && recipe.may_be_in_foreign_files(version.modified, until)
+            }
             _ => false,
         };
         seen.observed.may_be_held = request.may_be_held.unwrap_or(is_older_than_foreign);

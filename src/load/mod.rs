@@ -9,6 +9,7 @@ mod conversion;
 mod copies;
 mod deadline;
 pub mod decide;
+mod file_check;
 mod follow_ups;
 mod lease;
 pub mod ledger;
@@ -24,6 +25,7 @@ pub mod served;
 mod service;
 pub mod status;
 mod survey;
+mod traces;
 mod upkeep;
 
 pub use deadline::Deadline;

@@ -1,14 +1,11 @@
 //! Compares a record with the table's definition and files, for `decide`. A load and a survey both do it this way.
 
-use std::collections::{BTreeSet, HashMap};
-
 use super::{
     decide::{Files, Observed, Presence},
     ledger::{LedgerRecord, RecordedOutcome},
 };
 use crate::{
-    error::Result,
-    partition::Partition,
+    error::{Fault, Result},
     ports::{Store, Version},
     table::{Exclusion, Recipe, StoredColumn, Uri},
     target::{CatalogTable, TableFile},
@@ -50,6 +47,7 @@ impl Observed {
             have_lookups_changed: record.last.as_ref().is_some_and(|last| last.lookups.as_ref() != lookups),
             have_types_changed: false,
             has_lost_original: false,
+            is_original_gone: false,
             may_be_held: false,
             on_delete: recipe.on_delete,
             reloads_on_lookup_change: recipe.reloads_on_lookup_change(),
@@ -82,7 +80,7 @@ pub fn has_lost_original(source: &Uri, record: &LedgerRecord, original: Option<&
     record.original.as_ref().is_some_and(|original| !stands_for_it(&original.content))
 }
 
-/// Whether Athena may fail to read a source's files. Their footers are read if the record cannot tell.
+/// Whether a source's files need other types or names. Their footers are read if the record cannot tell.
 pub async fn have_types_changed(
     table: &dyn CatalogTable,
     recipe: &Recipe,
@@ -92,9 +90,13 @@ pub async fn have_types_changed(
 ) -> Result<bool> {
     match &record.columns {
         _ if files.is_empty() => Ok(false),
-        Some(columns) => Ok(!recipe.reads_as_they_are(columns)),
+        Some(columns) => Ok(recipe.has_outgrown(columns)),
         None if record.outcome() == Some(RecordedOutcome::Loaded) && !observed.has_table_changed => Ok(false),
-        None => Ok(!table.can_read(files).await?),
+        None => match table.columns_in(files).await {
+            Ok(columns) => Ok(recipe.has_outgrown(&columns)),
+            Err(error) if error.fault == Fault::Data => Ok(true),
+            Err(error) => Err(error),
+        },
     }
 }
 
@@ -117,62 +119,4 @@ pub async fn stored_columns(
         Some(columns) => Ok(columns.clone()),
         None => table.columns_in(files).await,
     }
-}
-
-/// How a source's files differ from its record.
-pub struct Difference {
-    pub has_unlisted: bool,
-    /// How many are gone or replaced.
-    pub missing: usize,
-    /// The partitions of those that are gone.
-    pub vacated: BTreeSet<Partition>,
-}
-
-impl Difference {
-    pub fn between(table: &dyn CatalogTable, record: &LedgerRecord, files: &[TableFile]) -> Self {
-        let mut etags: HashMap<&str, &String> =
-            files.iter().map(|file| (file.key.as_str(), &file.version.etag)).collect();
-        let mut missing = 0;
-        let mut vacated = BTreeSet::new();
-        for output in &record.outputs {
-            match (etags.remove(output.key.as_str()), &output.etag) {
-                // An incomplete record lists files that may never have been written.
-                _ if record.incomplete => {}
-                (None, _) => {
-                    missing += 1;
-                    vacated.insert(table.partition_of(&output.key));
-                }
-                (Some(found), Some(written)) if found != written => missing += 1,
-                (Some(_), _) => {}
-            }
-        }
-        Self { has_unlisted: !etags.is_empty(), missing, vacated }
-    }
-
-    /// `has_foreign_files` tells whether any vacated partition holds another writer's.
-    pub fn summary(&self, has_foreign_files: bool) -> Files {
-        if has_foreign_files {
-            Files::Compacted
-        } else if self.has_unlisted {
-            Files::Unlisted
-        } else if self.missing > 0 {
-            Files::Missing
-        } else {
-            Files::AsRecorded
-        }
-    }
-}
-
-/// Asks after each file that a record lists, and any of `suspects`. Returns those that exist.
-pub async fn check_files(
-    table: &dyn CatalogTable,
-    record: &LedgerRecord,
-    suspects: &[String],
-) -> Result<(Vec<TableFile>, Files)> {
-    let keys: BTreeSet<&str> =
-        record.outputs.iter().map(|output| &output.key).chain(suspects).map(String::as_str).collect();
-    let files = table.find(&Vec::from_iter(keys)).await?;
-    let difference = Difference::between(table, record, &files);
-    let has_foreign_files = table.files_in(&difference.vacated).await?.iter().any(TableFile::is_foreign);
-    Ok((files, difference.summary(has_foreign_files)))
 }

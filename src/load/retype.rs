@@ -120,7 +120,7 @@ async fn rehearse(
         }
         _ => return Ok(None),
     }
-    match loader.rewrite(survey.recipe, table, files, None).await {
+    match loader.rewrite(survey.recipe, table, &record, files, None).await {
         Ok(_) => Ok(Some(Vec::new())),
         Err(error) if error.fault == Fault::Data => Ok(None),
         Err(error) => Err(error),

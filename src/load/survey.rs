@@ -1,22 +1,23 @@
 //! What listings and records tell of a whole table: its sources, files and records, joined by the hash in their names.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 
 use super::{
-    decide::{Action, Intent, Observed, Presence, decide},
+    decide::{Action, Intent, Observed, Presence, Refusal, decide},
+    file_check::{self, Difference},
     ledger::{Acceptance, Ledger, LedgerRecord},
     listing::Listing,
     loader::{CONCURRENT_LOADS, Loader},
     lookups::Lookups,
-    observe::{self, Difference},
+    observe,
+    traces::Traces,
 };
 use crate::{
     download::read_whole,
     error::{Error, Result},
-    partition::Partition,
     ports::{Object, list_all},
     table::{Exclusion, Recipe, Uri},
     target::{CatalogTable, TableFile, naming},
@@ -69,6 +70,11 @@ pub struct Assessment {
 impl Assessment {
     pub fn action(&self, intent: &Intent) -> Action {
         decide(self.record.as_ref(), &self.observed, intent)
+    }
+
+    /// Whether nothing but `hivedrop accept` can settle it without changing rows.
+    pub fn can_be_accepted(&self) -> bool {
+        self.missing > 0 || self.action(&Intent::Load) == Action::Refuse(Refusal::GoneAndRejected)
     }
 
     pub fn has_follow_ups(&self) -> bool {
@@ -146,11 +152,19 @@ impl<'a> Survey<'a> {
         &self.objects.get(hash).unwrap_or(&self.listed_records[hash]).uri
     }
 
-    /// Stands for a source's rows as the table now defines them, for `hivedrop accept`.
-    pub fn acceptance_stamp(&self, source: &Assessment) -> String {
-        let published = source.record.as_ref().and_then(|record| record.published.as_ref());
-        let version = published.map_or_else(String::new, |version| format!("{} {}", version.etag, version.modified));
-        format!("{version} {}", self.recipe.rows_stamp(&source.source))
+    /// Stands for a source's last load, and for its rows as the table now defines them.
+    pub fn acceptance_stamp(&self, source: &Assessment) -> (String, String) {
+        let last = source.record.as_ref().and_then(|record| record.last.as_ref()?.version.as_ref());
+        let version = last.map_or_else(String::new, |version| format!("{} {}", version.etag, version.modified));
+        (version, self.recipe.rows_stamp(&source.source))
+    }
+
+    /// Whether `hivedrop accept` was shown this version, and the table cannot give other rows for it now.
+    pub fn is_source_accepted(&self, source: &Assessment) -> bool {
+        self.acceptance.sources.get(&source.hash).is_some_and(|(version, rows)| {
+            let (version_now, rows_now) = self.acceptance_stamp(source);
+            *version == version_now && (*rows == rows_now || !source.observed.has_table_changed)
+        })
     }
 
     pub fn is_accepted(&self, file: &TableFile) -> bool {
@@ -179,8 +193,7 @@ impl<'a> Survey<'a> {
                 && !matches!(records.get(*hash), Some(Ok(LedgerRecord { last: Some(_), .. })))
         };
         let traces = if wanted.iter().any(is_new) { self.traces(&mut records).await? } else { Traces::default() };
-        let with_foreign_files =
-            self.files.iter().filter(|file| file.is_foreign()).map(|file| &file.partition).collect();
+        let others_files = self.others_files(&records);
 
         let mut assessments = Assessments::default();
         let mut pending = Vec::new();
@@ -196,15 +209,30 @@ impl<'a> Survey<'a> {
             let listed = self.objects.get(hash).map(|object| &object.uri);
             match listed.or(record.and_then(|record| record.source.as_ref())).or(named) {
                 None => drop(assessments.orphans.insert(hash.clone())),
-                Some(source) if self.scope.uri.as_ref().is_some_and(|uri| !source.is_within(uri)) => {}
-                Some(source) => {
-                    pending.push(self.assess_source(source, record, &records, &traces, &with_foreign_files))
-                }
+                Some(source) if !self.is_in_scope(source) => {}
+                Some(source) => pending.push(self.assess_source(source, record, &records, &traces, &others_files)),
             }
         }
         assessments.sources = stream::iter(pending).buffered(CONCURRENT_LOADS).try_collect().await?;
         assessments.sources.sort_by(|a, b| a.source.cmp(&b.source));
         Ok(assessments)
+    }
+
+    fn is_in_scope(&self, source: &Uri) -> bool {
+        self.scope.uri.as_ref().is_none_or(|uri| source.is_within(uri))
+    }
+
+    /// The files that are not as hivedrop wrote them, as far as these records tell.
+    fn others_files(&self, records: &Records) -> Vec<&TableFile> {
+        let is_ours = |file: &TableFile, owner: &String| match records.get(owner) {
+            Some(Ok(record)) if record.source.is_some() => file_check::is_vouched_for(file, record),
+            Some(_) => self.objects.contains_key(owner),
+            None => self.objects.contains_key(owner) || self.listed_records.contains_key(owner),
+        };
+        self.files
+            .iter()
+            .filter(|file| file.version.size > 0 && !file.owner.as_ref().is_some_and(|owner| is_ours(file, owner)))
+            .collect()
     }
 
     fn wanted_hashes(&self, troubled: &BTreeSet<&String>) -> BTreeSet<&String> {
@@ -245,7 +273,7 @@ impl<'a> Survey<'a> {
         found: Option<&LedgerRecord>,
         records: &Records,
         traces: &Traces,
-        with_foreign_files: &BTreeSet<&Partition>,
+        others_files: &[&TableFile],
     ) -> Result<Assessment> {
         let recipe = self.recipe;
         let hash = naming::source_hash(source);
@@ -255,9 +283,9 @@ impl<'a> Survey<'a> {
         let object = self.objects.get(&hash);
         let presence = Presence::of(recipe, source, object.map(|object| object.version.clone()));
         let mut observed = Observed::at_first_sight(recipe, source, record, presence, self.lookups.stamp.as_ref());
-        let difference = Difference::between(&*self.table, record, files);
-        observed.files =
-            difference.summary(difference.vacated.iter().any(|partition| with_foreign_files.contains(partition)));
+        let difference = Difference::between(&*self.table, record, files, observed.source.version());
+        observed.files = difference
+            .summary(!difference.vacated.is_empty() && others_files.iter().any(|file| difference.could_be_in(file)));
         observed.have_types_changed =
             observe::have_types_changed(&*self.table, recipe, record, files, &observed).await?;
         let original = record
@@ -265,6 +293,9 @@ impl<'a> Survey<'a> {
             .as_ref()
             .and_then(|original| records.get(&naming::source_hash(&original.source))?.as_ref().ok());
         observed.has_lost_original = observe::has_lost_original(source, record, original);
+        observed.is_original_gone = record.original.as_ref().is_some_and(|original| {
+            self.is_in_scope(&original.source) && !self.objects.contains_key(&naming::source_hash(&original.source))
+        });
         observed.may_be_held = object.is_some_and(|object| traces.may_hold(recipe, object));
         Ok(Assessment { source: source.clone(), hash, record: found.cloned(), observed, missing: difference.missing })
     }
@@ -272,7 +303,10 @@ impl<'a> Survey<'a> {
     async fn traces(&self, records: &mut Records) -> Result<Traces> {
         let departed = || self.files_by_owner.iter().filter(|(hash, _)| !self.objects.contains_key(*hash));
         self.read_records(departed().map(|(hash, _)| hash), records).await?;
-        let mut traces = Traces { foreign_until: self.foreign_until(), ..Traces::default() };
+        let mut traces = Traces {
+            foreign_until: self.others_files(records).iter().map(|file| file.version.modified).max(),
+            ..Traces::default()
+        };
         for (hash, files) in departed() {
             let stem = naming::parse_file_name(&files[0].key).map(|(stem, _)| stem.to_owned());
             let Some(Ok(record @ LedgerRecord { source: Some(source), .. })) = records.get(hash) else {
@@ -283,7 +317,7 @@ impl<'a> Survey<'a> {
             };
             let known_content = record.holding.as_ref().and(record.published.as_ref());
             // A source outside the scope was not listed, and may well exist.
-            let is_gone = self.scope.uri.as_ref().is_none_or(|uri| source.is_within(uri));
+            let is_gone = self.is_in_scope(source);
             if source.below(&self.recipe.source).is_none() {
                 traces.stems.extend(stem.map(|stem| (stem, known_content.map(|version| version.size))));
             } else if is_gone && known_content.is_none() && !self.recipe.loads_copies {
@@ -291,28 +325,5 @@ impl<'a> Survey<'a> {
             }
         }
         Ok(traces)
-    }
-}
-
-/// Signs of rows in the table that no digest would recognise in a new source.
-#[derive(Default)]
-struct Traces {
-    foreign_until: Option<Timestamp>,
-    /// Of sources that are gone, and whose content was never recorded.
-    etags: HashSet<String>,
-    /// The names of sources that are unknown, or were in another source folder. Where the content was recorded, with
-    /// the size at which a new source is left for its digest to decide.
-    stems: BTreeSet<(String, Option<u64>)>,
-}
-
-impl Traces {
-    fn may_hold(&self, recipe: &Recipe, object: &Object) -> bool {
-        let is_older_than_foreign =
-            recipe.start.is_none() && self.foreign_until.is_some_and(|until| object.version.modified <= until);
-        let stem = naming::safe_stem(&object.uri.key);
-        let has_namesake = self.stems.range((stem.clone(), None)..).next().is_some_and(|(other, _)| *other == stem);
-        is_older_than_foreign
-            || self.etags.contains(&object.version.etag)
-            || (has_namesake && !self.stems.contains(&(stem, Some(object.version.size))))
     }
 }

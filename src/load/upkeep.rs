@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     error::Result,
+    ports::Object,
     report::{Outcome, Report},
     target::{Flaw, FlawKind, TableFile},
 };
@@ -55,6 +56,7 @@ pub async fn finish(survey: &Survey<'_>, assessments: &Assessments, are_types_se
 
     if survey.scope.uri.is_none() {
         record_orphans(survey, &files).await?;
+        record_keys_before_start(survey).await?;
         let is_unassessed =
             |file: &&TableFile| file.owner.as_ref().is_none_or(|owner| assessments.orphans.contains(owner));
         let unassessed: Vec<TableFile> = files.iter().filter(is_unassessed).cloned().collect();
@@ -82,4 +84,27 @@ async fn record_orphans(survey: &Survey<'_>, files: &[TableFile]) -> Result<()> 
         ledger.swap(&ledger.record_uri_by_hash(files[0].0), None, Ledger::record_bytes(&record)).await.map(drop)
     };
     stream::iter(orphans.chunk_by(|a, b| a.0 == b.0)).map(write).buffer_unordered(CONCURRENT_LOADS).try_collect().await
+}
+
+/// Notes the keys that another writer is taken to have loaded, so that sending one again does not double its rows.
+pub async fn record_keys_before_start(survey: &Survey<'_>) -> Result<()> {
+    let Survey { recipe, ledger, .. } = survey;
+    if survey.foreign_until().is_none() {
+        return Ok(());
+    }
+    let is_unrecorded = |hash: &String| !survey.listed_records.contains_key(hash) && survey.files_of(hash).is_empty();
+    let old = survey
+        .objects
+        .iter()
+        .filter(|(hash, object)| recipe.is_before_start(object.version.modified) && is_unrecorded(hash));
+    let write = async |(hash, object): (&String, &Object)| {
+        let record = LedgerRecord {
+            source: Some(object.uri.clone()),
+            table: recipe.name().to_string(),
+            was_before_start: true,
+            ..LedgerRecord::default()
+        };
+        ledger.swap(&ledger.record_uri_by_hash(hash), None, Ledger::record_bytes(&record)).await.map(drop)
+    };
+    stream::iter(old).map(write).buffer_unordered(CONCURRENT_LOADS).try_collect().await
 }

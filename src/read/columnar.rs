@@ -126,6 +126,10 @@ impl Evidence for Rows<'_> {
         cast::describe(self.batch.column(self.columnar.binding.feeds[column].field()?), record as usize)
     }
 
+    fn may_be_shifted(&self, _: u32) -> bool {
+        false
+    }
+
     fn is_taken_whole(&self, _: u32) -> bool {
         let binding = &self.columnar.binding;
         binding.rescues_extras()

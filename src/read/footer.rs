@@ -37,6 +37,7 @@ pub fn columns(ending: &[u8]) -> Result<Vec<StoredColumn>> {
         name: field.name().to_lowercase(),
         ty: Type::stored_as(field.data_type()),
         has_values: has_values(field.name()),
+        from: Vec::new(),
     });
     Ok(columns.collect())
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::{
     error::Error,
-    table::{Column, Spelling},
+    table::{Column, Spelling, Type},
     values::Cause,
 };
 
@@ -30,6 +30,8 @@ pub trait Evidence {
     fn line(&self, record: u32) -> Option<u64>;
     fn value(&self, record: u32, column: usize) -> Option<String>;
     fn raw(&self, record: u32) -> String;
+    /// Whether a field that no column takes may have slipped into the place of one that a column does.
+    fn may_be_shifted(&self, record: u32) -> bool;
     /// Whether columns take every field that `raw` shows.
     fn is_taken_whole(&self, record: u32) -> bool;
 }
@@ -84,6 +86,10 @@ impl Found {
         for problems in flagged.chunk_by(|a, b| a.record == b.record) {
             found.rows += 1;
             let mut raw = None;
+            // A struct's text may have fields that its type lacks.
+            let has_struct = |problem: &Flagged| {
+                problem.column.is_some_and(|column| columns[column].ty.contains(|ty| matches!(ty, Type::Struct(_))))
+            };
             for problem in problems {
                 let group = found.groups.entry((problem.column, problem.cause));
                 group.or_insert_with(|| Group { count: 0, first: describe(problem) }).count += 1;
@@ -92,8 +98,8 @@ impl Found {
                     found.problems.push(Problem {
                         error: describe(problem),
                         raw: Some(Arc::clone(raw)),
-                        is_value_stored: true,
-                        is_raw_stored: evidence.is_taken_whole(problem.record),
+                        is_value_stored: !has_struct(problem) && !evidence.may_be_shifted(problem.record),
+                        is_raw_stored: !problems.iter().any(has_struct) && evidence.is_taken_whole(problem.record),
                     });
                 }
             }

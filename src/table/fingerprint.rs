@@ -103,23 +103,39 @@ impl Essence {
         subsets.iter().map(|removed| self.fingerprint_without(removed)).collect()
     }
 
-    /// Changes with anything that could change what a file with no bad row put in these columns.
-    pub(super) fn rows_stamp(&self, column_names: &[&str], key_values: &BTreeMap<String, Option<String>>) -> String {
-        let (wanted, others): (Vec<_>, Vec<_>) =
-            self.column_names.iter().zip(&self.columns).partition(|(name, _)| column_names.contains(&name.as_str()));
-        let describes_other = |setting: &str| {
-            let column = setting.strip_prefix("column.").and_then(|rest| rest.rsplit_once('.'));
-            column.is_some_and(|(column, _)| others.iter().any(|(name, _)| *name == column))
+    /// Changes with anything that could change what a file with no bad row put in `columns`, each a name and a type.
+    pub(super) fn rows_stamp(
+        &self,
+        columns: &[(&str, String)],
+        key_values: &BTreeMap<String, Option<String>>,
+        rounds: bool,
+    ) -> String {
+        let is_other_column =
+            |name: &str| self.column_names.iter().any(|own| own == name) && columns.iter().all(|(own, _)| *own != name);
+        let describes_other_column = |setting: &str| {
+            setting
+                .strip_prefix("column.")
+                .and_then(|rest| rest.rsplit_once('.'))
+                .is_some_and(|(column, _)| is_other_column(column))
         };
         let is_default = |setting| self.source_table.is_none() && DEFAULTS.contains(&setting);
         let settings: Vec<_> = (self.settings())
             // The source's folder and the pattern matter only through the key's values.
-            .filter(|(name, _)| !matches!(*name, "source" | "key_pattern"))
-            .filter(|setting| !self.is_tolerance(setting.0) && !describes_other(setting.0) && !is_default(*setting))
+            .filter(|(name, _)| !matches!(*name, "source" | "key_pattern" | "round") && !TOLERANCES.contains(name))
+            .filter(|setting| !describes_other_column(setting.0) && !is_default(*setting))
             .collect();
         hash(
-            &json!([wanted, self.partition_keys, self.location, settings, self.source_table, self.lookups, key_values])
-                .to_string(),
+            &json!([
+                columns,
+                self.partition_keys,
+                self.location,
+                settings,
+                rounds,
+                self.source_table,
+                self.lookups,
+                key_values
+            ])
+            .to_string(),
         )
     }
 

@@ -17,6 +17,7 @@ mod reading;
 mod reading_settings;
 mod recipe;
 mod refusals;
+mod rewriting;
 mod scanner;
 mod serde_settings;
 mod source;

@@ -6,7 +6,7 @@ use jiff::{Span, Timestamp, ToSpan, Unit, civil::DateTime, fmt::strtime::BrokenD
 use super::{
     column::Column,
     definition::Definition,
-    hive_path::NULL_VALUE,
+    hive_path::{self, NULL_VALUE},
     origin::{DatePart, Origin},
     time_format::java_to_strftime,
     types::Type,
@@ -14,9 +14,13 @@ use super::{
 };
 use crate::error::{Error, Result};
 
-/// The values that Athena computes, for each partition key.
 #[derive(Clone, Debug)]
-pub struct Projection(Vec<Values>);
+pub struct Projection {
+    /// What Athena computes, for each partition key.
+    values: Vec<Values>,
+    /// Values go into a template as they are, so one that our folders escape is looked for elsewhere.
+    has_template: bool,
+}
 
 #[derive(Clone, Debug)]
 enum Values {
@@ -52,12 +56,18 @@ impl Projection {
             return Ok(None);
         }
         check_paths(table, location, keys)?;
-        Ok(Some(Self(keys.iter().map(|key| Values::of(table, key).unwrap_or(Values::Any)).collect())))
+        Ok(Some(Self {
+            values: keys.iter().map(|key| Values::of(table, key).unwrap_or(Values::Any)).collect(),
+            has_template: table.parameter("storage.location.template").is_some(),
+        }))
     }
 
     /// Whether the key at this index has `value`, as Glue spells it. `now` stands for `NOW`.
     pub fn includes(&self, key: usize, value: &str, now: Timestamp) -> bool {
-        match &self.0[key] {
+        let mut escaped = String::new();
+        hive_path::escape(value, &mut escaped);
+        match &self.values[key] {
+            _ if self.has_template && escaped != value => false,
             Values::Listed(values) => values.iter().any(|listed| listed == value),
             Values::Integers { least, greatest, interval, digits } => value.parse::<i64>().is_ok_and(|number| {
                 (least..=greatest).contains(&&number)

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::OnceLock};
 
-use jiff::{Timestamp, tz::TimeZone};
+use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 
 use super::{
     column::{Column, columns},
@@ -13,7 +13,7 @@ use super::{
     projection::Projection,
     properties::Properties,
     query::{Lookup, Query, TableFinder},
-    reading::{BadRowLimit, ExtraColumns, Layout, Reading, Spelling},
+    reading::{ExtraColumns, Layout, Reading},
     refusals,
     source::Source,
     uri::Uri,
@@ -176,6 +176,14 @@ impl Recipe {
         }
     }
 
+    /// Whether the rows of an object of this time may be in another writer's files, of which the newest is from `newest`.
+    pub fn may_be_in_foreign_files(&self, modified: Timestamp, newest: Timestamp) -> bool {
+        // `start` is the user's word on what a job had loaded when it stopped, not on what was compacted long after.
+        let is_vouched_for =
+            self.start.is_some_and(|start| newest.duration_since(start) < SignedDuration::from_hours(24));
+        modified <= newest && !is_vouched_for
+    }
+
     pub fn is_before_start(&self, modified: Timestamp) -> bool {
         self.start.is_some_and(|start| modified < start)
     }
@@ -190,30 +198,6 @@ impl Recipe {
                 || (self.query.is_none() && self.columns.iter().any(|column| column.names_in_files().contains(&name)))
         };
         ignored.iter().filter(|label| !is_known(label)).cloned().collect()
-    }
-
-    /// Reads one of the table's own Parquet files into its present columns, exactly or not at all.
-    pub fn for_own_files(&self) -> Self {
-        let stored = self.stored_columns();
-        let from_own_file = |column: &Column| {
-            let origin = match &column.origin {
-                // A renamed column is still in the file under its old name.
-                Origin::Header(from) => Origin::Header(format!("{}|{from}", column.name)),
-                Origin::Derived(_, of) if *of < stored.len() => column.origin.clone(),
-                _ => Origin::OwnName,
-            };
-            Column { origin, is_optional: true, ..column.clone() }
-        };
-        let reading = Reading {
-            key_pattern: None,
-            folder_keys: Vec::new(),
-            is_parquet: true,
-            max_bad_rows: BadRowLimit::Count(0),
-            extra_columns: ExtraColumns::Ignore,
-            spelling: Spelling { round: false, ..self.reading.spelling.clone() },
-            ..self.reading.clone()
-        };
-        Self { columns: stored.iter().map(from_own_file).collect(), reading, query: None, ..self.clone() }
     }
 
     /// Whether the key of every file is meant to give a column of this name.

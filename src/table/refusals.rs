@@ -1,5 +1,9 @@
 //! Tables that plain Parquet files under `key=value/` folders would corrupt, or that would not show them.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use super::{column::Column, definition::Definition, types::Type, uri::Uri};
 use crate::error::{Error, Result};
 
@@ -38,13 +42,14 @@ pub fn check_location(location: &Uri) -> Result<()> {
 
 /// Glue takes any name for a struct's field, but one that the engine cannot parse fails every query.
 pub fn check_field_names(column: &Column) -> Result<()> {
-    let is_allowed = |c: char| c.is_alphanumeric() || matches!(c, '_' | '.' | ' ' | '$');
+    static ALLOWED: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^[\p{L}\p{Nd}_. $]+$").expect("the pattern is valid"));
     let mut types = vec![&column.ty];
     while let Some(ty) = types.pop() {
         match ty {
             Type::Array(inner) | Type::Map(_, inner) => types.push(inner),
             Type::Struct(fields) => {
-                if let Some((name, _)) = fields.iter().find(|(name, _)| !name.chars().all(is_allowed)) {
+                if let Some((name, _)) = fields.iter().find(|(name, _)| !ALLOWED.is_match(name)) {
                     let message = format!(
                         "Athena cannot read a struct with the field {name:?}; use letters, digits and _, or make the column a map or a string"
                     );

@@ -44,6 +44,30 @@ impl Type {
         matches!(self, Self::Array(_) | Self::Map(..) | Self::Struct(_))
     }
 
+    /// Whether it, or any type within it, is one that `is_wanted` picks.
+    pub fn contains(&self, is_wanted: fn(&Self) -> bool) -> bool {
+        is_wanted(self)
+            || match self {
+                Self::Array(element) => element.contains(is_wanted),
+                Self::Map(key, value) => key.contains(is_wanted) || value.contains(is_wanted),
+                Self::Struct(fields) => fields.iter().any(|(_, ty)| ty.contains(is_wanted)),
+                _ => false,
+            }
+    }
+
+    /// The same, with no limit on the length of any text.
+    pub fn unbounded(&self) -> Self {
+        match self {
+            Self::Char(_) | Self::Varchar(_) => Self::String,
+            Self::Array(element) => Self::Array(element.unbounded().into()),
+            Self::Map(key, value) => Self::Map(key.unbounded().into(), value.unbounded().into()),
+            Self::Struct(fields) => {
+                Self::Struct(fields.iter().map(|(name, ty)| (name.clone(), ty.unbounded())).collect())
+            }
+            other => other.clone(),
+        }
+    }
+
     /// The most characters that a `char` or `varchar` holds.
     pub fn max_characters(&self) -> Option<usize> {
         match self {

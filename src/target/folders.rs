@@ -7,10 +7,10 @@ use super::naming;
 use crate::{
     partition::{Partition, Partitioning, Unplaceable},
     table::{
-        Projection, Recipe, Uri,
+        Column, Projection, Recipe, Spelling, Type, Uri,
         hive_path::{self, NULL_VALUE},
     },
-    values::{Cause, show},
+    values::{Cause, Dialect, Field, Gathered, Parser, show},
 };
 
 const MAX_KEY_BYTES: usize = 1024;
@@ -98,4 +98,35 @@ fn push_folder(name: &str, value: &str, path: &mut String) {
 pub fn is_partition_of(recipe: &Recipe, partition: &Partition) -> bool {
     let values = values(partition);
     values.len() == recipe.partition_keys().len() && with_values(recipe, &values) == *partition
+}
+
+/// A key without its partition's folders, which Athena enters even if their names start with `_`.
+pub fn below_partition<'a>(recipe: &Recipe, mut key: &'a str) -> &'a str {
+    for column in recipe.partition_keys() {
+        match key.split_once('/') {
+            Some((folder, rest))
+                if folder
+                    .split_once('=')
+                    .is_some_and(|(name, _)| hive_path::unescape(name).as_ref() == Some(&column.name)) =>
+            {
+                key = rest
+            }
+            _ => break,
+        }
+    }
+    key
+}
+
+/// Whether each value is one of its key's type, in the spelling that hivedrop would give it.
+pub fn has_valid_values(recipe: &Recipe, values: &[String]) -> bool {
+    let is_valid = |(key, value): (&Column, &String)| {
+        let mut cell = Gathered::default();
+        cell.push(value, Field::QUOTED);
+        let typed = Parser::new(&Spelling::default(), None).parse(cell.cells(Dialect::PLAIN), &key.ty);
+        // Other writers pad numbers and fractions, which Athena reads as well.
+        let is_padded =
+            |shown: &str| key.ty != Type::Date && value.trim_matches(['0', '.']) == shown.trim_matches(['0', '.']);
+        value == NULL_VALUE || show(&typed.array, 0).is_some_and(|shown| shown == *value || is_padded(&shown))
+    };
+    recipe.partition_keys().iter().zip(values).all(is_valid)
 }

@@ -26,6 +26,25 @@ def test_a_table_that_is_dropped_and_made_again_gets_its_rows_back(lake):
     assert (lake.rows(), lake.states(status=0)) == ([("a", 1), ("b", 2)], ["loaded"] * 2)
 
 
+def test_a_partition_key_may_start_with_an_underscore(lake):
+    lake.create(partitions="`_p` int")
+    for name, row in [("a.csv", "a,1"), ("b.csv", "b,1"), ("a.csv", "a,2")]:
+        lake.drop(name, f"id,_p\n{row}\n")
+    assert (lake.rows(), lake.states(status=0)) == ([("a", 2), ("b", 1)], ["loaded"] * 2)
+
+
+def test_a_partition_whose_value_lacks_its_new_type_is_not_registered(lake):
+    lake.create(partitions="p string")
+    lake.drop("a.csv", "id,p\na,01\n")
+    lake.drop("b.csv", "id,p\nb,n/a\n")
+    for name in ("a.csv", "b.csv"):
+        delete(lake, name)
+    lake.glue.delete_table(DatabaseName="db", Name="t")
+    lake.create()
+    lake.run("load", "db.t")
+    assert (lake.rows(), lake.states()) == ([("a", 1)], ["hidden", "loaded"])
+
+
 def test_a_renamed_file_is_there_once_and_can_be_corrected(lake):
     lake.create()
     assert [lake.drop(name, "id,p\na,1\n") for name in ("a.csv", "done/a.csv")] == ["loaded", "duplicate"]
@@ -115,7 +134,9 @@ def test_an_emptied_partition_does_not_fail_queries_after_a_change_of_type(lake)
 
 def test_under_projection_every_loaded_row_is_shown(lake):
     projection = {"enabled": "true", "p.type": "integer", "p.range": "1,9", "p.interval": "2"}
-    lake.create("max_bad_rows=3", *(f"projection.{name}={value}" for name, value in projection.items()))
+    # Trino 434 doubles the slash that ends a location, unless it has a template.
+    template = "storage.location.template=s3://lake/t/p=${p}"
+    lake.create("max_bad_rows=3", template, *(f"projection.{name}={value}" for name, value in projection.items()))
     [report] = lake.function().invoke(lake.upload("a.csv", "id,p\na,1\nb,2\nc,9\nd,11\ne,\n"))["loads"]
     assert (report["rows_written"], lake.rows()) == (2, [("a", 1), ("c", 9)])
 

@@ -27,6 +27,7 @@ async fn only_a_setting_that_could_change_its_rows_makes_a_clean_file_stale() {
         (COLUMNS, "parquet.compression=zstd", "loaded"),
         (WITH_V, "optional=v", "loaded"),
         (WITH_V, "max_bad_rows=0", "stale"),
+        ("id varchar(1)) PARTITIONED BY (p int", "trim=false", "stale"),
         ("id string, memo string) PARTITIONED BY (p int", "optional=memo", "stale"),
         (COLUMNS, "null=a", "stale"),
         (COLUMNS, "key_pattern=(?<id>a)", "stale"),
@@ -109,4 +110,56 @@ async fn under_lake_formation_a_field_that_may_be_a_hidden_column_is_refused() {
     assert_eq!(lake.announce("b.csv", Change::Created).await.outcome, Outcome::Failed);
     govern(&["ignore_columns=salary"]);
     assert_eq!(outcomes(&lake.load().await), "unchanged loaded");
+}
+
+#[tokio::test(start_paused = true)]
+async fn other_changes_make_a_file_stale_exactly_when_its_rows_could_differ() {
+    let table = |columns| format!("{columns}) PARTITIONED BY (p int");
+    for (before, was, after, is, state) in [
+        ("v int", "trim=true", "v bigint", "trim=true", "loaded"),
+        ("v float", "trim=true", "v double", "trim=true", "stale"),
+        ("v int", "round=true", "v int", "round=false", "stale"),
+        ("v int", "trim=false", "v int, text string", "column.text.from=v", "stale"),
+        ("w int", "column.w.from=v", "w int, v int", "column.w.from=v", "stale"),
+    ] {
+        let lake = Lake::of(&table(before), &[was]);
+        lake.drop_lines("a.csv", "v,p 1,1").await;
+        lake.define(&table(after), &[is, "missing_columns=null"]);
+        assert_eq!(lake.states().await, [state], "{after} {is}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_renamed_column_keeps_the_values_of_expired_sources() {
+    for (was, is) in [("trim=false", "column.cost.from=cost|v"), ("column.v.from=Price", "column.cost.from=Price")] {
+        let lake = Lake::of("id string, v int, memo string) PARTITIONED BY (p int", &[was, "extra_columns=ignore"]);
+        lake.drop_lines("a.csv", "id,v,Price,memo,p 01,5,5,kept,1").await;
+        lake.delete(&source("a.csv"));
+        lake.define("id int, cost int) PARTITIONED BY (p int", &[is, "extra_columns=ignore"]);
+        assert_eq!(lake.states().await, ["stale"]);
+        lake.load().await;
+        assert_eq!((lake.rows().as_str(), lake.states().await), ("1|5,1", vec!["loaded"]));
+        // The dropped column was carried over, and can come back under another name.
+        lake.define("id int, note string) PARTITIONED BY (p int", &["column.note.from=memo", "extra_columns=ignore"]);
+        lake.load().await;
+        assert_eq!(lake.rows(), "1|kept,1");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_field_that_is_reported_by_position_can_be_ignored_by_name() {
+    let lake = Lake::new(&[]);
+    assert_eq!(lake.drop_lines("a.csv", "id,p,ref1234567890 a,1,x").await.new_columns, ["#3"]);
+    lake.define(COLUMNS, &["ignore_columns=ref1234567890"]);
+    lake.load().await;
+    assert_eq!(lake.states().await, ["loaded"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn add_does_not_bring_back_a_dropped_column_with_another_type() {
+    let lake = Lake::of("id string, v int", &[]);
+    lake.drop_lines("a.csv", "id,v a,1").await;
+    lake.define("id string", &["extra_columns=add"]);
+    assert!(message(&lake.drop_lines("b.csv", "id,v b,2").await).contains("other types"));
+    assert_eq!(lake.recipe().columns.len(), 1);
 }

@@ -108,3 +108,32 @@ async fn of_many_copies_that_arrive_at_once_one_is_loaded() {
     assert_eq!(reports.iter().filter(|report| report.outcome == Outcome::Duplicate).count(), 29);
     assert_eq!(lake.rows(), "a,1");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_move_is_completed_so_that_the_old_key_can_be_used_after_the_new_one_expires() {
+    for is_by_event in [true, false] {
+        let lake = Lake::new(&[]);
+        lake.drop_file("today.csv", "monday,1").await;
+        lake.drop_file("done/monday.csv", "monday,1").await;
+        lake.delete(&source("today.csv"));
+        assert_eq!(lake.states().await, ["duplicate", "loaded"]);
+        if is_by_event {
+            drop(lake.announce("today.csv", Change::Deleted).await)
+        } else {
+            drop(lake.load().await)
+        }
+        lake.delete(&source("done/monday.csv"));
+        lake.drop_file("today.csv", "tuesday,2").await;
+        assert_eq!(lake.rows(), "monday,1 tuesday,2");
+    }
+}
+
+#[cfg(feature = "sql")]
+#[tokio::test]
+async fn under_a_query_only_the_folders_that_it_reads_tell_copies_apart() {
+    let lake = Lake::new(&["sql=SELECT id || shop AS id, p FROM source"]);
+    for key in ["state=new/shop=x/a.csv", "state=done/shop=x/a.csv", "state=new/shop=y/a.csv"] {
+        lake.drop_file(key, "a,1").await;
+    }
+    assert_eq!(lake.rows(), "ax,1 ay,1");
+}

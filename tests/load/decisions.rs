@@ -60,7 +60,7 @@ fn every_observation() -> Vec<Observed> {
         Presence::Excluded(Exclusion::BeforeStart, Some(version("last"))),
     ] {
         for files in [Files::AsRecorded, Files::Missing, Files::Compacted, Files::Unlisted] {
-            all.extend((0..=u8::MAX).map(|bits| {
+            all.extend((0..512_u16).map(|bits| {
                 let is_set = |bit: u8| bits >> bit & 1 != 0;
                 Observed {
                     source: source.clone(),
@@ -69,6 +69,7 @@ fn every_observation() -> Vec<Observed> {
                     have_lookups_changed: is_set(1),
                     have_types_changed: is_set(2),
                     has_lost_original: is_set(3),
+                    is_original_gone: is_set(8),
                     may_be_held: is_set(4),
                     on_delete: if is_set(5) { OnDelete::Remove } else { OnDelete::Keep },
                     reloads_on_lookup_change: is_set(6),

@@ -56,6 +56,8 @@ async fn status_is_clean_once_compaction_is_accepted_and_no_longer_than_it_holds
     assert_eq!(lake.states().await, ["accepted", "unregistered", "unregistered"]);
     lake.load().await;
     assert_eq!(lake.rows(), "a,1 b,1");
+    lake.define("id string, v int) PARTITIONED BY (p int", &["optional=v"]);
+    assert_eq!(lake.states().await, ["accepted", "loaded", "accepted"]);
     lake.define("id int) PARTITIONED BY (p int", &[]);
     assert_eq!(lake.states().await, ["missing outputs", "stale", "other types"]);
     lake.define(COLUMNS, &[]);
@@ -78,4 +80,64 @@ async fn a_table_that_is_taken_over_does_not_get_its_old_sources_again() {
     lake.define(COLUMNS, &["start=2023-11-14T22:13:21Z"]);
     assert_eq!(outcomes(&lake.load().await), "unchanged");
     assert_eq!((lake.rows().as_str(), lake.states().await), ("a,1 b,1", vec!["loaded", "accepted"]));
+    assert!(message(&lake.drop_file("old.csv", "a,1").await).contains("may already hold"));
+    lake.delete(&source("old.csv"));
+    assert_eq!(lake.states().await, ["loaded", "accepted"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn compaction_is_recognised_whatever_it_names_its_file_and_whenever_it_comes() {
+    for how in ["a name like ours", "one of our names", "during a load", "then the ledger is lost"] {
+        let lake = Lake::new(&["start=2020-01-01"]);
+        lake.drop_file("a.csv", "a,1").await;
+        lake.drop_file("b.csv", "b,1").await;
+        let ours = lake.keys("t/");
+        let merged = Lake::new(&[]);
+        merged.drop_file("both.csv", "a,1 b,1").await;
+        let (bytes, _) = merged.world.lock().objects.values().last().unwrap().clone();
+        ours.iter().for_each(|uri| lake.delete(uri));
+        let name = match how {
+            "a name like ours" => Uri::new("lake", format!("t/p=1/part-{}.parquet", "0f".repeat(16))),
+            "one of our names" => ours[0].clone(),
+            _ => Uri::new("lake", "t/p=1/part-0.parquet"),
+        };
+        let_time_pass().await;
+        lake.world.lock().write(&name, bytes);
+        match how {
+            "during a load" => lake.edit_record("a.csv", |record| record.incomplete = true),
+            "then the ledger is lost" => lake.lose_ledger(),
+            _ => {}
+        }
+        lake.define(COLUMNS, &["start=2020-01-01", "trim=true"]);
+        for _ in 0..2 {
+            lake.load().await;
+            lake.announce("b.csv", Change::Created).await;
+        }
+        if how != "then the ledger is lost" {
+            assert_eq!(lake.drop_file("a.csv", "a,2").await.outcome, Outcome::Failed, "{how}");
+        }
+        assert_eq!(lake.rows(), "a,1 b,1", "{how}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn forcing_an_accepted_source_needs_attention_again() {
+    let lake = Lake::new(&[]);
+    lake.drop_file("a.csv", "a,1").await;
+    compact(&lake).await;
+    lake.accept().await;
+    lake.force(None).await;
+    assert_eq!(lake.states().await, ["same bytes", "accepted"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rejected_correction_that_has_expired_can_be_accepted() {
+    let lake = Lake::new(&[]);
+    lake.drop_file("a.csv", "a,1").await;
+    lake.drop_file("a.csv", "a,x").await;
+    lake.accept().await;
+    assert_eq!(lake.states().await, ["rejected"]);
+    lake.delete(&source("a.csv"));
+    lake.accept().await;
+    assert_eq!((lake.rows().as_str(), lake.states().await), ("a,1", vec!["accepted"]));
 }

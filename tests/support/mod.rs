@@ -32,7 +32,7 @@ pub fn definition(columns: &str, properties: &[&str]) -> Definition {
         ["source=s3://lake/in/"].iter().chain(properties).map(|setting| setting.split_once('=').unwrap())
     {
         table.set(
-            &if name.starts_with("parquet.") || name.starts_with("projection.") {
+            &if name.starts_with("parquet.") || name.starts_with("projection.") || name.starts_with("storage.") {
                 name.to_owned()
             } else {
                 format!("hivedrop.{name}")

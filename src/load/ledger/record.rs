@@ -42,6 +42,8 @@ pub struct LedgerRecord {
     /// The source that holds this one's rows.
     pub original: Option<Original>,
     pub follow_ups: Vec<FollowUp>,
+    /// Whether the key was in use before `hivedrop.start`, so that another writer's files may hold a version of it.
+    pub was_before_start: bool,
 }
 
 /// The last load that reached its end.

@@ -29,8 +29,7 @@ pub struct WireRecord {
     published: Option<WireVersion>,
     outputs: Vec<WireOutput>,
     has_rejects: bool,
-    /// Each one's name, its type, and whether it has any value.
-    columns: Option<Vec<(String, Option<String>, bool)>>,
+    columns: Option<Vec<WireColumn>>,
     content: Option<String>,
     publication: Option<String>,
     #[serde(default)]
@@ -38,7 +37,12 @@ pub struct WireRecord {
     original: Option<WireOriginal>,
     #[serde(default)]
     follow_ups: Vec<WireFollowUp>,
+    #[serde(default)]
+    before_start: bool,
 }
+
+/// Its name, its type, whether it has any value, and the other names that its field could have had.
+type WireColumn = (String, Option<String>, bool, Vec<String>);
 
 #[derive(Serialize, Deserialize)]
 struct WireLastLoad {
@@ -115,7 +119,8 @@ struct WireFollowUp {
 impl WireRecord {
     pub fn of(record: LedgerRecord) -> Self {
         let (content, publication) = record.holding.map(|holding| (holding.content, holding.publication)).unzip();
-        let column = |column: StoredColumn| (column.name, column.ty.map(|ty| ty.to_string()), column.has_values);
+        let column =
+            |column: StoredColumn| (column.name, column.ty.map(|ty| ty.to_string()), column.has_values, column.from);
         let follow_up =
             |FollowUp { source, release, asked_by }| WireFollowUp { source: source.to_string(), release, asked_by };
         Self {
@@ -141,15 +146,17 @@ impl WireRecord {
             original: record
                 .original
                 .map(|Original { source, content }| WireOriginal { source: source.to_string(), content }),
+            before_start: record.was_before_start,
             follow_ups: record.follow_ups.into_iter().map(follow_up).collect(),
         }
     }
 
     pub fn read(self) -> Result<LedgerRecord> {
-        let column = |(name, ty, has_values): (String, Option<String>, bool)| StoredColumn {
+        let column = |(name, ty, has_values, from): WireColumn| StoredColumn {
             name,
             ty: ty.and_then(|ty| ty.parse().ok()),
             has_values,
+            from,
         };
         let original = |WireOriginal { source, content }| source.parse().map(|source| Original { source, content });
         let follow_up = |WireFollowUp { source, release, asked_by }| {
@@ -174,6 +181,7 @@ impl WireRecord {
             holding: self.content.zip(self.publication).map(|(content, publication)| Holding { content, publication }),
             copies: self.copies.iter().map(|copy| copy.parse()).collect::<Result<_>>()?,
             original: self.original.map(original).transpose()?,
+            was_before_start: self.before_start,
             follow_ups: self.follow_ups.into_iter().map(follow_up).collect::<Result<_>>()?,
         })
     }

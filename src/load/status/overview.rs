@@ -132,8 +132,7 @@ impl<'a> Overview<'a> {
             survey.files.iter().filter(|file| file.version.size > 0).map(|file| &file.partition).collect();
         let is_untold = |flaw: &&Flaw| match &flaw.kind {
             FlawKind::Elsewhere(location) => !survey.acceptance.locations.contains(location),
-            FlawKind::OtherTypes => !filled.contains(&flaw.partition),
-            FlawKind::Unregistered | FlawKind::Hidden(_) => false,
+            FlawKind::OtherTypes | FlawKind::Hidden(_) | FlawKind::Unregistered => !filled.contains(&flaw.partition),
         };
         let entry =
             |flaw: &Flaw| with_flaw(Entry::new(survey.table.uri(flaw.partition.name()), State::Loaded), &flaw.kind);

@@ -17,12 +17,12 @@ pub fn entry(survey: &Survey, source: &Assessment, flaw: Option<&FlawKind>) -> O
     let blank = LedgerRecord::default();
     let record = source.record.as_ref().unwrap_or(&blank);
     let files = survey.files_of(&source.hash);
-    if matches!(source.observed.source, Presence::Excluded(..))
-        && files.is_empty()
-        && record.outputs.is_empty()
-        && !source.has_follow_ups()
-        && !record.incomplete
-    {
+    let is_ignored = match source.observed.source {
+        Presence::Excluded(..) => true,
+        Presence::Gone => record.was_before_start && record.last.is_none(),
+        Presence::Present(_) => false,
+    };
+    if is_ignored && files.is_empty() && record.outputs.is_empty() && !source.has_follow_ups() && !record.incomplete {
         return None;
     }
     let last = record.last.as_ref();
@@ -41,7 +41,9 @@ pub fn entry(survey: &Survey, source: &Assessment, flaw: Option<&FlawKind>) -> O
     };
     let action = source.action(&Intent::Load);
     let is_due = (action.writes() && action != Action::Index) || source.has_follow_ups();
+    let is_accepted = action == Action::Refuse(Refusal::GoneAndRejected) && survey.is_source_accepted(source);
     let mut entry = match unsettled(source, record, action) {
+        Some((State::Rejected, _)) if is_accepted => settled(survey, source, record, flaw, entry),
         Some((state, note)) => Entry { state, is_due, note, ..entry },
         None => settled(survey, source, record, flaw, entry),
     };
@@ -78,8 +80,10 @@ fn unsettled(source: &Assessment, record: &LedgerRecord, action: Action) -> Opti
                 record.published.as_ref().map(|_| "an earlier version's rows remain".into()),
             ));
         }
+        // Its rows are in the table meanwhile, under the old key.
+        Action::Convert(Reason::Moved) => return None,
         Action::Convert(reason) => (State::Stale, reason.describe()),
-        Action::Rewrite => (State::Stale, "its files have other types than the table"),
+        Action::Rewrite => (State::Stale, "its files have other types or names than the table's columns"),
         Action::Refuse(_) | Action::Remove(_) => (State::Stale, Reason::NewVersion.describe()),
         Action::Keep | Action::Index | Action::Skip(_) => return None,
     };
@@ -95,8 +99,8 @@ fn settled(
 ) -> Entry {
     let recipe = survey.recipe;
     let in_state = |state| Entry { state, ..entry.clone() };
-    let is_accepted =
-        source.missing > 0 && survey.acceptance.sources.get(&source.hash) == Some(&survey.acceptance_stamp(source));
+    let was_accepted = survey.is_source_accepted(source);
+    let is_accepted = was_accepted && source.can_be_accepted();
     let new_columns = record.last.as_ref().map_or_else(Vec::new, |last| recipe.new_columns(&last.ignored_columns));
     if let Some(flaw) = flaw {
         return with_flaw(entry, flaw);
@@ -115,7 +119,14 @@ fn settled(
             .noting(format!("no column takes {names}; add to the table, or to hivedrop.ignore_columns"));
     }
     match (record.outcome(), &source.observed.source) {
-        _ if is_accepted => in_state(State::Accepted).noting("its files were compacted or deleted"),
+        _ if is_accepted => in_state(State::Accepted),
+        (Some(RecordedOutcome::Loaded), _) if was_accepted && !survey.acceptance.files.is_empty() => {
+            in_state(State::SameBytes)
+                .noting("it was loaded again, and accepted files may hold its rows too; `unload` it, or `accept` again")
+        }
+        (_, Presence::Gone) if source.observed.has_lost_original => {
+            in_state(State::Removed).noting("it is gone, and the file that it was a copy of has changed")
+        }
         (Some(RecordedOutcome::Removed), _) => in_state(State::Removed),
         (Some(RecordedOutcome::Unloaded), _) => in_state(State::Unloaded),
         (Some(RecordedOutcome::Moved), _) => in_state(State::Moved).noting("another key has taken its place"),

@@ -196,6 +196,10 @@ impl Evidence for Rows<'_> {
         Some(self.chunk.content(field).into_owned())
     }
 
+    fn may_be_shifted(&self, record: u32) -> bool {
+        self.record(record).field_count as usize != self.width && !self.is_taken_whole(record)
+    }
+
     fn is_taken_whole(&self, record: u32) -> bool {
         let surplus = self.chunk.split.fields_of(self.record(record)).get(self.width..).unwrap_or_default();
         (self.binding.extras.is_empty() || self.binding.rescues_extras())

@@ -33,7 +33,10 @@ impl Files<'_> {
         let location = &self.recipe.location;
         let listed = list_all(self.store, &location.join(partition.name())).await?;
         let visible = listed.into_iter().filter_map(|object| {
-            let key = object.uri.below(location).filter(|key| hive_path::is_visible(key))?;
+            let key = object
+                .uri
+                .below(location)
+                .filter(|key| hive_path::is_visible(folders::below_partition(self.recipe, key)))?;
             Some(table_file(key, object.version))
         });
         Ok(visible.collect())

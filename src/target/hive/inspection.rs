@@ -19,6 +19,8 @@ use crate::{
     },
 };
 
+const INVALID_VALUE: &str = "a value of its partition does not have its key's type, which fails queries once it is registered; load or unload its sources, or drop it";
+
 pub async fn inspect(partitions: Partitions<'_>, files: &[TableFile]) -> Result<Vec<Flaw>> {
     let recipe = partitions.recipe;
     if recipe.partition_keys().is_empty() {
@@ -28,7 +30,10 @@ pub async fn inspect(partitions: Partitions<'_>, files: &[TableFile]) -> Result<
     // Each partition that has files to show, with the time of its oldest.
     let mut filled: BTreeMap<&Partition, Timestamp> = BTreeMap::new();
     // Another writer's folders may be spelt in any way, and registered accordingly.
-    for file in files.iter().filter(|file| file.owner.is_some() || folders::is_partition_of(recipe, &file.partition)) {
+    for file in files
+        .iter()
+        .filter(|file| file.owner.is_some() || (file.is_foreign() && folders::is_partition_of(recipe, &file.partition)))
+    {
         let oldest = filled.entry(&file.partition).or_insert(file.version.modified);
         *oldest = file.version.modified.min(*oldest);
     }
@@ -52,7 +57,9 @@ pub async fn inspect(partitions: Partitions<'_>, files: &[TableFile]) -> Result<
             }
             flag(FlawKind::Elsewhere(registered.location.clone()));
         }
-        if partitions.compare_columns(&registered) == Columns::OtherTypes {
+        if !folders::has_valid_values(recipe, &registered.values) {
+            flag(FlawKind::Hidden(INVALID_VALUE));
+        } else if partitions.compare_columns(&registered) == Columns::OtherTypes {
             flag(FlawKind::OtherTypes);
         }
     }
@@ -66,6 +73,8 @@ fn why_hidden(recipe: &Recipe, partition: &Partition, written: Timestamp) -> Opt
     let values = folders::values(partition);
     if !folders::is_partition_of(recipe, partition) {
         Some("its folders are not those of the table's partition keys")
+    } else if !folders::has_valid_values(recipe, &values) {
+        Some(INVALID_VALUE)
     } else if values.iter().any(|value| value == folders::NULL_MARKER) {
         Some("Athena reads the partition value \\N as NULL; correct the file")
     } else if let Some(projection) = &recipe.projection
