@@ -98,7 +98,8 @@ impl Run<'_> {
         let source = self.folder.identify(path);
         // Files of format 1 are named after the path as it was typed.
         let as_typed = recipe.source.join(&input.key);
-        let transaction = self.folder.begin(&source, input.modified)?;
+        let folder = self.folder.with_recipe(recipe);
+        let transaction = folder.begin(&source, input.modified)?;
         let converter = Converter {
             recipe,
             input: &input,

@@ -6,6 +6,7 @@ use std::{
     fs::{self, OpenOptions},
     io::{self, Write},
     path::{Path, PathBuf},
+    rc::Rc,
     sync::Arc,
 };
 
@@ -31,7 +32,7 @@ pub struct LocalFolder<'a> {
     recipe: &'a Recipe,
     root: PathBuf,
     /// The keys of the files of earlier conversions, by their source's hash.
-    earlier: RefCell<HashMap<String, Vec<String>>>,
+    earlier: Rc<RefCell<HashMap<String, Vec<String>>>>,
 }
 
 impl<'a> LocalFolder<'a> {
@@ -39,7 +40,12 @@ impl<'a> LocalFolder<'a> {
         fs::create_dir_all(root).map_err(cannot_write(root))?;
         let mut earlier = HashMap::new();
         find_outputs(root, "", &mut earlier);
-        Ok(Self { recipe, root: root.to_owned(), earlier: earlier.into() })
+        Ok(Self { recipe, root: root.to_owned(), earlier: Rc::new(earlier.into()) })
+    }
+
+    /// The same folder, for a table that has gained columns.
+    pub fn with_recipe<'b>(&self, recipe: &'b Recipe) -> LocalFolder<'b> {
+        LocalFolder { recipe, root: self.root.clone(), earlier: Rc::clone(&self.earlier) }
     }
 
     /// Names a file by its way from this folder: the same however its path is typed, and after both move together.
