@@ -116,7 +116,8 @@ def running(moto: str, folder: Path) -> Iterator[Trino]:
     write_settings(folder / "etc" / "catalog" / "hive.properties", catalog_settings(moto))
     # Loading every plugin would only slow the start.
     (folder / "plugin").mkdir()
-    (folder / "plugin" / "hive").symlink_to(home / "plugin" / "hive")
+    for plugin in ("hive", "teradata-functions"):
+        (folder / "plugin" / plugin).symlink_to(home / "plugin" / plugin)
     command = [str(PREFIX / "bin" / "java"), "-cp", f"{home}/lib/*", *JAVA_OPTIONS, f"-Djava.io.tmpdir={folder}"]
     command += ["-Dconfig=etc/config.properties", "io.trino.server.TrinoServer"]
     environment = stack.environment(moto) | {"LC_ALL": "C.UTF-8"}

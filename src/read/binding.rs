@@ -153,6 +153,11 @@ impl<'a> Binder<'a> {
         self.required_names().flat_map(alternatives).flat_map(spellings).flatten().map(normalise_name).collect()
     }
 
+    /// Whether the column of this normalised name has a `#N`.
+    pub fn takes_by_position(&self, name: &str) -> bool {
+        self.columns.iter().any(|column| matches!(column.origin, Origin::Position(_)) && normalise_name(&column.name) == name)
+    }
+
     /// The last field that a `#N` asks for, counted from 1.
     pub fn last_position(&self) -> Option<usize> {
         let field = |need: &Need| if let Need::Known(feed) = need { feed.field() } else { None };

@@ -2,7 +2,7 @@
 
 use arrow::{
     array::{Array, AsArray, RecordBatch},
-    datatypes::{DataType, Schema},
+    datatypes::{DataType, Int64Type, Schema},
 };
 
 use super::{
@@ -29,6 +29,8 @@ pub struct Columnar {
     pub columns: Vec<Column>,
     pub spelling: Spelling,
     pub rounds_floats: bool,
+    /// The last field, if it has each row's line in the file that a query read.
+    pub line_field: Option<usize>,
 }
 
 impl Columnar {
@@ -113,13 +115,17 @@ impl Fields for Rows<'_> {
     }
 
     fn line(&self, row: usize) -> u64 {
-        self.first_line.unwrap_or(0) + row as u64
+        Evidence::line(self, row as u32).unwrap_or(row as u64)
     }
 }
 
 impl Evidence for Rows<'_> {
     fn line(&self, record: u32) -> Option<u64> {
-        self.first_line.map(|first| first + u64::from(record))
+        let Some(field) = self.columnar.line_field else {
+            return self.first_line.map(|first| first + u64::from(record));
+        };
+        let lines = self.batch.column(field).as_primitive::<Int64Type>();
+        lines.is_valid(record as usize).then(|| lines.value(record as usize) as u64)
     }
 
     fn value(&self, record: u32, column: usize) -> Option<String> {
@@ -139,6 +145,7 @@ impl Evidence for Rows<'_> {
     fn raw(&self, record: u32) -> String {
         let fields = self.batch.schema_ref().fields().iter().zip(self.batch.columns());
         let members = fields
+            .take(self.columnar.line_field.unwrap_or(usize::MAX))
             .filter(|(_, array)| !array.data_type().is_null())
             .map(|(field, array)| (field.name().clone(), cast::describe(array, record as usize).into()));
         serde_json::Value::Object(members.collect()).to_string()

@@ -108,8 +108,13 @@ impl ParquetFile {
                 && takers.all(|(column, _)| column.ty != Type::Binary)
         };
         let uuids = wanted.iter().filter(is_uuid).copied().collect();
-        let columnar =
-            Columnar { binding, columns: columns.to_vec(), spelling: spelling.clone(), rounds_floats: false };
+        let columnar = Columnar {
+            binding,
+            columns: columns.to_vec(),
+            spelling: spelling.clone(),
+            rounds_floats: false,
+            line_field: None,
+        };
         columnar.check_types(metadata.schema(), HOLDER)?;
         Ok(ParquetBatches {
             row_groups: 0..metadata.metadata().num_row_groups(),

@@ -107,6 +107,25 @@ impl Found {
         found
     }
 
+    /// Rows on which a query's expressions failed, each error with its expression's number.
+    #[cfg(feature = "sql")]
+    pub fn of_expressions(mut failures: Vec<(usize, Error)>, room: usize) -> Self {
+        failures.sort_by_key(|(_, error)| error.line);
+        let mut found = Self {
+            rows: failures.len() as u64,
+            first: failures.first().map(|(_, error)| error.clone()),
+            ..Self::default()
+        };
+        for (expression, error) in failures {
+            let group = found.groups.entry((None, Cause::Expression(expression as u16)));
+            group.or_insert_with(|| Group { count: 0, first: error.clone() }).count += 1;
+            if found.problems.len() < room {
+                found.problems.push(Problem { error, raw: None, is_value_stored: false, is_raw_stored: false });
+            }
+        }
+        found
+    }
+
     /// For rows on their way into a query, which may mask or drop any field.
     pub fn mark_as_never_stored(&mut self) {
         for problem in &mut self.problems {

@@ -11,19 +11,25 @@ use std::{
     time::Duration,
 };
 
-use arrow::{array::RecordBatch, error::ArrowError};
-use datafusion::{error::DataFusionError, execution::SendableRecordBatchStream};
+use arrow::array::RecordBatch;
+use datafusion::{
+    error::DataFusionError,
+    execution::{SendableRecordBatchStream, TaskContext, runtime_env::RuntimeEnvBuilder},
+    physical_plan::execute_stream,
+};
 use futures::StreamExt;
 use tokio::{runtime::Runtime, sync::mpsc};
 
 use super::{
+    lineage::LINE,
     lookup_file::LookupFile,
     lookups,
-    plan::{self, Plan, Planner},
-    rows::{self, Supply},
+    plan::{self, Operators, Plan, Planner},
+    rows::{self, Supplies, Supply},
+    watch::{Watch, broken_join},
 };
 use crate::{
-    error::{Error, Fix, Result},
+    error::{Error, Result},
     memory::{Blob, Budget, packed},
     partition::OnePartition,
     read::{
@@ -31,7 +37,7 @@ use crate::{
         batch::{Batch, Batches, Finisher, Job, pull, stopped},
         binding::{Binder, Feed},
         columnar::{self, Columnar},
-        rejects::MAX_KEPT,
+        rejects::{Found, MAX_KEPT},
     },
     table::{ExtraColumns, Query, Reading, Recipe, Spelling},
 };
@@ -48,8 +54,7 @@ pub fn open<'a>(
     budget: &'a Budget,
     stop: &'a AtomicBool,
 ) -> Result<Box<dyn Batches<'a> + 'a>> {
-    let planner = Planner::new(recipe, query)?;
-    let mut columns = planner.source_columns()?;
+    let mut columns = Planner::new(recipe, query, false)?.source_columns()?;
     let reading = Reading { extra_columns: ExtraColumns::Ignore, ..recipe.reading.clone() };
     let mut file =
         Opened::new(&input.key, bytes, &Binder::new(&columns.all, columns.first_key, &reading, input)?, budget)?;
@@ -62,8 +67,11 @@ pub fn open<'a>(
         }
     }
     // The table's query has been planned already, so it is this file's header that does not suit it.
-    let plan = planner.plan(&columns.all).map_err(|error| Error::data(format!("with this file's columns, {error}")))?;
-    rows::read_only_used(binding, &columns.all, &plan.used_columns(&plan.source));
+    let unsuited = |error| Error::data(format!("with this file's columns, {error}"));
+    let planner = Planner::new(recipe, query, points_may_group)?;
+    let plan = planner.plan(&columns.all).map_err(unsuited)?;
+    let operators = planner.operators(&plan).map_err(unsuited)?;
+    rows::read_only_used(binding, &columns.all, &operators.used_columns(&plan.source));
     binding.check_extras(&recipe.reading, "the file")?;
     if let (Opened::Parquet(parquet), None) = (&file, &query.source_columns)
         && let Some(name) = parquet.binary_field()
@@ -73,23 +81,29 @@ pub fn open<'a>(
         );
     }
 
-    let result_schema = plan.physical.schema();
-    let names: Vec<String> = result_schema.fields().iter().map(|field| field.name().clone()).collect();
+    let result_schema = operators.0.schema();
+    let mut names: Vec<String> = result_schema.fields().iter().map(|field| field.name().clone()).collect();
+    let line_field = names.pop_if(|name| name == LINE).map(|_| names.len());
     let binder = Binder::new(&recipe.columns, recipe.stored_columns().len(), &query.result_reading, input)?;
+    let mut result_binding = binder.bind(&names, plan::RESULT)?;
+    // `*` takes the path along, once the query names it.
+    result_binding.extras.retain(|(name, _)| name != plan::PATH);
     let columnar = Columnar {
-        binding: binder.bind(&names, plan::RESULT)?,
+        binding: result_binding,
+        line_field,
         columns: recipe.columns.clone(),
         spelling: Spelling { points_may_group, ..query.result_reading.spelling.clone() },
         rounds_floats: true,
     };
     columnar.check_types(&result_schema, plan::RESULT)?;
-    let join_memory = lookups::fill_lookups(query, &plan, lookup_files, budget)?;
+    let supplies = Arc::new(Supplies::default());
+    let join_memory = lookups::fill_lookups(query, &plan, &operators, &supplies, lookup_files, budget)?;
 
-    let state = if plan.scans(&plan.source).len() > 1 {
+    let state = if operators.scans(&plan.source).len() > 1 {
         State::Storing(Vec::new())
     } else {
         let (sender, receiver) = mpsc::channel(1);
-        plan.source.supply(Supply::Live(receiver));
+        supplies.set(&plan.source, Supply::Live(receiver));
         State::Streaming(sender)
     };
     Ok(Box::new(QueryBatches {
@@ -99,8 +113,10 @@ pub fn open<'a>(
         state,
         results: None,
         memory: (budget.memory / 4).max(32 << 20) + join_memory,
-        must_keep_rows: query.joins_keep_rows && plan.has_join,
         plan,
+        operators,
+        supplies,
+        watch: Watch::default(),
         columnar: Arc::new(columnar),
         slices: Vec::new(),
         rows_in: 0,
@@ -134,9 +150,11 @@ struct QueryBatches<'a> {
     typed: VecDeque<Result<Batch>>,
     state: State,
     results: Option<SendableRecordBatchStream>,
-    plan: Plan,
+    plan: Arc<Plan>,
+    operators: Operators,
+    supplies: Arc<Supplies>,
+    watch: Watch,
     memory: usize,
-    must_keep_rows: bool,
     columnar: Arc<Columnar>,
     slices: Vec<RecordBatch>,
     rows_in: usize,
@@ -156,12 +174,13 @@ impl<'a> QueryBatches<'a> {
             State::Streaming(sender) => Some(sender),
             State::Finishing => None,
         };
+        let results = self.runtime.block_on(async {
+            self.results
+                .take()
+                .map_or_else(|| start(&self.plan, &self.operators, &self.supplies, self.memory, self.budget), Ok)
+        });
+        let results = self.results.insert(results.map_err(blame)?);
         self.runtime.block_on(async {
-            let results = match self.results.take() {
-                Some(results) => results,
-                None => self.plan.execute(self.memory, self.budget.spool.folder()).map_err(blame)?,
-            };
-            let results = self.results.insert(results);
             let has_room = async { sender?.reserve().await.ok().map(drop) };
             Ok(tokio::select! {
                 biased;
@@ -186,6 +205,9 @@ impl<'a> QueryBatches<'a> {
         batch.found.mark_as_never_stored();
         if let Some(rows) = self.plan.source.good_rows(&mut batch)? {
             self.rows_in += rows.num_rows();
+            if let Some(lines) = rows.column_by_name(LINE).filter(|_| self.plan.is_guarded) {
+                self.watch.note_given(lines);
+            }
             match &mut self.state {
                 State::Storing(blobs) => blobs.push(self.budget.spool.put(packed::pack(&rows)?)?.into()),
                 // There is room, unless the query wants no more.
@@ -198,7 +220,7 @@ impl<'a> QueryBatches<'a> {
 
     fn check_row_count(&self) -> Result<()> {
         let Self { rows_in, rows_out, .. } = *self;
-        if !self.must_keep_rows || rows_in == rows_out {
+        if !self.plan.must_keep_rows || rows_in == rows_out {
             return Ok(());
         }
         let advice = if rows_out < rows_in {
@@ -206,11 +228,22 @@ impl<'a> QueryBatches<'a> {
         } else {
             "remove the lookup's repeated keys"
         };
-        let message = format!(
-            "the query joins, and made {rows_out} rows of {rows_in}; {advice}, or allow it with hivedrop.sql_rows"
-        );
-        Err(Error::data(message).with_fix(Fix::new("sql_rows", "any")))
+        Err(broken_join(&format!("made {rows_out} rows of {rows_in}; {advice}")))
     }
+}
+
+/// Sorts and groups spill to disk beyond `memory`.
+fn start(
+    plan: &Plan,
+    operators: &Operators,
+    supplies: &Arc<Supplies>,
+    memory: usize,
+    budget: &Budget,
+) -> datafusion::error::Result<SendableRecordBatchStream> {
+    let limits = RuntimeEnvBuilder::new().with_memory_limit(memory, 1.0).with_temp_file_path(budget.spool.folder());
+    let config = plan.session.config().clone().with_extension(Arc::clone(supplies));
+    let task = TaskContext::from(&plan.session).with_session_config(config).with_runtime(limits.build_arc()?);
+    execute_stream(Arc::clone(&operators.0), Arc::new(task))
 }
 
 impl<'a> Batches<'a> for QueryBatches<'a> {
@@ -220,21 +253,35 @@ impl<'a> Batches<'a> for QueryBatches<'a> {
                 let columnar = Arc::clone(&self.columnar);
                 return Ok(Some(Box::new(move |finisher| columnar.convert(&slice, None, finisher))));
             }
-            let step = catch_unwind(AssertUnwindSafe(|| self.step()));
+            if !self.watch.failures.is_empty() {
+                let failures = std::mem::take(&mut self.watch.failures);
+                self.rows_in -= failures.len();
+                return Ok(Some(Box::new(|finisher| {
+                    Ok(Batch { found: Found::of_expressions(failures, finisher.rejects_room), ..Batch::default() })
+                })));
+            }
+            let mut watch = std::mem::take(&mut self.watch);
+            let step = watch.during(|| catch_unwind(AssertUnwindSafe(|| self.step())));
+            self.watch = watch;
             match step.map_err(|_| Error::data("the query failed: one of its functions crashed on a value"))?? {
                 Step::Result(Some(result)) => {
                     let result = result.map_err(blame)?;
                     self.rows_out += result.num_rows();
+                    if self.rows_out > self.rows_in {
+                        self.check_row_count()?;
+                    }
                     columnar::push_slices(result, &mut self.slices)?;
                 }
                 Step::Result(None) => self.state = State::Draining,
                 Step::Busy => {}
                 Step::WantsRows => match (self.feed()?, &mut self.state) {
                     (Some(tally), _) => return Ok(Some(Box::new(|_| Ok(tally)))),
-                    (None, State::Draining) => return self.check_row_count().map(|()| None),
+                    (None, State::Draining) => {
+                        return self.watch.check_none_lost().and_then(|()| self.check_row_count()).map(|()| None);
+                    }
                     (None, state) => {
                         if let State::Storing(blobs) = std::mem::replace(state, State::Finishing) {
-                            self.plan.source.supply(Supply::Spooled(blobs));
+                            self.supplies.set(&self.plan.source, Supply::Spooled(blobs));
                         }
                     }
                 },
@@ -255,22 +302,12 @@ impl<'a> Batches<'a> for QueryBatches<'a> {
 
 /// DataFusion's own words may quote a cell, so they are kept only as the error's value.
 fn blame(error: DataFusionError) -> Error {
-    let (cause, said) = match error.find_root() {
-        DataFusionError::External(inner) if let Some(ours) = inner.downcast_ref::<Error>() => return ours.clone(),
-        DataFusionError::ResourcesExhausted(_) | DataFusionError::IoError(_) => {
-            return Error::service(
-                "the query ran out of memory or temporary disk; give the function more, or run `hivedrop load --memory`",
-            );
-        }
-        DataFusionError::ArrowError(inner, _) => match &**inner {
-            ArrowError::ArithmeticOverflow(said) => ("overflow; CAST to a wider type first", said.clone()),
-            ArrowError::DivideByZero => return Error::data("the query divides by zero; write x / NULLIF(y, 0)"),
-            ArrowError::CastError(said) | ArrowError::ParseError(said) => {
-                ("a value cannot be cast; correct it, or use TRY_CAST for a NULL", said.clone())
-            }
-            other => ("a value does not suit it, or overflows; `hivedrop check` shows which", other.to_string()),
-        },
-        other => ("a value does not suit it; `hivedrop check` shows which", other.message().into_owned()),
-    };
-    Error::data(format!("the query failed: {cause}")).with_value(said)
+    match error.find_root() {
+        DataFusionError::External(inner) if let Some(ours) = inner.downcast_ref::<Error>() => ours.clone(),
+        DataFusionError::ResourcesExhausted(_) | DataFusionError::IoError(_) => Error::service(
+            "the query ran out of memory or temporary disk; give the function more, or run `hivedrop load --memory`",
+        ),
+        other => Error::data("the query failed: a value does not suit it; `hivedrop check` shows which")
+            .with_value(other.message()),
+    }
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::{
     lookup_file::LookupFile,
-    plan::Plan,
-    rows::{Supply, read_only_used},
+    plan::{Operators, Plan},
+    rows::{Supplies, Supply, read_only_used},
 };
 use crate::{
     error::{Error, Fault, Result},
@@ -26,11 +26,18 @@ const MIN_LOOKUP_MEMORY: usize = 64 << 20;
 const JOIN_BYTES_PER_ROW: usize = 64;
 
 /// Reads every lookup, and returns the memory that joining them may take.
-pub fn fill_lookups(query: &Query, plan: &Plan, files: &[LookupFile], budget: &Budget) -> Result<usize> {
+pub fn fill_lookups(
+    query: &Query,
+    plan: &Plan,
+    operators: &Operators,
+    supplies: &Supplies,
+    files: &[LookupFile],
+    budget: &Budget,
+) -> Result<usize> {
     let limit = (budget.memory / 4).max(MIN_LOOKUP_MEMORY);
     let (mut bytes, mut row_count) = (0, 0);
     for (lookup, rows) in query.lookups.iter().zip(&plan.lookups) {
-        let (used, mut held) = (plan.used_columns(rows), Vec::new());
+        let (used, mut held) = (operators.used_columns(rows), Vec::new());
         let mut hold = |mut batch: Batch| {
             let Some(good) = rows.good_rows(&mut batch)? else { return Ok(()) };
             bytes += good.columns().iter().map(|array| weight(array)).sum::<usize>();
@@ -53,7 +60,7 @@ pub fn fill_lookups(query: &Query, plan: &Plan, files: &[LookupFile], budget: &B
                 lookup.name, lookup.location
             )));
         }
-        rows.supply(Supply::Held(held));
+        supplies.set(rows, Supply::Held(held));
     }
     Ok(2 * bytes + JOIN_BYTES_PER_ROW * row_count)
 }

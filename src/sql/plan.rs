@@ -1,94 +1,150 @@
-//! Plans a query over the arriving file and its lookups. No other table, file or URL can be reached from it.
+//! Plans a query over the arriving file and its lookups, once for each definition of its table and header of its files.
 
-use std::{collections::BTreeSet, path::Path, sync::Arc};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    sync::{Arc, OnceLock},
+};
 
 use datafusion::{
-    catalog::{CatalogProvider, MemoryCatalogProvider, MemorySchemaProvider, streaming::StreamingTable},
-    common::{
-        JoinConstraint, SchemaError, plan_err,
-        tree_node::{Transformed, TreeNode, TreeNodeRecursion},
-    },
-    config::{ConfigOptions, Dialect},
+    common::{JoinConstraint, SchemaError, plan_err, tree_node::TreeNode},
     error::{DataFusionError, Result as Planned},
-    execution::{
-        SendableRecordBatchStream, SessionState, SessionStateBuilder, SessionStateDefaults, TaskContext,
-        context::SQLOptions, runtime_env::RuntimeEnvBuilder,
-    },
+    execution::{SessionState, context::SQLOptions},
     logical_expr::LogicalPlan,
-    optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction,
-    physical_optimizer::{PhysicalOptimizerRule, optimizer::PhysicalOptimizer},
-    physical_plan::{
-        ExecutionPlan, execute_stream,
-        joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec},
-        streaming::{PartitionStream, StreamingTableExec},
+    physical_plan::{ExecutionPlan, streaming::PartitionStream},
+    sql::{
+        parser::Statement,
+        sqlparser::ast::{self, Expr, SelectItem, SetExpr, TableFactor},
     },
-    prelude::SessionConfig,
 };
+use parking_lot::Mutex;
 use tokio::runtime::Runtime;
 
-use super::{arithmetic, dates, rewrite, rows::Rows, stack::on_query_stack, using};
+use super::{
+    engine,
+    formula::Formulas,
+    lineage::{self, LINE},
+    lower::{Lowering, leaves},
+    names::check_size,
+    rewrite,
+    rows::Rows,
+    scalar::Context,
+    stack::on_query_stack,
+    syntax, using,
+};
 use crate::{
     error::{Error, Result},
     read::{columnar, text::split::MAX_FIELDS},
     report::excerpt,
-    table::{Column, Columns, Origin, Query, Recipe, Type, normalise_name},
+    table::{Column, Columns, Origin, Query, Recipe, Spelling, Type, normalise_name},
 };
 
 pub const RESULT: &str = "the query's result";
-/// What Athena calls the catalog.
-const CATALOG: &str = "awsdatacatalog";
+pub const PATH: &str = "$path";
 /// Stands for the columns that a file may have beyond those that the query names.
 const ANY_OTHER: &str = "*";
+/// How many definitions are kept planned, and how many headers of each.
+const MAX_KEPT: usize = 32;
 
 /// Plans the table's query, if it has one, to find before any file arrives what would fail them all.
 pub fn check(recipe: &Recipe) -> Result<()> {
     let Some(query) = &recipe.query else { return Ok(()) };
-    on_query_stack(|| Planner::new(recipe, query)?.source_columns().map(drop))
+    on_query_stack(|| Planner::new(recipe, query, false)?.source_columns().map(drop))
 }
 
 pub fn text_column(name: &str) -> Column {
     Column::plain(name, Type::String)
 }
 
+/// The last values that were asked for, by their keys.
+struct Kept<K, V>(Mutex<VecDeque<(K, Arc<V>)>>);
+
+impl<K: PartialEq, V> Kept<K, V> {
+    const fn new() -> Self {
+        Self(Mutex::new(VecDeque::new()))
+    }
+
+    fn get_or_make(&self, key: K, make: impl FnOnce() -> Result<V>) -> Result<Arc<V>> {
+        let mut kept = self.0.lock();
+        let known = kept.iter().position(|(known, _)| *known == key).and_then(|index| kept.remove(index));
+        let value = known.map_or_else(|| make().map(Arc::new), |(_, value)| Ok(value))?;
+        kept.push_front((key, Arc::clone(&value)));
+        kept.truncate(MAX_KEPT);
+        Ok(value)
+    }
+}
+
+/// What is known of one definition's query.
+struct Prepared {
+    statement: ast::Statement,
+    session: SessionState,
+    /// Names that are surely the file's, which saves planning once to find each.
+    plain_names: Vec<String>,
+    source_columns: OnceLock<Result<Columns>>,
+    plans: Kept<Vec<String>, Plan>,
+    /// Held while the session's tables are one plan's.
+    planning: Mutex<()>,
+}
+
 pub struct Planner<'a> {
     recipe: &'a Recipe,
     query: &'a Query,
+    prepared: Arc<Prepared>,
     pub runtime: Runtime,
 }
 
 pub struct Plan {
-    pub physical: Arc<dyn ExecutionPlan>,
+    logical: LogicalPlan,
+    pub session: SessionState,
     pub source: Arc<Rows>,
     /// In the order of the query's lookups.
     pub lookups: Vec<Arc<Rows>>,
-    pub has_join: bool,
-    session: SessionState,
+    pub must_keep_rows: bool,
+    /// Whether that is checked line by line. If not, only the totals can be.
+    pub is_guarded: bool,
 }
 
+/// A plan's operators, which keep state and so serve one file.
+pub struct Operators(pub Arc<dyn ExecutionPlan>);
+
 impl<'a> Planner<'a> {
-    pub fn new(recipe: &'a Recipe, query: &'a Query) -> Result<Self> {
+    /// `points_may_group` is the file's, and changes how its text is cast.
+    pub fn new(recipe: &'a Recipe, query: &'a Query, points_may_group: bool) -> Result<Self> {
+        static DEFINITIONS: Kept<(String, String, bool), Prepared> = Kept::new();
+        let key = (recipe.name().to_string(), recipe.fingerprint.clone(), points_may_group);
+        let spelling = Spelling { points_may_group, ..query.result_reading.spelling.clone() };
+        let prepared = DEFINITIONS.get_or_make(key, || prepare(recipe, query, spelling))?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
         Ok(Self {
             recipe,
             query,
+            prepared,
             runtime: runtime.map_err(|error| Error::service(format!("cannot run SQL: {error}")))?,
         })
     }
 
     /// The columns that every file must have, once the query is known to fill the table from them.
     pub fn source_columns(&self) -> Result<Columns> {
-        let checked = match &self.query.source_columns {
-            Some(columns) => {
-                self.plan(&columns.all).and_then(|plan| self.check_result(&plan, None)).map(|()| columns.clone())
-            }
-            None => self.columns_named(),
+        let find = || {
+            let Some(columns) = &self.query.source_columns else { return self.columns_named() };
+            let columns = Columns { all: [&columns.all[..], &self.hidden_columns()].concat(), ..columns.clone() };
+            self.check_result(&self.operators(&*self.plan(&columns.all)?)?, None)?;
+            Ok(columns)
         };
-        checked.map_err(|error| Recipe::blame(self.recipe.name(), error))
+        self.prepared.source_columns.get_or_init(find).clone().map_err(|error| Recipe::blame(self.recipe.name(), error))
+    }
+
+    fn hidden_columns(&self) -> Vec<Column> {
+        let mut hidden = vec![Column { origin: Origin::Line, ..Column::plain(LINE, Type::BigInt) }];
+        if self.query.text.to_lowercase().contains(&format!("\"{PATH}\"")) {
+            hidden.push(Column { origin: Origin::Path, ..text_column(PATH) });
+        }
+        hidden
     }
 
     /// With no source table, each name that no lookup has must be a header's.
     fn columns_named(&self) -> Result<Columns> {
-        let mut all = vec![text_column(ANY_OTHER)];
+        let mut all = [vec![text_column(ANY_OTHER)], self.hidden_columns()].concat();
+        all.extend(self.prepared.plain_names.iter().filter(|name| *name != PATH).map(|name| text_column(name)));
         let plan = loop {
             let error = match self.try_plan(&all) {
                 Ok(plan) => break plan,
@@ -96,23 +152,25 @@ impl<'a> Planner<'a> {
             };
             match unknown_name(&error).filter(|name| all.iter().all(|column| column.name != *name)) {
                 Some(name) if all.len() < MAX_FIELDS => all.push(text_column(name)),
-                _ => {
+                _ if error.find_root().message().contains("varchar") => {
                     let hint = "The columns of `source` are text, so CAST them, or give the files a source table";
                     return Err(
                         unplannable(&error).reworded(|cause| format!("{}. {hint}", cause.trim_end_matches('.')))
                     );
                 }
+                _ => return Err(unplannable(&error)),
             }
         };
         all.remove(0);
-        let has_wildcard = plan.physical.schema().fields().iter().any(|field| field.name() == ANY_OTHER);
-        self.check_result(&plan, has_wildcard.then_some(&mut all))?;
+        let operators = self.operators(&plan)?;
+        let has_wildcard = operators.0.schema().fields().iter().any(|field| field.name() == ANY_OTHER);
+        self.check_result(&operators, has_wildcard.then_some(&mut all))?;
         Ok(Columns { first_key: all.len(), all })
     }
 
     /// What the result lacks is added to `through_wildcard`, if the query passes on any column.
-    fn check_result(&self, plan: &Plan, mut through_wildcard: Option<&mut Vec<Column>>) -> Result<()> {
-        let (recipe, schema) = (self.recipe, plan.physical.schema());
+    fn check_result(&self, operators: &Operators, mut through_wildcard: Option<&mut Vec<Column>>) -> Result<()> {
+        let (recipe, schema) = (self.recipe, operators.0.schema());
         for (index, column) in recipe.columns.iter().enumerate() {
             let name = match &column.origin {
                 Origin::OwnName => &column.name,
@@ -141,17 +199,27 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    pub fn plan(&self, source_columns: &[Column]) -> Result<Plan> {
-        self.try_plan(source_columns).map_err(|error| unplannable(&error))
+    pub fn plan(&self, source_columns: &[Column]) -> Result<Arc<Plan>> {
+        let names = source_columns.iter().map(|column| column.name.clone()).collect();
+        self.prepared.plans.get_or_make(names, || self.try_plan(source_columns).map_err(|error| unplannable(&error)))
+    }
+
+    pub fn operators(&self, plan: &Plan) -> Result<Operators> {
+        let physical = plan.session.query_planner().create_physical_plan(&plan.logical, &plan.session);
+        self.runtime.block_on(physical).map(Operators).map_err(|error| unplannable(&error))
     }
 
     fn try_plan(&self, source_columns: &[Column]) -> Planned<Plan> {
-        let source = Rows::new(source_columns);
-        let lookups: Vec<_> = self.query.lookups.iter().map(|lookup| Rows::new(&lookup.columns.all)).collect();
-        let session = self.session(&source, &lookups)?;
-        let mut statement = session.sql_to_statement(&self.query.text, &Dialect::Generic)?;
-        rewrite::apply(&mut statement, &self.query.lookups)?;
-        let logical = self.runtime.block_on(session.statement_to_plan(statement))?;
+        let Prepared { statement, session, planning, .. } = &*self.prepared;
+        let source = Rows::new(0, source_columns);
+        let lookups: Vec<_> =
+            self.query.lookups.iter().zip(1..).map(|(lookup, number)| Rows::new(number, &lookup.columns.all)).collect();
+        let logical = {
+            let _alone = planning.lock();
+            let lookups = self.query.lookups.iter().map(|lookup| &lookup.name).zip(&lookups);
+            engine::show_tables(session, self.query.source_names.iter().map(|name| (name, &source)).chain(lookups))?;
+            self.runtime.block_on(session.statement_to_plan(Statement::Statement(statement.clone().into())))?
+        };
         let select_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
         select_only.verify_plan(&logical)?;
         if logical.exists(|node| {
@@ -159,47 +227,54 @@ impl<'a> Planner<'a> {
         })? {
             return plan_err!("{}", using::ADVICE);
         }
-        let has_join = logical.exists(|node| Ok(matches!(node, LogicalPlan::Join(_))))?;
-        let physical = self.runtime.block_on(session.create_physical_plan(&logical))?;
-        Ok(Plan { physical, source, lookups, has_join, session })
+        let must_keep_rows =
+            self.query.joins_keep_rows && logical.exists(|node| Ok(matches!(node, LogicalPlan::Join(_))))?;
+        let traced = lineage::trace(logical, must_keep_rows)?;
+        let logical = session.optimize(&traced.plan)?;
+        Ok(Plan { logical, session: session.clone(), source, lookups, must_keep_rows, is_guarded: traced.is_guarded })
     }
+}
 
-    fn session(&self, source: &Arc<Rows>, lookups: &[Arc<Rows>]) -> Planned<SessionState> {
-        let catalog = MemoryCatalogProvider::new();
-        let lookups = self.query.lookups.iter().map(|lookup| &lookup.name).zip(lookups);
-        for (name, rows) in self.query.source_names.iter().map(|name| (name, source)).chain(lookups) {
-            let database = catalog.schema(&name.database).unwrap_or_else(|| Arc::new(MemorySchemaProvider::new()));
-            let table = StreamingTable::try_new(rows.schema().clone(), vec![rows.clone()])?;
-            database.register_table(name.table.clone(), Arc::new(table))?;
-            catalog.register_schema(&name.database, database)?;
+fn prepare(recipe: &Recipe, query: &Query, spelling: Spelling) -> Result<Prepared> {
+    let refused = |why| Recipe::blame(recipe.name(), unplannable(&DataFusionError::Plan(why)));
+    let mut statement = syntax::parse(&query.text)?;
+    rewrite::apply(&mut statement, &query.lookups).and_then(|()| check_size(&statement)).map_err(refused)?;
+    let formulas = Formulas::new(Context { spelling });
+    let (mut plain_names, mut functions) = (Vec::new(), Vec::new());
+    if let ast::Statement::Query(select) = &mut statement {
+        plain_names = names_of_the_file(select);
+        functions = Lowering::apply(select, &formulas).map_err(refused)?;
+    }
+    Ok(Prepared {
+        statement,
+        session: engine::session(&recipe.name().database, &formulas, functions),
+        plain_names,
+        source_columns: OnceLock::new(),
+        plans: Kept::new(),
+        planning: Mutex::default(),
+    })
+}
+
+/// The names that a query selects, if it reads only one table, which must be the file.
+fn names_of_the_file(query: &ast::Query) -> Vec<String> {
+    let mut names = Vec::new();
+    if let (SetExpr::Select(select), None) = (&*query.body, &query.with)
+        && let [ast::TableWithJoins { relation: TableFactor::Table { name, .. }, joins }] = &select.from[..]
+        && joins.is_empty()
+        && name.to_string() == "source"
+    {
+        for item in &select.projection {
+            let (SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }) = item else { continue };
+            for leaf in leaves(expr, &[]) {
+                if let Expr::Identifier(name) = leaf
+                    && !names.contains(&name.value)
+                {
+                    names.push(name.value);
+                }
+            }
         }
-        // Typing and writing use the other threads, and one partition keeps the file's order.
-        let mut config = SessionConfig::new()
-            .with_target_partitions(1)
-            .with_create_default_catalog_and_schema(false)
-            .with_default_catalog_and_schema(CATALOG, &self.recipe.name().database);
-        let options = config.options_mut();
-        options.sql_parser.parse_float_as_decimal = true;
-        options.sql_parser.default_null_ordering = "nulls_last".into();
-        options.execution.enable_recursive_ctes = false;
-        options.optimizer.join_reordering = false;
-
-        let mut functions = SessionStateDefaults::default_scalar_functions();
-        functions.extend(dates::functions(&self.query.result_reading.spelling).chain(arithmetic::sum_functions()));
-        let mut rules = PhysicalOptimizer::new().rules;
-        rules.insert(0, Arc::new(StreamThroughJoins(source.clone())));
-        let session = SessionStateBuilder::new()
-            .with_config(config)
-            .with_expr_planners(SessionStateDefaults::default_expr_planners())
-            .with_scalar_functions(functions)
-            .with_aggregate_functions(SessionStateDefaults::default_aggregate_functions())
-            .with_window_functions(SessionStateDefaults::default_window_functions())
-            .with_analyzer_rules(vec![Arc::new(ResolveGroupingFunction::new()), Arc::new(arithmetic::Coercion)])
-            .with_physical_optimizer_rules(rules)
-            .build();
-        session.catalog_list().register_catalog(CATALOG.into(), Arc::new(catalog));
-        Ok(session)
     }
+    names
 }
 
 fn unknown_name(error: &DataFusionError) -> Option<&str> {
@@ -212,72 +287,21 @@ fn unknown_name(error: &DataFusionError) -> Option<&str> {
 }
 
 fn unplannable(error: &DataFusionError) -> Error {
-    let cause = error.find_root().message().split_whitespace().collect::<Vec<_>>().join(" ");
+    // DataFusion would list every field, and guess at one.
+    let cause = match unknown_name(error) {
+        Some(name) => format!("there is no column {name:?}, or it is neither grouped nor aggregated"),
+        None => error.find_root().message().split_whitespace().collect::<Vec<_>>().join(" "),
+    };
     Error::usage(format!("the SELECT in hivedrop.sql cannot be planned: {}", excerpt(&cause, 300)))
 }
 
-/// The columns of `rows` that each scan of them under `plan` reads.
-fn scans(plan: &Arc<dyn ExecutionPlan>, rows: &Rows) -> Vec<Vec<usize>> {
-    let mut found = Vec::new();
-    // The closure cannot fail.
-    let _ = plan.apply(|node| {
-        let scan = node.downcast_ref::<StreamingTableExec>();
-        if let Some(scan) = scan.filter(|scan| Arc::ptr_eq(scan.partition_schema(), rows.schema())) {
-            found.push(
-                scan.projection()
-                    .as_ref()
-                    .map_or_else(|| (0..rows.schema().fields().len()).collect(), |some| some.to_vec()),
-            );
-        }
-        Ok(TreeNodeRecursion::Continue)
-    });
-    found
-}
-
-impl Plan {
+impl Operators {
+    /// The columns of `rows` that each scan of them reads.
     pub fn scans(&self, rows: &Rows) -> Vec<Vec<usize>> {
-        scans(&self.physical, rows)
+        engine::scans(&self.0, |scan| Arc::ptr_eq(scan.partition_schema(), rows.schema()))
     }
 
     pub fn used_columns(&self, rows: &Rows) -> BTreeSet<usize> {
         self.scans(rows).into_iter().flatten().collect()
-    }
-
-    /// Sorts and groups spill to `folder` beyond `memory`.
-    pub fn execute(&self, memory: usize, folder: &Path) -> Planned<SendableRecordBatchStream> {
-        let limits = RuntimeEnvBuilder::new().with_memory_limit(memory, 1.0).with_temp_file_path(folder).build_arc()?;
-        execute_stream(self.physical.clone(), Arc::new(TaskContext::from(&self.session).with_runtime(limits)))
-    }
-}
-
-/// A join holds its left side in memory, so the arriving file is moved to the right.
-#[derive(Debug)]
-struct StreamThroughJoins(Arc<Rows>);
-
-impl PhysicalOptimizerRule for StreamThroughJoins {
-    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Planned<Arc<dyn ExecutionPlan>> {
-        let swapped = plan.transform_up(|node| {
-            let reads_file: Vec<bool> = node.children().iter().map(|side| !scans(side, &self.0).is_empty()).collect();
-            if reads_file != [true, false] {
-                Ok(Transformed::no(node))
-            } else if let Some(join) = node.downcast_ref::<HashJoinExec>().filter(|join| !join.null_aware) {
-                join.swap_inputs(*join.partition_mode()).map(Transformed::yes)
-            } else if let Some(join) = node.downcast_ref::<NestedLoopJoinExec>() {
-                join.swap_inputs().map(Transformed::yes)
-            } else if let Some(join) = node.downcast_ref::<CrossJoinExec>() {
-                join.swap_inputs().map(Transformed::yes)
-            } else {
-                Ok(Transformed::no(node))
-            }
-        });
-        Ok(swapped?.data)
-    }
-
-    fn name(&self) -> &str {
-        "stream_through_joins"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
     }
 }

@@ -1,6 +1,9 @@
 //! The rows that a query reads: the arriving file's, and each lookup's.
 
-use std::{collections::BTreeSet, fmt, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use arrow::{
     array::{ArrayRef, RecordBatch, UInt32Array, new_null_array},
@@ -12,10 +15,11 @@ use datafusion::{
     execution::{SendableRecordBatchStream, TaskContext},
     physical_plan::{stream::RecordBatchStreamAdapter, streaming::PartitionStream},
 };
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
+use super::formula::BATCH_ROWS;
 use crate::{
     error::{Error, Result},
     memory::{Blob, packed},
@@ -32,29 +36,33 @@ pub enum Supply {
     Live(mpsc::Receiver<RecordBatch>),
 }
 
-/// A table's rows. They are supplied after planning, which tells what columns are needed.
+/// One file's supplies, by the numbers of their tables. They come after planning, which tells what columns are needed.
+#[derive(Default)]
+pub struct Supplies(Mutex<HashMap<usize, Supply>>);
+
+impl Supplies {
+    pub fn set(&self, rows: &Rows, supply: Supply) {
+        self.0.lock().insert(rows.number, supply);
+    }
+}
+
+/// A table as a plan sees it.
+#[derive(Debug)]
 pub struct Rows {
+    number: usize,
     schema: SchemaRef,
-    supply: Mutex<Option<Supply>>,
 }
 
 impl Rows {
-    pub fn new(columns: &[Column]) -> Arc<Self> {
+    pub fn new(number: usize, columns: &[Column]) -> Arc<Self> {
         let field = |column: &Column| match column.ty {
-            // DataFusion's arithmetic would overflow the narrow decimals.
+            // An expression's decimals all have one width.
             Type::Decimal { precision, scale } => {
                 Arc::new(Field::new(&column.name, DataType::Decimal128(precision, scale as i8), true))
             }
             _ => column.ty.field(&column.name),
         };
-        Arc::new(Self {
-            schema: Schema::new(columns.iter().map(field).collect::<Fields>()).into(),
-            supply: None.into(),
-        })
-    }
-
-    pub fn supply(&self, supply: Supply) {
-        *self.supply.lock() = Some(supply);
+        Arc::new(Self { schema: Schema::new(columns.iter().map(field).collect::<Fields>()).into(), number })
     }
 
     /// Takes the good rows out of `batch`, leaving its counts and bad rows.
@@ -73,25 +81,20 @@ impl Rows {
     }
 }
 
-impl fmt::Debug for Rows {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Rows")
-    }
-}
-
 impl PartitionStream for Rows {
     fn schema(&self) -> &SchemaRef {
         &self.schema
     }
 
-    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let supply = &mut *self.supply.lock();
-        let batches = match supply {
+    fn execute(&self, task: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let supplies = task.session_config().get_extension::<Supplies>().unwrap_or_default();
+        let mut supplies = supplies.0.lock();
+        let batches = match supplies.get(&self.number) {
             Some(Supply::Held(batches)) => stream::iter(batches.clone()).map(Ok).boxed(),
             Some(Supply::Spooled(blobs)) => {
                 stream::iter(blobs.clone()).map(|blob| Ok(packed::unpack(&blob.read()?)?.0)).boxed()
             }
-            _ => match supply.take() {
+            _ => match supplies.remove(&self.number) {
                 Some(Supply::Live(mut receiver)) => {
                     stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok).boxed()
                 }
@@ -99,9 +102,15 @@ impl PartitionStream for Rows {
                     .boxed(),
             },
         };
+        let batches = batches.map_ok(|batch| stream::iter(slices(batch)).map(Ok::<_, Error>)).try_flatten();
         let batches = batches.map(|batch| batch.map_err(|error| DataFusionError::External(error.into())));
         Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), batches))
     }
+}
+
+fn slices(batch: RecordBatch) -> impl Iterator<Item = RecordBatch> {
+    let rows = batch.num_rows();
+    (0..rows).step_by(BATCH_ROWS).map(move |start| batch.slice(start, BATCH_ROWS.min(rows - start)))
 }
 
 /// Makes the fields that a query never looks at into extras, which are not parsed and cannot be bad.

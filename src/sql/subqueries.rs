@@ -1,23 +1,70 @@
-//! DataFusion runs `IN (SELECT …)` and `EXISTS` only as filters. Among a SELECT's columns they become counts.
+//! DataFusion runs `IN (SELECT …)` and `EXISTS` rightly only as whole conditions of a filter. Elsewhere they become counts.
 
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::{
-    ast::{Expr, GroupByExpr, Query, Select, SelectItem, SetExpr, visit_expressions_mut},
+    ast::{BinaryOperator, Expr, GroupByExpr, Query, Select, SelectItem, SetExpr, VisitMut, VisitorMut},
     dialect::GenericDialect,
     parser::Parser,
 };
 
-pub fn count_instead(select: &mut Select) {
-    let _ = visit_expressions_mut(&mut select.projection, |expression| {
+use super::{names::check_size, scalar::Refusable};
+
+pub fn count_instead(select: &mut Select) -> Refusable<()> {
+    let mut filters = [select.selection.take(), select.having.take()];
+    filters.iter_mut().flatten().try_for_each(count_within_conditions)?;
+    count_in(select)?;
+    [select.selection, select.having] = filters;
+    Ok(())
+}
+
+fn count_within_conditions(filter: &mut Expr) -> Refusable<()> {
+    match filter {
+        Expr::Nested(inner) => count_within_conditions(inner),
+        Expr::BinaryOp { left, op: BinaryOperator::And, right } => {
+            count_within_conditions(left).and_then(|()| count_within_conditions(right))
+        }
+        Expr::Exists { .. } => Ok(()),
+        Expr::InSubquery { expr, .. } => count_in(expr),
+
+        _ => count_in(filter),
+    }
+}
+
+fn count_in(tree: &mut impl VisitMut) -> Refusable<()> {
+    tree.visit(&mut Counter { depth: 0 }).break_value().map_or(Ok(()), Err)
+}
+
+/// Leaves alone what is inside subqueries, which have had their turn.
+struct Counter {
+    depth: usize,
+}
+
+impl VisitorMut for Counter {
+    type Break = String;
+
+    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<String> {
+        self.depth += 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<String> {
+        self.depth -= 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<String> {
         // Left as it is, the expression is refused when it is planned.
-        if let Some(Ok(counts)) =
-            as_counts(expression).map(|text| Parser::new(&GenericDialect).try_with_sql(&text)?.parse_expr())
+        if self.depth == 0
+            && let Some(Ok(counts)) =
+                as_counts(expression).map(|text| Parser::new(&GenericDialect).try_with_sql(&text)?.parse_expr())
         {
             *expression = counts;
+            // Each level of nesting triples the query.
+            return check_size(expression).map_or_else(ControlFlow::Break, ControlFlow::Continue);
         }
-        ControlFlow::<()>::Continue(())
-    });
+        ControlFlow::Continue(())
+    }
 }
 
 fn as_counts(expression: &Expr) -> Option<String> {

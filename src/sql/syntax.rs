@@ -1,16 +1,88 @@
-//! Builds pieces of a syntax tree.
+//! Parses a query, and reads and builds pieces of its syntax tree.
 
-use datafusion::sql::sqlparser::ast::{self, Expr, FunctionArg, FunctionArgExpr, FunctionArguments};
+use datafusion::sql::sqlparser::{
+    ast::{self, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Statement},
+    dialect::GenericDialect,
+    parser::Parser,
+    tokenizer::{Token, Tokenizer},
+};
 
-pub fn call<const N: usize>(name: &str, arguments: [Expr; N]) -> Expr {
-    let args = arguments.map(|argument| FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))).into();
+use crate::error::{Error, Result};
+
+/// Names come out in lower case, quoted or not, as Athena has them.
+pub fn parse(text: &str) -> Result<Statement> {
+    let unreadable = |error: &dyn std::fmt::Display| Error::usage(format!("hivedrop.sql must be one SELECT: {error}"));
+    let mut tokens =
+        Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(|error| unreadable(&error))?;
+    for token in &mut tokens {
+        if let Token::Word(word) = &mut token.token {
+            word.value = word.value.to_lowercase();
+        }
+    }
+    let statements = Parser::new(&GenericDialect).with_tokens_with_locations(tokens).parse_statements();
+    match <[Statement; 1]>::try_from(statements.map_err(|error| unreadable(&error))?) {
+        Ok([select @ Statement::Query(_)]) => Ok(select),
+        _ => Err(Error::usage("hivedrop.sql must be one SELECT")),
+    }
+}
+
+pub fn function_name(function: &ast::Function) -> String {
+    function.name.to_string().replace('"', "")
+}
+
+/// `None` if any is `*`, or has a name.
+pub fn arguments(function: &ast::Function) -> Option<Vec<&Expr>> {
+    let FunctionArguments::List(list) = &function.args else { return None };
+    let plain = |argument| match argument {
+        &FunctionArg::Unnamed(FunctionArgExpr::Expr(ref argument)) => Some(argument),
+        _ => None,
+    };
+    list.args.iter().map(plain).collect()
+}
+
+/// The same, if the call has nothing else, such as DISTINCT or FILTER.
+pub fn plain_arguments(function: &ast::Function) -> Option<Vec<&Expr>> {
+    let FunctionArguments::List(list) = &function.args else { return None };
+    let is_plain = list.duplicate_treatment.is_none()
+        && list.clauses.is_empty()
+        && function.filter.is_none()
+        && function.null_treatment.is_none()
+        && function.within_group.is_empty()
+        && function.parameters == FunctionArguments::None;
+    arguments(function).filter(|_| is_plain)
+}
+
+/// The digits of a literal number.
+pub fn number(expression: &Expr) -> Option<&str> {
+    match expression {
+        Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(digits, false), .. }) => Some(digits),
+        _ => None,
+    }
+}
+
+pub fn without_parentheses(mut expression: &Expr) -> &Expr {
+    while let Expr::Nested(inner) = expression {
+        expression = inner;
+    }
+    expression
+}
+
+pub fn binary(left: Expr, op: ast::BinaryOperator, right: Expr) -> Expr {
+    Expr::BinaryOp { left: left.into(), op, right: right.into() }
+}
+
+pub fn argument_list(arguments: impl IntoIterator<Item = Expr>) -> Vec<FunctionArg> {
+    arguments.into_iter().map(|argument| FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))).collect()
+}
+
+pub fn call(name: &str, arguments: impl IntoIterator<Item = Expr>) -> Expr {
     Expr::Function(ast::Function {
         name: vec![ast::Ident::new(name)].into(),
         uses_odbc_syntax: false,
         parameters: FunctionArguments::None,
         args: FunctionArguments::List(ast::FunctionArgumentList {
             duplicate_treatment: None,
-            args,
+            args: argument_list(arguments),
             clauses: Vec::new(),
         }),
         filter: None,

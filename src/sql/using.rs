@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::ast::{
     SelectItemQualifiedWildcardKind, TableFactor, VisitMut, VisitorMut, WildcardAdditionalOptions,
 };
 
-use super::syntax::call;
+use super::syntax::{binary, call};
 use crate::table::Lookup;
 
 pub const ADVICE: &str = "write this join with ON, not USING or NATURAL";
@@ -32,7 +32,7 @@ impl<'a> Table<'a> {
         match factor {
             TableFactor::Table { name, alias, .. } => {
                 let own_name = name.0.last()?.as_ident()?;
-                let lookup = lookups.iter().find(|lookup| lookup.name.table == folded(own_name));
+                let lookup = lookups.iter().find(|lookup| lookup.name.table == own_name.value);
                 Some(Self { name: alias.as_ref().map_or(own_name, |alias| &alias.name).clone(), lookup })
             }
             TableFactor::Derived { alias, .. } => Some(Self { name: alias.as_ref()?.name.clone(), lookup: None }),
@@ -41,20 +41,12 @@ impl<'a> Table<'a> {
     }
 
     fn has(&self, column: &Ident) -> Option<bool> {
-        Some(self.lookup?.columns.all.iter().any(|own| own.name == folded(column)))
+        Some(self.lookup?.columns.all.iter().any(|own| own.name == column.value))
     }
-}
-
-fn folded(name: &Ident) -> String {
-    if name.quote_style.is_some() { name.value.clone() } else { name.value.to_ascii_lowercase() }
 }
 
 fn column_of(table: &Ident, column: &Ident) -> Expr {
     Expr::CompoundIdentifier(vec![table.clone(), column.clone()])
-}
-
-fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
-    Expr::BinaryOp { left: left.into(), op, right: right.into() }
 }
 
 /// The key as the tables to the left of a join have it.
@@ -87,7 +79,7 @@ pub fn spell_out(select: &mut Select, lookups: &[Lookup]) -> Option<()> {
                 let (right, mut equalities) = (&right.as_ref()?.name, Vec::new());
                 for name in names.iter() {
                     let name = name.0.last()?.as_ident()?;
-                    let known = keys.iter().position(|key| folded(&key.name) == folded(name));
+                    let known = keys.iter().position(|key| key.name.value == name.value);
                     let mut key =
                         known.map(|index| keys.remove(index)).or_else(|| first_use(name, &tables[first..]))?;
                     let on_right = column_of(right, name);
@@ -118,14 +110,17 @@ fn selected(item: SelectItem, keys: &[Key], tables: &[Option<Table>]) -> Option<
     let named = |name: &Ident| SelectItem::ExprWithAlias { expr: Expr::Identifier(name.clone()), alias: name.clone() };
     let rest_of = |table: &Option<Table>| {
         let table = &table.as_ref()?.name;
-        let mut held = keys.iter().filter(|key| key.holders.contains(table)).map(|key| Ident::new(folded(&key.name)));
+        let mut held = keys
+            .iter()
+            .filter(|key| key.holders.iter().any(|holder| holder.value == table.value))
+            .map(|key| key.name.clone());
         let opt_except =
             held.next().map(|first_element| ExceptSelectItem { first_element, additional_elements: held.collect() });
         let table = SelectItemQualifiedWildcardKind::ObjectName(vec![table.clone()].into());
         Some(SelectItem::QualifiedWildcard(table, WildcardAdditionalOptions { opt_except, ..Default::default() }))
     };
     match &item {
-        SelectItem::UnnamedExpr(Expr::Identifier(name)) if keys.iter().any(|key| folded(&key.name) == folded(name)) => {
+        SelectItem::UnnamedExpr(Expr::Identifier(name)) if keys.iter().any(|key| key.name.value == name.value) => {
             Some(vec![named(name)])
         }
         SelectItem::Wildcard(options) if *options == WildcardAdditionalOptions::default() => {
@@ -157,7 +152,7 @@ impl VisitorMut for Substitute<'_> {
 
     fn post_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<()> {
         if let (0, Expr::Identifier(name)) = (self.depth, &*expression)
-            && let Some(key) = self.keys.iter().find(|key| folded(&key.name) == folded(name))
+            && let Some(key) = self.keys.iter().find(|key| key.name.value == name.value)
         {
             *expression = key.value.clone();
         }

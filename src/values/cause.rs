@@ -26,7 +26,9 @@ const COMMON_MARKERS: [&str; 14] = [
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Cause {
     NotNumber,
-    Comma { looks_grouped: bool },
+    Comma {
+        looks_grouped: bool,
+    },
     PointMayGroup,
     BadGroups,
     ExcessDigits,
@@ -38,7 +40,13 @@ pub enum Cause {
     NotBase64,
     NotDate,
     NotInFormat,
-    AmbiguousDate { separator: char, is_month_first: bool, has_century: bool, time_parts: u8, has_meridiem: bool },
+    AmbiguousDate {
+        separator: char,
+        is_month_first: bool,
+        has_century: bool,
+        time_parts: u8,
+        has_meridiem: bool,
+    },
     NoSuchTime,
     TimeInDate,
     NotNested,
@@ -49,11 +57,16 @@ pub enum Cause {
     PartitionTooLong,
     ReservedPartitionValue,
     NotProjected,
-    FieldCount { found: u16, expected: u16 },
+    FieldCount {
+        found: u16,
+        expected: u16,
+    },
     TextAfterQuote,
     RepeatedHeader,
     RowAboveHeader,
     RowInHeaderLines,
+    /// Numbered within its query. It gives its own reason.
+    Expression(u16),
 }
 
 impl Cause {
@@ -155,6 +168,7 @@ impl Cause {
             Self::TextAfterQuote => {
                 "text follows a closing quote; double the quotes inside a value, or set hivedrop.escape or hivedrop.quote".into()
             }
+            Self::Expression(_) => "an expression of the query failed".into(),
             Self::RepeatedHeader => "the header is repeated here; upload files one by one instead of joining them".into(),
             Self::RowAboveHeader => "a row stands above the header; move the header up, or drop the line with hivedrop.skip_lines".into(),
             Self::RowInHeaderLines => "the source table skips this line as a header, but it is a row".into(),

@@ -302,7 +302,7 @@ fn by_source_table(
     for (index, line) in sample.records[..header_lines].iter().enumerate() {
         let misplaced = |(position, name): &(usize, &String)| {
             let name = normalise_name(name);
-            columns.contains(&name) && columns.get(*position) != Some(&name)
+            !binder.takes_by_position(&name) && columns.contains(&name) && columns.get(*position) != Some(&name)
         };
         if let Some((position, name)) = line.iter().enumerate().find(misplaced) {
             let message = format!(

@@ -1,0 +1,125 @@
+//! Where DataFusion itself brings two types together, in joins and unions, has it do so as Athena does or not at all.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::{
+    common::{
+        DFSchema, plan_datafusion_err, plan_err,
+        tree_node::{Transformed, TreeNode, TreeNodeRecursion},
+    },
+    config::ConfigOptions,
+    error::{DataFusionError, Result as Planned},
+    logical_expr::{
+        Expr, ExprSchemable, LogicalPlan, Operator, Projection, Union,
+        planner::{ExprPlanner, PlannerResult, RawBinaryExpr},
+        utils::merge_schema,
+    },
+    optimizer::{AnalyzerRule, analyzer::type_coercion::TypeCoercion},
+    sql::sqlparser::ast::BinaryOperator,
+};
+
+use super::{
+    formula::{Formulas, type_of},
+    scalar::{self, Node, Ty, Value},
+};
+use crate::report::excerpt;
+
+#[derive(Debug)]
+pub struct Coercion(pub Arc<Formulas>);
+
+/// The only `=` that reaches DataFusion is one that it may join by.
+impl ExprPlanner for Coercion {
+    fn plan_binary_op(&self, expression: RawBinaryExpr, schema: &DFSchema) -> Planned<PlannerResult<RawBinaryExpr>> {
+        if expression.op != BinaryOperator::Eq {
+            return Ok(PlannerResult::Original(expression));
+        }
+        let RawBinaryExpr { left, right, .. } = expression;
+        let typed =
+            |side: &Expr| Ok::<_, DataFusionError>(Node::constant(type_of(&side.get_type(schema)?)?, Value::Null));
+        let (_, ty) = scalar::comparable(typed(&left)?, typed(&right)?, &self.0.context)
+            .map_err(|why| plan_datafusion_err!("in {} = {}, {why}", left.schema_name(), right.schema_name()))?;
+        let key = |side: Expr| match side.get_type(schema) {
+            Ok(arrow) if arrow == ty.arrow() && !ty.is_float() && !matches!(ty, Ty::Zoned { .. }) => side,
+            _ => self.0.wrap(side, ty.clone(), scalar::equality_key),
+        };
+        Ok(PlannerResult::Planned(key(left).eq(key(right))))
+    }
+}
+
+impl AnalyzerRule for Coercion {
+    fn analyze(&self, plan: LogicalPlan, options: &ConfigOptions) -> Planned<LogicalPlan> {
+        let unified = plan.transform_up_with_subqueries(|node| match node {
+            LogicalPlan::Union(union) => self.unify(union).map(Transformed::yes),
+            node => node.recompute_schema().map(Transformed::yes),
+        });
+        let plan = TypeCoercion::new().analyze(unified?.data, options)?;
+        plan.apply_with_subqueries(|node| {
+            let schema = merge_schema(&node.inputs());
+            node.apply_expressions(|expression| expression.apply(|part| check(part, &schema)))
+        })?;
+        Ok(plan)
+    }
+
+    fn name(&self) -> &str {
+        "coercion_as_in_athena"
+    }
+}
+
+impl Coercion {
+    fn unify(&self, union: Union) -> Planned<LogicalPlan> {
+        let mut types = vec![Ty::Null; union.schema.fields().len()];
+        for input in &union.inputs {
+            for (ty, field) in types.iter_mut().zip(input.schema().fields()) {
+                let other = type_of(field.data_type())?;
+                let mismatch = || plan_datafusion_err!("in a UNION, {ty} meets {other}; CAST one to the other's type");
+                *ty = ty.common(&other).ok_or_else(mismatch)?;
+            }
+        }
+        let mut inputs = Vec::new();
+        for input in union.inputs {
+            let columns =
+                input.schema().iter().zip(&types).map(|((table, field), ty)| match Expr::from((table, field)) {
+                    column if *field.data_type() == ty.arrow() => column,
+                    column => {
+                        self.0.wrap(column, ty.clone(), scalar::widen).alias_qualified(table.cloned(), field.name())
+                    }
+                });
+            inputs.push(LogicalPlan::Projection(Projection::try_new(columns.collect(), input)?).into());
+        }
+        Union::try_new_with_loose_types(inputs).map(LogicalPlan::Union)
+    }
+}
+
+/// Refuses whatever DataFusion would work out in a way of its own.
+fn check(expression: &Expr, schema: &DFSchema) -> Planned<TreeNodeRecursion> {
+    match expression {
+        Expr::Cast(cast) => {
+            let (from, to) = (cast.expr.get_type(schema)?, cast.field.data_type());
+            if !loses_nothing(&from, to) {
+                return plan_err!("{} meets another type; CAST one to the other's type", type_of(&from)?);
+            }
+        }
+        Expr::BinaryExpr(binary) if matches!(binary.op, Operator::Eq | Operator::And) => {}
+        Expr::Alias(_)
+        | Expr::Column(_)
+        | Expr::OuterReferenceColumn(..)
+        | Expr::Literal(..)
+        | Expr::ScalarFunction(_)
+        | Expr::AggregateFunction(_)
+        | Expr::WindowFunction(_)
+        | Expr::GroupingSet(_)
+        | Expr::ScalarSubquery(_)
+        | Expr::Exists(_)
+        | Expr::InSubquery(_) => {}
+        _ => return plan_err!("{} is not available there", excerpt(&expression.schema_name().to_string(), 100)),
+    }
+    Ok(TreeNodeRecursion::Continue)
+}
+
+fn loses_nothing(from: &DataType, to: &DataType) -> bool {
+    let (Some(from), Some(to)) = (Ty::of(from), Ty::of(to)) else { return false };
+    let is_by_arrow_too =
+        from == Ty::Null || from.is_number() && !(matches!(from, Ty::Decimal { .. }) && to.is_float());
+    from == to || is_by_arrow_too && from.common(&to) == Some(to)
+}

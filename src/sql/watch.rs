@@ -1,0 +1,118 @@
+//! What becomes of each line of the file inside a query: whether an expression failed on it, and whether joins kept it once.
+
+use std::{cell::RefCell, sync::Arc};
+
+use arrow::{
+    array::{ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder},
+    datatypes::{DataType, Int64Type},
+};
+use datafusion::{
+    error::{DataFusionError, Result as Planned},
+    logical_expr::{ColumnarValue, Expr, Volatility, create_udf},
+};
+
+use crate::error::{Error, Fix, Result};
+
+thread_local! {
+    /// A plan serves many files at once, but each file's query runs only on the thread that is stepping it.
+    static CURRENT: RefCell<Watch> = RefCell::default();
+}
+
+struct Lines(BooleanBufferBuilder);
+
+impl Default for Lines {
+    fn default() -> Self {
+        Self(BooleanBufferBuilder::new(0))
+    }
+}
+
+impl Lines {
+    fn contains(&self, line: usize) -> bool {
+        line < self.0.len() && self.0.get_bit(line)
+    }
+
+    /// False if it was there.
+    fn insert(&mut self, line: usize) -> bool {
+        let is_new = !self.contains(line);
+        self.0.append_n((line + 1).saturating_sub(self.0.len()), false);
+        self.0.set_bit(line, true);
+        is_new
+    }
+}
+
+#[derive(Default)]
+pub struct Watch {
+    given: Lines,
+    failed: Lines,
+    joined: Lines,
+    /// The first failure on each line since they were last taken, with its formula's number.
+    pub failures: Vec<(usize, Error)>,
+}
+
+impl Watch {
+    pub fn during<T>(&mut self, step: impl FnOnce() -> T) -> T {
+        CURRENT.set(std::mem::take(self));
+        let result = step();
+        *self = CURRENT.take();
+        result
+    }
+
+    pub fn note_given(&mut self, lines: &ArrayRef) {
+        for line in lines.as_primitive::<Int64Type>().iter().flatten() {
+            self.given.insert(line as usize);
+        }
+    }
+
+    /// Once a guarded query has ended.
+    pub fn check_none_lost(&self) -> Result<()> {
+        let is_lost =
+            |line: &usize| self.given.contains(*line) && !self.failed.contains(*line) && !self.joined.contains(*line);
+        let mut lost = (0..self.given.0.len()).filter(is_lost);
+        let Some(first) = lost.next() else { return Ok(()) };
+        let fault =
+            format!("lost this row and {} more; add the missing keys to the lookup, use a LEFT JOIN", lost.count());
+        Err(broken_join(&fault).at_line(first as u64))
+    }
+}
+
+pub fn broken_join(fault_and_advice: &str) -> Error {
+    Error::data(format!("the query joins, and {fault_and_advice}, or allow it with hivedrop.sql_rows"))
+        .with_fix(Fix::new("sql_rows", "any"))
+}
+
+/// Makes the line a bad row.
+pub fn note_failure(formula: usize, line: usize, error: impl FnOnce() -> Error) {
+    CURRENT.with_borrow_mut(|watch| {
+        if watch.failed.insert(line) {
+            watch.failures.push((formula, error()));
+        }
+    });
+}
+
+/// Holds for the rows on which nothing has failed.
+pub fn is_good(line: Expr) -> Expr {
+    filter("is_good", line, |watch, line| Ok(line.is_none_or(|line| !watch.failed.contains(line))))
+}
+
+/// The same, but stops the query at a row that it has seen before, or that is none of the file's.
+pub fn is_good_and_new(line: Expr) -> Expr {
+    filter("is_good_and_new", line, |watch, line| match line {
+        Some(line) if watch.failed.contains(line) => Ok(false),
+        Some(line) if watch.joined.insert(line) => Ok(true),
+        Some(line) => {
+            Err(broken_join("made several rows of this one; remove the lookup's repeated keys").at_line(line as u64))
+        }
+        None => Err(broken_join("made a row that is only the lookup's; use a LEFT JOIN from the file")),
+    })
+}
+
+fn filter(name: &str, line: Expr, keeps: fn(&mut Watch, Option<usize>) -> Result<bool>) -> Expr {
+    let run = move |arguments: &[ColumnarValue]| -> Planned<ColumnarValue> {
+        let lines = arguments[0].to_array(1)?;
+        let lines = lines.as_primitive::<Int64Type>().iter().map(|line| line.map(|line| line as usize));
+        let kept: Result<Vec<bool>> = CURRENT.with_borrow_mut(|watch| lines.map(|line| keeps(watch, line)).collect());
+        let kept = kept.map_err(|error| DataFusionError::External(error.into()))?;
+        Ok(ColumnarValue::Array(Arc::new(BooleanArray::from(kept))))
+    };
+    create_udf(name, vec![DataType::Int64], DataType::Boolean, Volatility::Volatile, Arc::new(run)).call(vec![line])
+}
