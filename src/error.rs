@@ -14,6 +14,8 @@ pub enum Fault {
     Usage,
     /// AWS or the disk refused, or time ran out.
     Service,
+    /// A lookup has no rows yet.
+    Waiting,
     /// A service was throttling or contended for longer than the retries last.
     Busy,
     /// A conditional call found another version than it asked for.
@@ -32,7 +34,7 @@ impl Fault {
         match self {
             Self::Data => 1,
             Self::Usage => 2,
-            Self::Service | Self::Busy | Self::Changed | Self::Unanswered => 3,
+            Self::Service | Self::Waiting | Self::Busy | Self::Changed | Self::Unanswered => 3,
         }
     }
 }

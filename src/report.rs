@@ -27,6 +27,7 @@ pub enum Outcome {
     Repaired,
     Skipped,
     Unrouted,
+    Waiting,
     Rejected,
     Failed,
 }
@@ -41,6 +42,7 @@ impl Outcome {
             Self::Repaired => "repaired",
             Self::Skipped => "skipped",
             Self::Unrouted => "unrouted",
+            Self::Waiting => "waiting",
             Self::Rejected => "rejected",
             Self::Failed => "failed",
         }
@@ -102,7 +104,11 @@ impl Report {
     }
 
     pub fn failing(self, error: Error) -> Self {
-        let outcome = if error.fault == Fault::Data { Outcome::Rejected } else { Outcome::Failed };
+        let outcome = match error.fault {
+            Fault::Data => Outcome::Rejected,
+            Fault::Waiting => Outcome::Waiting,
+            _ => Outcome::Failed,
+        };
         Self { outcome, error: Some(error), partitions: 0, counts: Counts { rows_written: 0, ..self.counts }, ..self }
     }
 

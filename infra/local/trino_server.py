@@ -39,8 +39,12 @@ async def install() -> None:
 
 
 class Trino:
-    def __init__(self, port: int) -> None:
-        self.connection = trino.dbapi.Connection("127.0.0.1", port, user="test", catalog="hive", timezone="UTC")
+    def __init__(self, port: int, zone: str = "UTC") -> None:
+        self.port = port
+        self.connection = trino.dbapi.Connection("127.0.0.1", port, user="test", catalog="hive", timezone=zone)
+
+    def in_zone(self, zone: str) -> "Trino":
+        return Trino(self.port, zone)
 
     def query(self, text: str) -> list[tuple[Any, ...]]:
         cursor: Any = self.connection.cursor()

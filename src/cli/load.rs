@@ -93,7 +93,19 @@ impl Run {
     async fn on(&self, loader: &Loader) -> Result<u8> {
         let (listing, served) = Listing::for_table(&*loader.catalog, &self.table).await?;
         let backfill = Backfill::plan(loader, &listing, &served, self.command, self.uri.clone(), self.force).await?;
-        if self.dry_run { self.foretell(&backfill).await } else { self.carry_out(&backfill).await }
+        if self.dry_run {
+            return self.foretell(&backfill).await;
+        }
+        let deadline = Deadline::none();
+        tokio::spawn(interrupt_on_ctrl_c(deadline.clone()));
+        let mut status = self.carry_out(&backfill, &deadline).await?;
+        if self.command == Command::Load {
+            for report in loader.load_readers(&listing, &served, &deadline).await {
+                self.tell(&report, false);
+                status = status.max(report.exit_status());
+            }
+        }
+        Ok(status)
     }
 
     async fn foretell(&self, backfill: &Backfill<'_>) -> Result<u8> {
@@ -112,15 +124,13 @@ impl Run {
         Ok(0)
     }
 
-    async fn carry_out(&self, backfill: &Backfill<'_>) -> Result<u8> {
-        let deadline = Deadline::none();
-        tokio::spawn(interrupt_on_ctrl_c(deadline.clone()));
+    async fn carry_out(&self, backfill: &Backfill<'_>, deadline: &Deadline) -> Result<u8> {
         let total = backfill.source_count();
         let progress = terminal::file_progress(total);
         let mut outcomes = BTreeMap::new();
         let mut rows = 0;
         let mut status = 0;
-        let ended = backfill.run(&deadline, |reports| {
+        let ended = backfill.run(deadline, |reports| {
             progress.inc(1);
             for report in reports {
                 progress.suspend(|| self.tell(&report, total == 1));

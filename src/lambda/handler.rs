@@ -30,7 +30,7 @@ pub async fn handle(service: &Service, payload: Value, deadline: &Deadline) -> R
             if errors.is_empty() {
                 return Ok(json!({ "loads": loads(&reports) }));
             }
-            let has_failed = reports.iter().any(|report| report.outcome == Outcome::Failed);
+            let has_failed = reports.iter().any(|report| matches!(report.outcome, Outcome::Failed | Outcome::Waiting));
             Err(diagnostic(if has_failed { "Failed" } else { "Rejected" }, errors.join("\n")))
         }
         Event::Batch(job) => {

@@ -167,7 +167,7 @@ impl<'a> Backfill<'a> {
             outcome = rewritten[0].outcome;
             reports.extend(rewritten.into_iter().filter(|report| report.outcome != Outcome::Rejected));
         }
-        (reports, !matches!(outcome, Outcome::Rejected | Outcome::Failed))
+        (reports, !matches!(outcome, Outcome::Waiting | Outcome::Rejected | Outcome::Failed))
     }
 
     /// `load` leaves out what is not a source now, unless there is work to do for it or it is named.

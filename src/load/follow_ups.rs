@@ -1,6 +1,6 @@
 //! Loads a source, then the others that its change concerns: its copies, and the key that it has moved from.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 
 use super::{
     deadline::Deadline,
@@ -41,7 +41,7 @@ impl Loader {
                 }
             }
             let is_follow_up = !reports.is_empty();
-            has_any_failed |= is_follow_up && finished.report.outcome == Outcome::Failed;
+            has_any_failed |= is_follow_up && matches!(finished.report.outcome, Outcome::Failed | Outcome::Waiting);
             if !is_follow_up || !matches!(finished.report.outcome, Outcome::Unchanged | Outcome::Skipped) {
                 reports.push(finished.report);
             }
@@ -57,11 +57,14 @@ impl Loader {
     }
 }
 
-/// Goes from the last to the first, for the same reason.
+/// Goes from the last source that was reached to the first, for the same reason.
 async fn clear(ledger: &Ledger<'_>, done: &[(Uri, FollowUp)]) -> Result<()> {
-    for of_one_source in done.chunk_by(|a, b| a.0 == b.0).rev() {
-        let uri = ledger.record_uri(&of_one_source[0].0);
-        let is_done = |follow_up: &FollowUp| of_one_source.iter().any(|(_, done)| done == follow_up);
+    let mut seen = HashSet::new();
+    let owners: Vec<&Uri> = done.iter().map(|(owner, _)| owner).filter(|owner| seen.insert(*owner)).collect();
+    for owner in owners.into_iter().rev() {
+        let uri = ledger.record_uri(owner);
+        let is_done =
+            |follow_up: &FollowUp| done.iter().any(|(its_owner, done)| its_owner == owner && done == follow_up);
         while let Some(found) = lease::read_when_free(ledger, &uri).await?
             && found.value.follow_ups.iter().any(is_done)
             && !lease::amend(ledger, &uri, found, |record| record.follow_ups.retain(|follow_up| !is_done(follow_up)))

@@ -9,6 +9,7 @@ mod conversion;
 mod copies;
 mod deadline;
 pub mod decide;
+mod dependents;
 mod file_check;
 mod follow_ups;
 mod lease;

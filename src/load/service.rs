@@ -1,16 +1,14 @@
 //! Turns word of a changed object into loads, for every table that it concerns.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use futures::{StreamExt, stream};
 use tokio::{sync::Mutex, time::Instant};
 
 use super::{
     deadline::Deadline,
     decide::Intent,
     listing::{Listing, Route, UNMATCHED},
-    loader::{CONCURRENT_LOADS, Loader},
-    lookups,
+    loader::Loader,
     request::Request,
     served::Served,
 };
@@ -109,7 +107,9 @@ impl Service {
             {
                 return Ok(vec![self.unrouted(&listing, event)]);
             }
-            reports.extend(self.load_dependents(&listing, dependents.into(), event).await);
+            reports.extend(
+                self.loader.load_dependents(&listing, dependents, event.object, event.asked, event.deadline).await,
+            );
             reports.extend(listing.failures.iter().map(|error| event.report(Outcome::Failed).failing(error.clone())));
             if reports.is_empty() {
                 let reason = if is_lookup {
@@ -141,37 +141,6 @@ impl Service {
             }
             Err(error) => vec![report.failing(error)],
         }
-    }
-
-    /// Loads what the event concerns in the tables that look its object up, and in those that look them up.
-    async fn load_dependents<'l>(
-        &self,
-        listing: &'l Listing,
-        mut tables: VecDeque<&'l Route>,
-        event: Event<'_>,
-    ) -> Vec<Report> {
-        let mut reports = Vec::new();
-        while let Some(route) = tables.pop_front() {
-            match self.load_waiting(&route.name, event, &mut reports).await {
-                Ok(()) => tables.extend(listing.readers_of(route)),
-                Err(error) => {
-                    reports.push(Report::new(event.object, Some(&route.name), Outcome::Failed).failing(error))
-                }
-            }
-        }
-        reports
-    }
-
-    async fn load_waiting(&self, table: &TableName, event: Event<'_>, reports: &mut Vec<Report>) -> Result<()> {
-        let Event { asked, deadline, .. } = event;
-        let served = deadline.bound(Served::read(&*self.loader.catalog, table)).await?;
-        let sources = deadline.bound(lookups::dependents(&*self.loader.store, &served.recipe)).await?;
-        let in_time = sources.into_iter().take_while(|_| deadline.ensure_left(Duration::ZERO).is_ok());
-        let load =
-            |source| self.loader.load(served.clone(), Request::new(source, Intent::DependencyChanged, asked), deadline);
-        let loads: Vec<Report> = stream::iter(in_time).map(load).buffered(CONCURRENT_LOADS).concat().await;
-        reports.extend(loads.into_iter().filter(|report| report.outcome != Outcome::Unchanged));
-        deadline.ensure_left(Duration::ZERO)
     }
 
     /// A table that was broken in the cached listing, as it is now.

@@ -155,7 +155,9 @@ impl<'a> Binder<'a> {
 
     /// Whether the column of this normalised name has a `#N`.
     pub fn takes_by_position(&self, name: &str) -> bool {
-        self.columns.iter().any(|column| matches!(column.origin, Origin::Position(_)) && normalise_name(&column.name) == name)
+        self.columns
+            .iter()
+            .any(|column| matches!(column.origin, Origin::Position(_)) && normalise_name(&column.name) == name)
     }
 
     /// The last field that a `#N` asks for, counted from 1.

@@ -1,8 +1,11 @@
 //! The list of aggregate and window functions. Each is DataFusion's, or is spelt out with DataFusion's and some steps.
 
-use datafusion::sql::sqlparser::ast::{self, Expr, FunctionArguments, NullTreatment};
+use datafusion::sql::sqlparser::ast::{
+    self, DuplicateTreatment, Expr, FunctionArguments, NullTreatment, WindowFrameBound, WindowType,
+};
 
 use super::{
+    moving_sum,
     scalar::Refusable,
     steps::Step,
     syntax::{self, argument_list, call, function_name, number},
@@ -58,12 +61,18 @@ pub fn spell_out(function: &ast::Function, arguments: Vec<Expr>) -> Refusable<Ex
     let name = function_name(function);
     check_form(function, &name, &arguments)?;
     // It keeps DISTINCT, FILTER and OVER.
-    let native = |name: &str, arguments: &[Expr]| {
+    let plain = |name: &str, arguments: &[Expr]| {
         let mut native = ast::Function { name: vec![ast::Ident::new(name)].into(), ..function.clone() };
         if let FunctionArguments::List(list) = &mut native.args {
             list.args = argument_list(arguments.to_vec());
         }
         Expr::Function(native)
+    };
+    let native = |name: &str, arguments: &[Expr]| match (name, &function.over) {
+        ("sum", Some(_)) => plain(moving_sum::NAME, arguments),
+        // DataFusion keeps the last answer where a moving frame holds only NULLs.
+        ("min" | "max", Some(_)) => call(Step::IfCounted.name(), [plain(name, arguments), plain("count", arguments)]),
+        _ => plain(name, arguments),
     };
     let of = |name: &str, step: Step, argument: &Expr| native(name, &[call(step.name(), [argument.clone()])]);
     // A step learns an argument's type from its least value.
@@ -112,18 +121,30 @@ fn check_form(function: &ast::Function, name: &str, arguments: &[Expr]) -> Refus
     let is_bad_count = |(index, argument)| {
         needs_literal(function, index) && number(argument).is_none_or(|digits| digits.parse::<u32>().is_err())
     };
-    Err(match () {
-        () if !is_window && !AGGREGATES.contains(&name) => format!(
-            "the function {name} is not available as an aggregate or a window; docs/sql.md lists those that are"
-        ),
-        () if is_window && function.over.is_none() => "OVER is needed".into(),
-        () if has_clause
-            || !function.within_group.is_empty()
-            || syntax::arguments(function).is_none() && name != "count" =>
-        {
-            "it takes only expressions, with no ORDER BY".into()
+    let is_moving = match &function.over {
+        Some(WindowType::WindowSpec(window)) => {
+            window.window_frame.as_ref().is_some_and(|frame| frame.start_bound != WindowFrameBound::Preceding(None))
         }
-        () if arguments.iter().enumerate().any(is_bad_count) => "the number of rows must be a literal".into(),
-        () => return Ok(()),
-    })
+        named => named.is_some(),
+    };
+    let is_distinct = matches!(&function.args, FunctionArguments::List(list) if list.duplicate_treatment == Some(DuplicateTreatment::Distinct));
+    let refusal = if !is_window && !AGGREGATES.contains(&name) {
+        &format!("the function {name} is not available as an aggregate or a window; docs/sql.md lists those that are")
+    } else if is_window && function.over.is_none() {
+        "OVER is needed"
+    } else if has_clause
+        || !function.within_group.is_empty()
+        || (syntax::arguments(function).is_none() && name != "count")
+    {
+        "it takes only expressions, with no ORDER BY"
+    } else if arguments.iter().enumerate().any(is_bad_count) {
+        "the number of rows must be a literal"
+    } else if is_distinct && function.over.is_some() {
+        "DISTINCT is not available in a window"
+    } else if is_moving && (name.starts_with("stddev") || name.starts_with("var")) {
+        "it is not available over a moving frame or a named window"
+    } else {
+        return Ok(());
+    };
+    Err(refusal.to_owned())
 }

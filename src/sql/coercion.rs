@@ -39,11 +39,21 @@ impl ExprPlanner for Coercion {
             |side: &Expr| Ok::<_, DataFusionError>(Node::constant(type_of(&side.get_type(schema)?)?, Value::Null));
         let (_, ty) = scalar::comparable(typed(&left)?, typed(&right)?, &self.0.context)
             .map_err(|why| plan_datafusion_err!("in {} = {}, {why}", left.schema_name(), right.schema_name()))?;
+        // DataFusion can join a subquery to the outer row only by a column of its own, or a cast of one.
+        let is_correlated = left.contains_outer() || right.contains_outer();
         let key = |side: Expr| match side.get_type(schema) {
-            Ok(arrow) if arrow == ty.arrow() && !ty.is_float() && !matches!(ty, Ty::Zoned { .. }) => side,
-            _ => self.0.wrap(side, ty.clone(), scalar::equality_key),
+            Ok(arrow)
+                if is_correlated
+                    && matches!(side, Expr::Column(_))
+                    && loses_nothing(&arrow, &ty.arrow())
+                    && !matches!(ty, Ty::Zoned { .. }) =>
+            {
+                side.cast_to(&ty.arrow(), schema)
+            }
+            Ok(arrow) if arrow == ty.arrow() && !ty.is_float() && !matches!(ty, Ty::Zoned { .. }) => Ok(side),
+            _ => Ok(self.0.wrap(side, ty.clone(), scalar::equality_key)),
         };
-        Ok(PlannerResult::Planned(key(left).eq(key(right))))
+        Ok(PlannerResult::Planned(key(left)?.eq(key(right)?)))
     }
 }
 

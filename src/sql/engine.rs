@@ -24,6 +24,7 @@ use super::{
     coercion::Coercion,
     formula::{BATCH_ROWS, Formulas},
     lineage::LINE,
+    moving_sum::MovingSum,
     rows::Rows,
     steps,
 };
@@ -48,6 +49,8 @@ pub fn session(database: &str, formulas: &Arc<Formulas>, mut functions: Vec<Arc<
     options.optimizer.join_reordering = false;
 
     functions.extend(steps::functions());
+    let mut aggregates = SessionStateDefaults::default_aggregate_functions();
+    aggregates.push(Arc::new(MovingSum::default().into()));
     let coercion = Arc::new(Coercion(Arc::clone(formulas)));
     let mut planners = SessionStateDefaults::default_expr_planners();
     planners.insert(0, coercion.clone());
@@ -60,7 +63,7 @@ pub fn session(database: &str, formulas: &Arc<Formulas>, mut functions: Vec<Arc<
         .with_config(config)
         .with_expr_planners(planners)
         .with_scalar_functions(functions)
-        .with_aggregate_functions(SessionStateDefaults::default_aggregate_functions())
+        .with_aggregate_functions(aggregates)
         .with_window_functions(SessionStateDefaults::default_window_functions())
         .with_analyzer_rules(vec![coercion, Arc::new(ResolveGroupingFunction::new())])
         .with_optimizer_rules(rules)

@@ -8,7 +8,7 @@ use datafusion::{
         tree_node::{Transformed, TreeNode, TreeNodeRecursion},
     },
     error::Result as Planned,
-    logical_expr::{Expr, Filter, LogicalPlan, Projection, expr::ScalarFunction},
+    logical_expr::{Expr, Filter, LogicalPlan, Projection, expr::ScalarFunction, expr_rewriter::NamePreserver},
 };
 
 use super::{
@@ -83,8 +83,10 @@ impl Tracer {
             _ => {
                 let may_join = matches!(plan, Filter(_) | Join(_));
                 let line_use = if may_join { on_failure } else { LineUse::Names };
+                let names = NamePreserver::new(&plan);
                 let given = plan.map_expressions(|expression| {
-                    give_line(expression, &line, line_use, may_join).map(Transformed::yes)
+                    let name = names.save(&expression);
+                    Ok(Transformed::yes(name.restore(give_line(expression, &line, line_use, may_join)?)))
                 });
                 given?.data.recompute_schema()?
             }

@@ -55,10 +55,13 @@ pub fn fill_lookups(
             read_lookup_file(lookup, file, &used, budget, &mut hold).map_err(|error| blame(lookup, file, &error))?;
         }
         if held.is_empty() {
-            return Err(Error::service(format!(
-                "the lookup {} is empty; this file is tried again when one arrives in {}",
-                lookup.name, lookup.location
-            )));
+            return Err(Error::new(
+                Fault::Waiting,
+                format!(
+                    "the lookup {} is empty; this file is tried again when one arrives in {}",
+                    lookup.name, lookup.location
+                ),
+            ));
         }
         supplies.set(rows, Supply::Held(held));
     }

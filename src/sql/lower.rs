@@ -47,6 +47,10 @@ impl<'a> Lowering<'a> {
         if let Some(ast::OrderBy { kind: OrderByKind::Expressions(order), .. }) = &mut query.order_by {
             for term in order.iter_mut().filter(|term| number(&term.expr).is_none()) {
                 self.lower(&mut term.expr, &keys)?;
+                // After DISTINCT, DataFusion finds an expression only by its column's name.
+                if let Some(alias) = alias_of(&term.expr, &query.body) {
+                    term.expr = Expr::Identifier(alias.clone());
+                }
             }
         }
         Ok(())
@@ -237,6 +241,13 @@ impl<'a> Lowering<'a> {
         // Its arguments are repeated, so each level of nested subqueries multiplies the query.
         check_size(&spelt_out).map(|()| spelt_out)
     }
+}
+
+fn alias_of<'a>(expression: &Expr, body: &'a SetExpr) -> Option<&'a ast::Ident> {
+    body.as_select()?.projection.iter().find_map(|item| match item {
+        SelectItem::ExprWithAlias { expr: expr @ Expr::Function(_), alias } if expr == expression => Some(alias),
+        _ => None,
+    })
 }
 
 /// The terms that AND joins.

@@ -20,6 +20,8 @@ mod lookups;
 #[cfg(feature = "sql")]
 mod lower;
 #[cfg(feature = "sql")]
+mod moving_sum;
+#[cfg(feature = "sql")]
 mod names;
 #[cfg(feature = "sql")]
 mod plan;

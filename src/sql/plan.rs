@@ -290,6 +290,10 @@ fn unplannable(error: &DataFusionError) -> Error {
     // DataFusion would list every field, and guess at one.
     let cause = match unknown_name(error) {
         Some(name) => format!("there is no column {name:?}, or it is neither grouped nor aggregated"),
+        None if error.find_root().message().contains("does not support logical expression") => {
+            "a subquery cannot be used there, or refers to the outer row by more than `its_column = …`; write a join"
+                .into()
+        }
         None => error.find_root().message().split_whitespace().collect::<Vec<_>>().join(" "),
     };
     Error::usage(format!("the SELECT in hivedrop.sql cannot be planned: {}", excerpt(&cause, 300)))

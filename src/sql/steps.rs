@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use arrow::{
-    array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray},
+    array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, new_null_array},
     compute::{cast, is_not_null, kernels::zip::zip, nullif},
-    datatypes::{DataType, Decimal256Type, Float64Type, i256},
+    datatypes::{DataType, Decimal256Type, Float64Type, Int64Type, i256},
     row::{RowConverter, SortField},
 };
 use datafusion::{
@@ -30,6 +30,8 @@ pub enum Step {
     AsDouble,
     /// Never NULL.
     Present,
+    /// The first, unless the second is 0.
+    IfCounted,
     /// The first, or else the second.
     Either,
     /// The first where the second is not NULL, or else the third.
@@ -57,6 +59,7 @@ impl Step {
             UnlessNan => "min or max argument",
             AsDouble => "deviation argument",
             Present => "lag or lead row",
+            IfCounted => "min or max of a frame",
             Either => "min or max result",
             OrDefault => "lag or lead default",
             Summand => "sum or avg argument",
@@ -70,9 +73,12 @@ impl Step {
 }
 
 pub fn functions() -> impl Iterator<Item = Arc<ScalarUDF>> {
-    [IfTrue, UnlessNan, AsDouble, Present, Either, OrDefault, Summand, Total, Mean, PackForMin, PackForMax, Unpack]
-        .into_iter()
-        .map(|step| Arc::new(Function { step, signature: Signature::variadic_any(Volatility::Immutable) }.into()))
+    [
+        IfTrue, UnlessNan, AsDouble, Present, IfCounted, Either, OrDefault, Summand, Total, Mean, PackForMin,
+        PackForMax, Unpack,
+    ]
+    .into_iter()
+    .map(|step| Arc::new(Function { step, signature: Signature::variadic_any(Volatility::Immutable) }.into()))
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -94,7 +100,9 @@ impl ScalarUDFImpl for Function {
         let ty = type_of(&arguments[usize::from(matches!(self.step, Total | Mean | Unpack))])?;
         Ok(match (self.step, &ty) {
             (IfTrue, Ty::Boolean) | (Present, _) => DataType::Boolean,
-            (UnlessNan | Either | Unpack, _) if !matches!(ty, Ty::Nested(_)) => ty.arrow(),
+            // DataFusion asks this of a correlated subquery that finds no row.
+            (Total | Mean, Ty::Null) => DataType::Null,
+            (UnlessNan | IfCounted | Either | Unpack, _) if !matches!(ty, Ty::Nested(_)) => ty.arrow(),
             (OrDefault, _) if let Some(common) = ty.common(&type_of(&arguments[2])?) => common.arrow(),
             (Summand, _) if let Some((_, scale)) = ty.exact() => DataType::Decimal256(SUMMAND_DIGITS, scale as i8),
             (Summand | AsDouble, _) if ty.is_number() => DataType::Float64,
@@ -112,10 +120,14 @@ impl ScalarUDFImpl for Function {
             call.args.iter().map(|argument| argument.to_array(call.number_rows)).collect::<Planned<Vec<_>>>()?;
         let (first, result) = (&arrays[0], call.return_type());
         Ok(ColumnarValue::Array(match self.step {
+            _ if result.is_null() => new_null_array(result, call.number_rows),
             IfTrue => nullif(first, &arrow::compute::not(first.as_boolean())?)?,
             UnlessNan => nullif(first, &is_nan(first)?)?,
             AsDouble => widen(first, result)?,
             Present => Arc::new(BooleanArray::from(vec![true; call.number_rows])),
+            IfCounted => {
+                nullif(first, &BooleanArray::from_unary(arrays[1].as_primitive::<Int64Type>(), |count| count == 0))?
+            }
             Either => zip(&is_not_null(first)?, first, &arrays[1])?,
             OrDefault => zip(&is_not_null(&arrays[1])?, &widen(first, result)?, &widen(&arrays[2], result)?)?,
             Summand => cast(first, result)?,
@@ -190,7 +202,7 @@ fn pack(values: &ArrayRef, keys: &ArrayRef, is_for_max: bool) -> Planned<ArrayRe
 
 fn unpack(packed: &BinaryArray, ty: &DataType) -> Planned<ArrayRef> {
     let converter = converter(ty)?;
-    let (parser, null) = (converter.parser(), converter.convert_columns(&[arrow::array::new_null_array(ty, 1)])?);
+    let (parser, null) = (converter.parser(), converter.convert_columns(&[new_null_array(ty, 1)])?);
     let rows = packed.iter().map(|packed| match packed.and_then(<[u8]>::split_last_chunk) {
         Some((parts, start)) => parser.parse(&parts[u32::from_be_bytes(*start) as usize..]),
         None => null.row(0),

@@ -69,8 +69,10 @@ impl Watch {
             |line: &usize| self.given.contains(*line) && !self.failed.contains(*line) && !self.joined.contains(*line);
         let mut lost = (0..self.given.0.len()).filter(is_lost);
         let Some(first) = lost.next() else { return Ok(()) };
-        let fault =
-            format!("lost this row and {} more; add the missing keys to the lookup, use a LEFT JOIN", lost.count());
+        let fault = format!(
+            "lost {} of the rows, starting with this one; add the missing keys to the lookup, use a LEFT JOIN",
+            1 + lost.count()
+        );
         Err(broken_join(&fault).at_line(first as u64))
     }
 }

@@ -89,3 +89,20 @@ def test_a_query_is_planned_before_any_file_arrives(lake):
     lake.run("create", "--ddl", "t.sql", "--sql", "query.sql")
     lake.function().invoke(lake.upload("a.csv", "Name,P\na,1\n"))
     assert lake.rows() == [("A\\", 1)]
+
+
+def test_loading_a_served_lookup_by_hand_loads_the_files_that_wait_for_it(lake):
+    (lake.folder / "places.sql").write_text(
+        "CREATE EXTERNAL TABLE db.places (id string, p int) STORED AS PARQUET LOCATION 's3://lake/places/' "
+        "TBLPROPERTIES ('hivedrop.source'='s3://lake/new-places/')"
+    )
+    lake.run("create", "--ddl", "places.sql")
+    lake.create("sql=SELECT id, p FROM source JOIN places USING (id)")
+    lake.upload("a.csv", "id\na\n")
+    assert [report["outcome"] for report in lake.reports("load", "db.t", status=3)] == ["waiting"]
+    lake.s3.put_object(Bucket="lake", Key="new-places/1.csv", Body="id,p\na,7\n")
+    assert [(one["table"], one["outcome"]) for one in lake.reports("load", "db.places")] == [
+        ("db.places", "loaded"),
+        ("db.t", "loaded"),
+    ]
+    assert lake.rows() == [("a", 7)]

@@ -40,7 +40,7 @@ async fn drop_lookup(lake: &Lake, rows: &str) -> Vec<Outcome> {
 #[tokio::test]
 async fn a_file_waits_for_its_lookup_and_for_its_keys() {
     let lake = lake(&[]);
-    assert_eq!(lake.drop_file("a.csv", "a,").await.outcome, Failed);
+    assert_eq!(lake.drop_file("a.csv", "a,").await.outcome, Waiting);
     assert_eq!(drop_lookup(&lake, "a,1").await, [Loaded]);
     assert_eq!(lake.drop_file("b.csv", "b,").await.outcome, Rejected);
     assert_eq!(drop_lookup(&lake, "a,2 b,oops").await, [Failed]);
@@ -140,7 +140,7 @@ fn served_places(properties: &[&str]) -> Definition {
 async fn a_served_table_can_be_a_lookup_but_not_in_a_cycle() {
     let lake = lake(&[]);
     lake.add_table(served_places(&[]));
-    assert_eq!(lake.drop_file("a.csv", "a,").await.outcome, Failed);
+    assert_eq!(lake.drop_file("a.csv", "a,").await.outcome, Waiting);
     let uri = Uri::new("lake", "new-places/1.csv");
     lake.world.lock().write(&uri, "id,p\na,7\n".into());
     assert_eq!((announce(&lake, &uri).await, lake.rows().as_str()), (vec![Loaded, Loaded], "a,7"));

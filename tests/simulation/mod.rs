@@ -53,6 +53,11 @@ fn every_mishap_at_every_call_ends_right() {
 }
 
 #[test]
+fn a_move_whose_clearing_up_fails_half_way_is_finished_by_the_retry() {
+    run(37_158, trouble_for(37_158), None).unwrap();
+}
+
+#[test]
 fn a_seed_gives_one_history() {
     for seed in 0..20 {
         assert_eq!(run(seed, trouble_for(seed), None), run(seed, trouble_for(seed), None));

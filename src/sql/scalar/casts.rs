@@ -150,7 +150,10 @@ fn at_instant(moment: &Value, micros: i64) -> Value {
 fn spell(value: &Value, ty: &Ty) -> String {
     match (value, ty) {
         (Value::Boolean(truth), _) => truth.to_string(),
-        (Value::Float(number), Ty::Real) => with_exponent(&format!("{:E}", *number as f32)),
+        // Athena shows at most seven digits of a real.
+        (Value::Float(number), Ty::Real) => {
+            with_exponent(&format!("{:E}", format!("{number:.6E}").parse().unwrap_or(*number)))
+        }
         (Value::Float(number), _) => with_exponent(&format!("{number:E}")),
         (Value::Zoned(_, zone), _) => {
             format!("{} {}", clock::spell(clock::wall(value), ty.digits_of_second(), ' '), clock::zone_name(zone))

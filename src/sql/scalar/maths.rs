@@ -111,6 +111,7 @@ impl Rounding {
     fn float(self, number: f64, places: i64) -> f64 {
         let factor = 10_f64.powf(places as f64);
         match self {
+            Self::Nearest if number == 0.0 => 0.0,
             // Beyond this there are no places left to round.
             Self::Nearest if (number * factor).abs() < i64::MAX as f64 => (number * factor).round() / factor,
             Self::Nearest => number,

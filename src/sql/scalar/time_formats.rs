@@ -150,16 +150,8 @@ fn from_joda(pattern: &str, is_read: bool) -> Refusable<String> {
 
 /// A pattern with a `%` is strftime's already.
 fn from_teradata(pattern: &str) -> Refusable<String> {
-    const CODES: [(&str, &str); 8] = [
-        ("yyyy", "%Y"),
-        ("yy", "%y"),
-        ("mm", "%m"),
-        ("dd", "%d"),
-        ("hh24", "%H"),
-        ("hh", "%I"),
-        ("mi", "%M"),
-        ("ss", "%S"),
-    ];
+    const CODES: [(&str, &str); 7] =
+        [("yyyy", "%Y"), ("yy", "%y"), ("mm", "%m"), ("dd", "%d"), ("hh24", "%H"), ("mi", "%M"), ("ss", "%S")];
     if pattern.contains('%') {
         return Ok(pattern.to_owned());
     }
