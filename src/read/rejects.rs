@@ -108,7 +108,6 @@ impl Found {
     }
 
     /// Rows on which a query's expressions failed, each error with its expression's number.
-    #[cfg(feature = "sql")]
     pub fn of_expressions(mut failures: Vec<(usize, Error)>, room: usize) -> Self {
         failures.sort_by_key(|(_, error)| error.line);
         let mut found = Self {

@@ -1,8 +1,11 @@
-//! Stands in for the rest of this module in a build without SQL.
+//! Stands in for this module in a build without SQL.
+
+mod lookup_file;
 
 use std::{io::Read, sync::atomic::AtomicBool};
 
-use super::lookup_file::LookupFile;
+pub use lookup_file::{LookupFile, check_lookup_size};
+
 use crate::{
     error::{Error, Result},
     memory::Budget,

@@ -94,6 +94,8 @@ pub fn spell_out(function: &ast::Function, arguments: Vec<Expr>) -> Refusable<Ex
             call(Step::Unpack.name(), [native(&name[..3], &[call(pack.name(), arguments.clone())]), witness(value)])
         }
         ("arbitrary" | "any_value", [value]) => witness(value),
+        ("bool_and" | "every", [_]) if function.over.is_some() => native("min", &arguments),
+        ("bool_or", [_]) if function.over.is_some() => native("max", &arguments),
         ("every", [_]) => native("bool_and", &arguments),
         ("stddev" | "stddev_samp" | "stddev_pop" | "var_samp" | "var_pop", [number]) => {
             of(&name, Step::AsDouble, number)
@@ -121,12 +123,11 @@ fn check_form(function: &ast::Function, name: &str, arguments: &[Expr]) -> Refus
     let is_bad_count = |(index, argument)| {
         needs_literal(function, index) && number(argument).is_none_or(|digits| digits.parse::<u32>().is_err())
     };
-    let is_moving = match &function.over {
-        Some(WindowType::WindowSpec(window)) => {
-            window.window_frame.as_ref().is_some_and(|frame| frame.start_bound != WindowFrameBound::Preceding(None))
-        }
-        named => named.is_some(),
-    };
+    let window = if let Some(WindowType::WindowSpec(window)) = &function.over { Some(window) } else { None };
+    let frame = window.and_then(|window| window.window_frame.as_ref());
+    let is_moving = frame.is_some_and(|frame| frame.start_bound != WindowFrameBound::Preceding(None));
+    let skips_several = function.null_treatment == Some(NullTreatment::IgnoreNulls)
+        && arguments.get(1).is_some_and(|count| number(count) != Some("1"));
     let is_distinct = matches!(&function.args, FunctionArguments::List(list) if list.duplicate_treatment == Some(DuplicateTreatment::Distinct));
     let refusal = if !is_window && !AGGREGATES.contains(&name) {
         &format!("the function {name} is not available as an aggregate or a window; docs/sql.md lists those that are")
@@ -142,7 +143,11 @@ fn check_form(function: &ast::Function, name: &str, arguments: &[Expr]) -> Refus
     } else if is_distinct && function.over.is_some() {
         "DISTINCT is not available in a window"
     } else if is_moving && (name.starts_with("stddev") || name.starts_with("var")) {
-        "it is not available over a moving frame or a named window"
+        "it is not available over a moving frame"
+    } else if skips_several {
+        "IGNORE NULLS is available only one row away"
+    } else if window.is_some_and(|window| window.window_name.is_some()) {
+        "there is no such window"
     } else {
         return Ok(());
     };

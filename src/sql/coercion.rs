@@ -5,13 +5,13 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::{
     common::{
-        DFSchema, plan_datafusion_err, plan_err,
+        DFSchema, NullEquality, plan_datafusion_err, plan_err,
         tree_node::{Transformed, TreeNode, TreeNodeRecursion},
     },
     config::ConfigOptions,
     error::{DataFusionError, Result as Planned},
     logical_expr::{
-        Expr, ExprSchemable, LogicalPlan, Operator, Projection, Union,
+        Expr, ExprSchemable, Filter, LogicalPlan, Operator, Projection, Union,
         planner::{ExprPlanner, PlannerResult, RawBinaryExpr},
         utils::merge_schema,
     },
@@ -21,7 +21,9 @@ use datafusion::{
 
 use super::{
     formula::{Formulas, type_of},
+    keys,
     scalar::{self, Node, Ty, Value},
+    using,
 };
 use crate::report::excerpt;
 
@@ -31,14 +33,23 @@ pub struct Coercion(pub Arc<Formulas>);
 /// The only `=` that reaches DataFusion is one that it may join by.
 impl ExprPlanner for Coercion {
     fn plan_binary_op(&self, expression: RawBinaryExpr, schema: &DFSchema) -> Planned<PlannerResult<RawBinaryExpr>> {
-        if expression.op != BinaryOperator::Eq {
+        let is_using = expression.op == using::EQUALS;
+        if expression.op != BinaryOperator::Eq && !is_using {
             return Ok(PlannerResult::Original(expression));
         }
         let RawBinaryExpr { left, right, .. } = expression;
-        let typed =
-            |side: &Expr| Ok::<_, DataFusionError>(Node::constant(type_of(&side.get_type(schema)?)?, Value::Null));
-        let (_, ty) = scalar::comparable(typed(&left)?, typed(&right)?, &self.0.context)
-            .map_err(|why| plan_datafusion_err!("in {} = {}, {why}", left.schema_name(), right.schema_name()))?;
+        let types = [left.get_type(schema)?, right.get_type(schema)?];
+        let ty = self.compared_as(&types[0], &types[1]).map_err(|error| {
+            plan_datafusion_err!("in {} = {}, {}", left.schema_name(), right.schema_name(), error.message())
+        })?;
+        // The key keeps one side's type, where Athena would give it the type that they meet in.
+        if is_using
+            && types[0] != types[1]
+            && !types.iter().all(DataType::is_integer)
+            && !types.contains(&DataType::Utf8)
+        {
+            return plan_err!("the key has two types, so {}", using::ADVICE);
+        }
         // DataFusion can join a subquery to the outer row only by a column of its own, or a cast of one.
         let is_correlated = left.contains_outer() || right.contains_outer();
         let key = |side: Expr| match side.get_type(schema) {
@@ -59,9 +70,26 @@ impl ExprPlanner for Coercion {
 
 impl AnalyzerRule for Coercion {
     fn analyze(&self, plan: LogicalPlan, options: &ConfigOptions) -> Planned<LogicalPlan> {
-        let unified = plan.transform_up_with_subqueries(|node| match node {
-            LogicalPlan::Union(union) => self.unify(union).map(Transformed::yes),
-            node => node.recompute_schema().map(Transformed::yes),
+        let unified = plan.transform_up_with_subqueries(|node| {
+            let node = match node {
+                LogicalPlan::Union(union) => {
+                    LogicalPlan::Union(Union::try_new_with_loose_types(self.unify(union.inputs)?)?)
+                }
+                // INTERSECT and EXCEPT.
+                LogicalPlan::Join(mut join) if join.null_equality == NullEquality::NullEqualsNull => {
+                    let mut sides = self.unify(vec![join.left, join.right])?;
+                    join.right = keys::all_columns(sides.remove(1), &self.0)?;
+                    join.left = keys::all_columns(sides.remove(0), &self.0)?;
+                    LogicalPlan::Join(join)
+                }
+                LogicalPlan::Filter(filter) => {
+                    let condition =
+                        filter.predicate.transform_up(|term| self.key_subquery(term, filter.input.schema()))?.data;
+                    LogicalPlan::Filter(Filter::try_new(condition, filter.input)?)
+                }
+                node => keys::with_one_zero(node, &self.0)?,
+            };
+            node.recompute_schema().map(Transformed::yes)
         });
         let plan = TypeCoercion::new().analyze(unified?.data, options)?;
         plan.apply_with_subqueries(|node| {
@@ -77,17 +105,40 @@ impl AnalyzerRule for Coercion {
 }
 
 impl Coercion {
-    fn unify(&self, union: Union) -> Planned<LogicalPlan> {
-        let mut types = vec![Ty::Null; union.schema.fields().len()];
-        for input in &union.inputs {
+    /// Gives the two sides of `IN (SELECT …)` one type.
+    fn key_subquery(&self, term: Expr, schema: &DFSchema) -> Planned<Transformed<Expr>> {
+        let Expr::InSubquery(mut test) = term else { return Ok(Transformed::no(term)) };
+        let rows = test.subquery.subquery;
+        let [column] = &rows.schema().columns()[..] else { return plan_err!("IN takes a subquery of one column") };
+        let column = Expr::from(column.clone());
+        let ty = self.compared_as(&test.expr.get_type(schema)?, &column.get_type(rows.schema())?)?;
+        *test.expr = self.0.wrap(*test.expr, ty.clone(), scalar::equality_key);
+        let key = self.0.wrap(column, ty, scalar::equality_key);
+        test.subquery.subquery = LogicalPlan::Projection(Projection::try_new(vec![key], rows)?).into();
+        Ok(Transformed::yes(Expr::InSubquery(test)))
+    }
+
+    fn compared_as(&self, left: &DataType, right: &DataType) -> Planned<Ty> {
+        let (left, right) = (Node::constant(type_of(left)?, Value::Null), Node::constant(type_of(right)?, Value::Null));
+        Ok(scalar::comparable(left, right, &self.0.context).map_err(DataFusionError::Plan)?.1)
+    }
+
+    /// Gives each column one type in all the inputs.
+    fn unify(&self, given: Vec<Arc<LogicalPlan>>) -> Planned<Vec<Arc<LogicalPlan>>> {
+        let mut types = vec![Ty::Null; given[0].schema().fields().len()];
+        for input in &given {
             for (ty, field) in types.iter_mut().zip(input.schema().fields()) {
                 let other = type_of(field.data_type())?;
-                let mismatch = || plan_datafusion_err!("in a UNION, {ty} meets {other}; CAST one to the other's type");
+                let mismatch = || {
+                    plan_datafusion_err!(
+                        "in UNION, INTERSECT or EXCEPT, {ty} meets {other}; CAST one to the other's type"
+                    )
+                };
                 *ty = ty.common(&other).ok_or_else(mismatch)?;
             }
         }
         let mut inputs = Vec::new();
-        for input in union.inputs {
+        for input in given {
             let columns =
                 input.schema().iter().zip(&types).map(|((table, field), ty)| match Expr::from((table, field)) {
                     column if *field.data_type() == ty.arrow() => column,
@@ -97,7 +148,7 @@ impl Coercion {
                 });
             inputs.push(LogicalPlan::Projection(Projection::try_new(columns.collect(), input)?).into());
         }
-        Union::try_new_with_loose_types(inputs).map(LogicalPlan::Union)
+        Ok(inputs)
     }
 }
 

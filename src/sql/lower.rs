@@ -19,6 +19,7 @@ use super::{
     names::check_size,
     scalar::{self, Refusable},
     syntax::{arguments, binary, call, number, without_parentheses},
+    using,
 };
 use crate::report::excerpt;
 
@@ -90,11 +91,6 @@ impl<'a> Lowering<'a> {
         for condition in [&mut select.having, &mut select.qualify].into_iter().flatten() {
             self.condition(condition, false, &keys)?;
         }
-        for ast::NamedWindowDefinition(_, window) in &mut select.named_window {
-            if let ast::NamedWindowExpr::WindowSpec(window) = window {
-                self.window(window, &keys)?;
-            }
-        }
         Ok(keys)
     }
 
@@ -163,7 +159,7 @@ impl<'a> Lowering<'a> {
                 Expr::InSubquery { expr, subquery, .. } => {
                     self.lower(expr, keys).and_then(|()| self.subquery(subquery))?
                 }
-                Expr::BinaryOp { left, op: BinaryOperator::Eq, right }
+                Expr::BinaryOp { left, op: BinaryOperator::Eq | using::EQUALS, right }
                     if may_join && !leaves(left, keys).is_empty() && !leaves(right, keys).is_empty() =>
                 {
                     self.lower(left, keys).and_then(|()| self.lower(right, keys))?;

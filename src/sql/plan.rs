@@ -1,7 +1,7 @@
 //! Plans a query over the arriving file and its lookups, once for each definition of its table and header of its files.
 
 use std::{
-    collections::{BTreeSet, VecDeque},
+    collections::BTreeSet,
     sync::{Arc, OnceLock},
 };
 
@@ -11,23 +11,17 @@ use datafusion::{
     execution::{SessionState, context::SQLOptions},
     logical_expr::LogicalPlan,
     physical_plan::{ExecutionPlan, streaming::PartitionStream},
-    sql::{
-        parser::Statement,
-        sqlparser::ast::{self, Expr, SelectItem, SetExpr, TableFactor},
-    },
+    sql::parser::Statement,
 };
 use parking_lot::Mutex;
 use tokio::runtime::Runtime;
 
 use super::{
     engine,
-    formula::Formulas,
+    kept::Kept,
     lineage::{self, LINE},
-    lower::{Lowering, leaves},
-    names::check_size,
-    rewrite,
+    prepared::Prepared,
     rows::Rows,
-    scalar::Context,
     stack::on_query_stack,
     syntax, using,
 };
@@ -42,9 +36,6 @@ pub const RESULT: &str = "the query's result";
 pub const PATH: &str = "$path";
 /// Stands for the columns that a file may have beyond those that the query names.
 const ANY_OTHER: &str = "*";
-/// How many definitions are kept planned, and how many headers of each.
-const MAX_KEPT: usize = 32;
-
 /// Plans the table's query, if it has one, to find before any file arrives what would fail them all.
 pub fn check(recipe: &Recipe) -> Result<()> {
     let Some(query) = &recipe.query else { return Ok(()) };
@@ -55,30 +46,9 @@ pub fn text_column(name: &str) -> Column {
     Column::plain(name, Type::String)
 }
 
-/// The last values that were asked for, by their keys.
-struct Kept<K, V>(Mutex<VecDeque<(K, Arc<V>)>>);
-
-impl<K: PartialEq, V> Kept<K, V> {
-    const fn new() -> Self {
-        Self(Mutex::new(VecDeque::new()))
-    }
-
-    fn get_or_make(&self, key: K, make: impl FnOnce() -> Result<V>) -> Result<Arc<V>> {
-        let mut kept = self.0.lock();
-        let known = kept.iter().position(|(known, _)| *known == key).and_then(|index| kept.remove(index));
-        let value = known.map_or_else(|| make().map(Arc::new), |(_, value)| Ok(value))?;
-        kept.push_front((key, Arc::clone(&value)));
-        kept.truncate(MAX_KEPT);
-        Ok(value)
-    }
-}
-
 /// What is known of one definition's query.
-struct Prepared {
-    statement: ast::Statement,
-    session: SessionState,
-    /// Names that are surely the file's, which saves planning once to find each.
-    plain_names: Vec<String>,
+struct Known {
+    prepared: Prepared,
     source_columns: OnceLock<Result<Columns>>,
     plans: Kept<Vec<String>, Plan>,
     /// Held while the session's tables are one plan's.
@@ -88,7 +58,7 @@ struct Prepared {
 pub struct Planner<'a> {
     recipe: &'a Recipe,
     query: &'a Query,
-    prepared: Arc<Prepared>,
+    known: Arc<Known>,
     pub runtime: Runtime,
 }
 
@@ -109,15 +79,20 @@ pub struct Operators(pub Arc<dyn ExecutionPlan>);
 impl<'a> Planner<'a> {
     /// `points_may_group` is the file's, and changes how its text is cast.
     pub fn new(recipe: &'a Recipe, query: &'a Query, points_may_group: bool) -> Result<Self> {
-        static DEFINITIONS: Kept<(String, String, bool), Prepared> = Kept::new();
+        static DEFINITIONS: Kept<(String, String, bool), Known> = Kept::new();
         let key = (recipe.name().to_string(), recipe.fingerprint.clone(), points_may_group);
-        let spelling = Spelling { points_may_group, ..query.result_reading.spelling.clone() };
-        let prepared = DEFINITIONS.get_or_make(key, || prepare(recipe, query, spelling))?;
+        let known = DEFINITIONS.get_or_make(key, || {
+            let spelling = Spelling { points_may_group, ..query.result_reading.spelling.clone() };
+            let prepared =
+                Prepared::new(syntax::parse(&query.text)?, &recipe.name().database, &query.lookups, spelling)
+                    .map_err(|why| Recipe::blame(recipe.name(), unplannable(&DataFusionError::Plan(why))))?;
+            Ok(Known { prepared, source_columns: OnceLock::new(), plans: Kept::new(), planning: Mutex::default() })
+        })?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
         Ok(Self {
             recipe,
             query,
-            prepared,
+            known,
             runtime: runtime.map_err(|error| Error::service(format!("cannot run SQL: {error}")))?,
         })
     }
@@ -130,7 +105,7 @@ impl<'a> Planner<'a> {
             self.check_result(&self.operators(&*self.plan(&columns.all)?)?, None)?;
             Ok(columns)
         };
-        self.prepared.source_columns.get_or_init(find).clone().map_err(|error| Recipe::blame(self.recipe.name(), error))
+        self.known.source_columns.get_or_init(find).clone().map_err(|error| Recipe::blame(self.recipe.name(), error))
     }
 
     fn hidden_columns(&self) -> Vec<Column> {
@@ -144,7 +119,7 @@ impl<'a> Planner<'a> {
     /// With no source table, each name that no lookup has must be a header's.
     fn columns_named(&self) -> Result<Columns> {
         let mut all = [vec![text_column(ANY_OTHER)], self.hidden_columns()].concat();
-        all.extend(self.prepared.plain_names.iter().filter(|name| *name != PATH).map(|name| text_column(name)));
+        all.extend(self.known.prepared.plain_names.iter().filter(|name| *name != PATH).map(|name| text_column(name)));
         let plan = loop {
             let error = match self.try_plan(&all) {
                 Ok(plan) => break plan,
@@ -201,7 +176,7 @@ impl<'a> Planner<'a> {
 
     pub fn plan(&self, source_columns: &[Column]) -> Result<Arc<Plan>> {
         let names = source_columns.iter().map(|column| column.name.clone()).collect();
-        self.prepared.plans.get_or_make(names, || self.try_plan(source_columns).map_err(|error| unplannable(&error)))
+        self.known.plans.get_or_make(names, || self.try_plan(source_columns).map_err(|error| unplannable(&error)))
     }
 
     pub fn operators(&self, plan: &Plan) -> Result<Operators> {
@@ -210,12 +185,12 @@ impl<'a> Planner<'a> {
     }
 
     fn try_plan(&self, source_columns: &[Column]) -> Planned<Plan> {
-        let Prepared { statement, session, planning, .. } = &*self.prepared;
+        let Prepared { statement, session, .. } = &self.known.prepared;
         let source = Rows::new(0, source_columns);
         let lookups: Vec<_> =
             self.query.lookups.iter().zip(1..).map(|(lookup, number)| Rows::new(number, &lookup.columns.all)).collect();
         let logical = {
-            let _alone = planning.lock();
+            let _alone = self.known.planning.lock();
             let lookups = self.query.lookups.iter().map(|lookup| &lookup.name).zip(&lookups);
             engine::show_tables(session, self.query.source_names.iter().map(|name| (name, &source)).chain(lookups))?;
             self.runtime.block_on(session.statement_to_plan(Statement::Statement(statement.clone().into())))?
@@ -233,48 +208,6 @@ impl<'a> Planner<'a> {
         let logical = session.optimize(&traced.plan)?;
         Ok(Plan { logical, session: session.clone(), source, lookups, must_keep_rows, is_guarded: traced.is_guarded })
     }
-}
-
-fn prepare(recipe: &Recipe, query: &Query, spelling: Spelling) -> Result<Prepared> {
-    let refused = |why| Recipe::blame(recipe.name(), unplannable(&DataFusionError::Plan(why)));
-    let mut statement = syntax::parse(&query.text)?;
-    rewrite::apply(&mut statement, &query.lookups).and_then(|()| check_size(&statement)).map_err(refused)?;
-    let formulas = Formulas::new(Context { spelling });
-    let (mut plain_names, mut functions) = (Vec::new(), Vec::new());
-    if let ast::Statement::Query(select) = &mut statement {
-        plain_names = names_of_the_file(select);
-        functions = Lowering::apply(select, &formulas).map_err(refused)?;
-    }
-    Ok(Prepared {
-        statement,
-        session: engine::session(&recipe.name().database, &formulas, functions),
-        plain_names,
-        source_columns: OnceLock::new(),
-        plans: Kept::new(),
-        planning: Mutex::default(),
-    })
-}
-
-/// The names that a query selects, if it reads only one table, which must be the file.
-fn names_of_the_file(query: &ast::Query) -> Vec<String> {
-    let mut names = Vec::new();
-    if let (SetExpr::Select(select), None) = (&*query.body, &query.with)
-        && let [ast::TableWithJoins { relation: TableFactor::Table { name, .. }, joins }] = &select.from[..]
-        && joins.is_empty()
-        && name.to_string() == "source"
-    {
-        for item in &select.projection {
-            let (SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }) = item else { continue };
-            for leaf in leaves(expr, &[]) {
-                if let Expr::Identifier(name) = leaf
-                    && !names.contains(&name.value)
-                {
-                    names.push(name.value);
-                }
-            }
-        }
-    }
-    names
 }
 
 fn unknown_name(error: &DataFusionError) -> Option<&str> {

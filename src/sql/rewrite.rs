@@ -6,8 +6,11 @@ use datafusion::sql::sqlparser::ast::{
     self, AccessExpr, Expr, SetExpr, SetOperator, SetQuantifier, Statement, VisitMut, VisitorMut,
 };
 
-use super::{scalar::Refusable, subqueries, using};
+use super::{scalar::Refusable, subqueries, syntax, using, windows};
 use crate::table::Lookup;
+
+/// Each key doubles the groupings, of which DataFusion allows 4,096.
+const MAX_CUBE_KEYS: usize = 12;
 
 pub fn apply(statement: &mut Statement, lookups: &[Lookup]) -> Refusable<()> {
     statement.visit(&mut Rewriter(lookups)).break_value().map_or(Ok(()), Err)
@@ -17,6 +20,13 @@ struct Rewriter<'a>(&'a [Lookup]);
 
 impl VisitorMut for Rewriter<'_> {
     type Break = String;
+
+    fn pre_visit_query(&mut self, query: &mut ast::Query) -> ControlFlow<String> {
+        if let Some(select) = query.body.as_select() {
+            windows::spell_out(&mut query.order_by, &select.named_window);
+        }
+        ControlFlow::Continue(())
+    }
 
     fn post_visit_query(&mut self, query: &mut ast::Query) -> ControlFlow<String> {
         if !query.pipe_operators.is_empty() {
@@ -49,15 +59,27 @@ impl VisitorMut for Rewriter<'_> {
     }
 
     fn post_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<String> {
+        let definitions = std::mem::take(&mut select.named_window);
+        windows::spell_out(select, &definitions);
         if let Err(refusal) = subqueries::count_instead(select) {
             return ControlFlow::Break(refusal);
         }
         using::spell_out(select, self.0).map_or(ControlFlow::Break(using::ADVICE.into()), ControlFlow::Continue)
     }
 
+    fn post_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<String> {
+        syntax::restore_is_distinct(expression);
+        ControlFlow::Continue(())
+    }
+
     fn pre_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<String> {
-        if let Expr::CompoundFieldAccess { root, access_chain } = expression {
-            separate_column(root, access_chain);
+        match expression {
+            Expr::CompoundFieldAccess { root, access_chain } => separate_column(root, access_chain),
+            Expr::Cube(keys) if keys.len() > MAX_CUBE_KEYS => {
+                return ControlFlow::Break(format!("CUBE takes at most {MAX_CUBE_KEYS} keys"));
+            }
+            Expr::BinaryOp { op: using::EQUALS, .. } => return ControlFlow::Break("OVERLAPS is not available".into()),
+            _ => {}
         }
         ControlFlow::Continue(())
     }

@@ -1,14 +1,16 @@
-//! DataFusion runs `IN (SELECT …)` and `EXISTS` rightly only as whole conditions of a filter. Elsewhere they become counts.
+//! DataFusion runs `IN (SELECT …)` and `EXISTS` rightly only as some whole conditions of a filter. Elsewhere they become counts.
 
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::{
-    ast::{BinaryOperator, Expr, GroupByExpr, Query, Select, SelectItem, SetExpr, VisitMut, VisitorMut},
+    ast::{
+        BinaryOperator, Expr, GroupByExpr, Query, Select, SelectItem, SetExpr, VisitMut, VisitorMut, visit_expressions,
+    },
     dialect::GenericDialect,
     parser::Parser,
 };
 
-use super::{names::check_size, scalar::Refusable};
+use super::{aggregates, names::check_size, scalar::Refusable};
 
 pub fn count_instead(select: &mut Select) -> Refusable<()> {
     let mut filters = [select.selection.take(), select.having.take()];
@@ -24,11 +26,24 @@ fn count_within_conditions(filter: &mut Expr) -> Refusable<()> {
         Expr::BinaryOp { left, op: BinaryOperator::And, right } => {
             count_within_conditions(left).and_then(|()| count_within_conditions(right))
         }
-        Expr::Exists { .. } => Ok(()),
-        Expr::InSubquery { expr, .. } => count_in(expr),
+        Expr::Exists { subquery, .. } if !is_one_group(subquery) => Ok(()),
+        // DataFusion's NOT IN loses rows if it is correlated or constant.
+        Expr::InSubquery { expr, subquery, negated: false } if !is_one_group(subquery) => count_in(expr),
 
         _ => count_in(filter),
     }
+}
+
+/// Such a query has a row even where it reads none, which DataFusion forgets if it is correlated.
+fn is_one_group(query: &Query) -> bool {
+    let find_aggregate = |part: &Expr| match part {
+        Expr::Function(function) if aggregates::is_leaf(function) => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    };
+    query.body.as_select().is_some_and(|select| {
+        matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty())
+            && (select.having.is_some() || visit_expressions(&select.projection, find_aggregate).is_break())
+    })
 }
 
 fn count_in(tree: &mut impl VisitMut) -> Refusable<()> {

@@ -3,8 +3,9 @@
 use datafusion::sql::sqlparser::{
     ast::{self, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Statement},
     dialect::GenericDialect,
+    keywords::Keyword,
     parser::Parser,
-    tokenizer::{Token, Tokenizer},
+    tokenizer::{Token, TokenWithSpan, Tokenizer},
 };
 
 use crate::error::{Error, Result};
@@ -19,10 +20,38 @@ pub fn parse(text: &str) -> Result<Statement> {
             word.value = word.value.to_lowercase();
         }
     }
+    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    replace_is_distinct(&mut tokens);
     let statements = Parser::new(&GenericDialect).with_tokens_with_locations(tokens).parse_statements();
     match <[Statement; 1]>::try_from(statements.map_err(|error| unreadable(&error))?) {
         Ok([select @ Statement::Query(_)]) => Ok(select),
         _ => Err(Error::usage("hivedrop.sql must be one SELECT")),
+    }
+}
+
+/// The parser would take `a IS DISTINCT FROM b AND c` as `a IS DISTINCT FROM (b AND c)`. So that is given to it as
+/// `a <=> NOT b`, and `IS NOT DISTINCT FROM` as `<=>`, which bind as they should.
+fn replace_is_distinct(tokens: &mut Vec<TokenWithSpan>) {
+    use Keyword::{DISTINCT, FROM, IS, NOT};
+    let keyword =
+        |token: &TokenWithSpan| if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword };
+    for start in (0..tokens.len()).rev() {
+        let (length, replacement) = match tokens[start..].iter().take(4).map(keyword).collect::<Vec<_>>()[..] {
+            [IS, DISTINCT, FROM, ..] => (3, vec![Token::Spaceship, Token::make_keyword("NOT")]),
+            [IS, NOT, DISTINCT, FROM] => (4, vec![Token::Spaceship]),
+            _ => continue,
+        };
+        tokens.splice(start..start + length, replacement.into_iter().map(TokenWithSpan::wrap));
+    }
+}
+
+/// Undoes `replace_is_distinct` in one node.
+pub fn restore_is_distinct(expression: &mut Expr) {
+    if let Expr::BinaryOp { left, op: ast::BinaryOperator::Spaceship, right } = expression {
+        *expression = Expr::Nested(Box::new(match &**right {
+            Expr::UnaryOp { op: ast::UnaryOperator::Not, expr } => Expr::IsDistinctFrom(left.clone(), expr.clone()),
+            _ => Expr::IsNotDistinctFrom(left.clone(), right.clone()),
+        }));
     }
 }
 

@@ -12,6 +12,9 @@ use crate::table::Lookup;
 
 pub const ADVICE: &str = "write this join with ON, not USING or NATURAL";
 
+/// Stands for the `=` of a USING, until the types of its sides are checked.
+pub const EQUALS: BinaryOperator = BinaryOperator::Overlaps;
+
 /// A column that joins have merged.
 struct Key {
     name: Ident,
@@ -83,7 +86,7 @@ pub fn spell_out(select: &mut Select, lookups: &[Lookup]) -> Option<()> {
                     let mut key =
                         known.map(|index| keys.remove(index)).or_else(|| first_use(name, &tables[first..]))?;
                     let on_right = column_of(right, name);
-                    equalities.push(binary(key.value.clone(), BinaryOperator::Eq, on_right.clone()));
+                    equalities.push(binary(key.value.clone(), EQUALS, on_right.clone()));
                     if keeps_right {
                         key.value = if keeps_both { call("coalesce", [key.value, on_right]) } else { on_right };
                     }

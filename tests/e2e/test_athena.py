@@ -96,15 +96,32 @@ class Both:
     def ours(self, query):
         """The rows, without any that were bad, or else the message."""
         settings = [f"sql={query}", f"timezone={self.zone}", "max_bad_rows=100", "sql_rows=any"]
-        command = [BINARY, "convert", "src.csv", "--ddl", "t.sql", "--out", "out", *(f"--set={one}" for one in settings)]
+        command = [
+            BINARY,
+            "convert",
+            "src.csv",
+            "--ddl",
+            "t.sql",
+            "--out",
+            "out",
+            *(f"--set={one}" for one in settings),
+        ]
         command += ["--lookup", "codes=codes.csv"] if "codes" in query else []
-        done = subprocess.run(command, cwd=self.folder, env=self.environment, capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            command, cwd=self.folder, env=self.environment, capture_output=True, text=True, check=False
+        )
         if done.returncode:
             return done.stdout + done.stderr
-        return [(row["id"], row["v"]) for file in self.folder.glob("out/*.parquet") for row in pq.read_table(file).to_pylist()]
+        return [
+            (row["id"], row["v"])
+            for file in self.folder.glob("out/*.parquet")
+            for row in pq.read_table(file).to_pylist()
+        ]
 
     def theirs(self, query, source=SOURCE):
-        return self.engine.query(f"WITH {as_values('src', source)}, {as_values('codes', CODES)} SELECT * FROM ({query})")
+        return self.engine.query(
+            f"WITH {as_values('src', source)}, {as_values('codes', CODES)} SELECT * FROM ({query})"
+        )
 
     def theirs_by_row(self, query):
         """Without the rows on which it fails. A query that Trino cannot plan fails the test."""
@@ -133,9 +150,12 @@ def difference(text, ours, theirs):
     if isinstance(ours, str):
         return f"{text}: {ours}"
     ours, theirs = (sorted(rows, key=str) for rows in (ours, theirs))
-    if len(ours) == len(theirs) and all(a[0] == b[0] and is_same(a[1], b[1]) for a, b in zip(ours, theirs, strict=True)):
+    if len(ours) == len(theirs) and all(
+        a[0] == b[0] and is_same(a[1], b[1]) for a, b in zip(ours, theirs, strict=True)
+    ):
         return None
-    return f"{text}: ours {[row for row in ours if row not in theirs]}, Trino's {[row for row in theirs if row not in ours]}"
+    only_ours, only_theirs = [row for row in ours if row not in theirs], [row for row in theirs if row not in ours]
+    return f"{text}: ours {only_ours}, Trino's {only_theirs}"
 
 
 @pytest.mark.parametrize(

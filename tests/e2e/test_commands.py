@@ -54,7 +54,9 @@ def test_convert_adds_columns_to_its_files_if_the_table_would(lake):
     lake.write_ddl()
     (lake.folder / "a.csv").write_text("id,Unit Price,p\na,007,1\n")
     lake.run("convert", "a.csv", "--ddl", "t.sql", "--out", "out", "--set", "extra_columns=add")
-    assert duckdb.read_parquet(f"{lake.folder}/out/*/*", hive_partitioning=True).select("id, unit_price, p").fetchall() == [("a", "007", 1)]
+    assert duckdb.read_parquet(f"{lake.folder}/out/*/*", hive_partitioning=True).select(
+        "id, unit_price, p"
+    ).fetchall() == [("a", "007", 1)]
 
 
 def test_check_previews_an_object_and_writes_nothing(lake):

@@ -150,9 +150,11 @@ fn at_instant(moment: &Value, micros: i64) -> Value {
 fn spell(value: &Value, ty: &Ty) -> String {
     match (value, ty) {
         (Value::Boolean(truth), _) => truth.to_string(),
-        // Athena shows at most seven digits of a real.
+        // Athena shows at most seven digits of a real's shortest spelling.
         (Value::Float(number), Ty::Real) => {
-            with_exponent(&format!("{:E}", format!("{number:.6E}").parse().unwrap_or(*number)))
+            let through = |text: String| text.parse::<f64>().unwrap_or(*number);
+            let shortest = through((*number as f32).to_string());
+            with_exponent(&format!("{:E}", through(format!("{shortest:.6E}"))))
         }
         (Value::Float(number), _) => with_exponent(&format!("{number:E}")),
         (Value::Zoned(_, zone), _) => {

@@ -123,9 +123,6 @@ impl Compiler<'_> {
             Expr::IsNull(value) => (conditions::is_null(self.node(value)?), false),
             Expr::IsNotNull(value) => (conditions::is_null(self.node(value)?), true),
             Expr::IsDistinctFrom(left, right) | Expr::IsNotDistinctFrom(left, right) => {
-                if let Expr::BinaryOp { op: BinaryOperator::And | BinaryOperator::Or, .. } = **right {
-                    return Err("put IS DISTINCT FROM and its two sides in parentheses".into());
-                }
                 let is_negated = matches!(expression, Expr::IsNotDistinctFrom(..));
                 (conditions::is_distinct(self.node(left)?, self.node(right)?, context)?, is_negated)
             }

@@ -64,11 +64,14 @@ fn compile(pattern: &str) -> Refusable<Regex> {
     })
 }
 
+fn is_multiline(pattern: &str) -> bool {
+    pattern.split("(?").skip(1).any(|flags| flags.chars().take_while(char::is_ascii_lowercase).any(|c| c == 'm'))
+}
+
 /// From Java's syntax to the crate's. `end` stands for `$`, which in Java also matches before a final line break.
 fn translate(pattern: &str, end: &str) -> Refusable<String> {
     let unsupported = |what: &str| Err(format!("the pattern cannot be used: {what} is not supported"));
-    let is_multiline =
-        pattern.split("(?").skip(1).any(|flags| flags.chars().take_while(char::is_ascii_lowercase).any(|c| c == 'm'));
+    let is_multiline = is_multiline(pattern);
     let (mut translated, mut characters, mut depth) = (String::new(), pattern.chars().peekable(), 0);
     while let Some(c) = characters.next() {
         match (c, characters.peek().copied()) {
@@ -119,6 +122,14 @@ impl Pattern {
 
     fn suiting(&self, text: &str) -> Result<&Regex, Failure> {
         let Some(rest) = text.strip_suffix('\n') else { return Ok(&self.for_most_texts) };
+        // Java's `^` does not match after a final line break.
+        let regex = &self.for_final_break;
+        if is_multiline(self.for_most_texts.as_str())
+            && regex.as_str().contains('^')
+            && regex.is_match_at(text, text.len())
+        {
+            return Err("this (?m) pattern is not supported on text that ends in a line break; rtrim it".into());
+        }
         let has_end = self.for_most_texts.as_str() != self.for_final_break.as_str();
         let may_stop_early = || {
             self.for_final_break

@@ -188,6 +188,9 @@ impl fmt::Display for Ty {
             Self::Zoned { .. } => "timestamp with time zone",
             Self::Months => "interval year to month",
             Self::Duration => "interval day to second",
+            Self::Nested(DataType::List(element)) if let Some(element) = Self::of(element.data_type()) => {
+                return write!(f, "array({element})");
+            }
             Self::Nested(arrow) => return f.write_str(&name_of(arrow)),
         })
     }

@@ -162,7 +162,11 @@ pub fn build(values: &[Value], ty: &Ty) -> Result<ArrayRef, ArrowError> {
     Ok(match ty {
         _ if values.iter().all(Value::is_null) => new_null_array(&arrow, values.len()),
         Ty::Boolean => Arc::new(collect::<_, BooleanArray>(values, Value::is_true)),
-        Ty::Real | Ty::Double => cast(&collect::<_, Float64Array>(values, Value::float), &arrow)?,
+        Ty::Real | Ty::Double => {
+            // A computed NaN may have a sign, by which DataFusion would sort it first.
+            let plain = |value: &Value| if value.float().is_nan() { f64::NAN } else { value.float() };
+            cast(&collect::<_, Float64Array>(values, plain), &arrow)?
+        }
         Ty::Decimal { .. } => Arc::new(collect::<_, Decimal128Array>(values, Value::exact).with_data_type(arrow)),
         Ty::Text => Arc::new(collect::<_, StringArray>(values, Value::text)),
         Ty::Binary => Arc::new(collect::<_, BinaryArray>(values, Value::bytes)),

@@ -76,3 +76,24 @@ SELECT (SELECT avg(code) FROM codes WHERE code = x * 2) AS v FROM src
 SELECT x IN (SELECT code / 2e0 FROM codes WHERE code <> 0) AS v FROM src
 SELECT b - (SELECT avg(b) FROM src) AS v FROM src
 SELECT id = (SELECT count(*) FROM codes WHERE code IN (SELECT code - 5 FROM codes)) AS v FROM src
+SELECT id * 100 + row_number() OVER (w ORDER BY id) AS v FROM src WINDOW w AS (PARTITION BY flag)
+SELECT sum(id) OVER (later ROWS 1 PRECEDING) AS v FROM src WINDOW w AS (PARTITION BY flag), later AS (w ORDER BY id)
+SELECT id AS v FROM src WINDOW w AS (ORDER BY s) ORDER BY rank() OVER w LIMIT 2
+SELECT bool_or(flag) OVER w AND NOT bool_and(flag) OVER w AS v FROM src WINDOW w AS (ORDER BY id ROWS 1 PRECEDING)
+SELECT id AS v FROM src WHERE 7 NOT IN (SELECT code FROM codes)
+SELECT id AS v FROM src WHERE a IN (SELECT code FROM codes WHERE code < b)
+SELECT id AS v FROM src WHERE a IN (SELECT max(code) FROM codes)
+SELECT id AS v FROM src WHERE x IN (SELECT code FROM codes)
+SELECT id AS v FROM src WHERE x IN (SELECT x FROM src)
+SELECT id AS v FROM src WHERE price IN (SELECT code * 1e0 FROM codes)
+SELECT id AS v FROM src WHERE x NOT IN (SELECT code FROM codes WHERE code IS NOT NULL)
+SELECT id AS v FROM src WHERE a IS DISTINCT FROM b + 3 AND flag OR s IS NOT DISTINCT FROM t AND id = 7
+SELECT v / 2 AS v FROM (SELECT b AS v FROM src INTERSECT SELECT 3.0)
+SELECT v / 2 AS v FROM (SELECT b AS v FROM src EXCEPT SELECT 2e0)
+SELECT count(*) AS v FROM (SELECT x FROM src EXCEPT SELECT 0e0)
+SELECT count(*) AS v FROM src GROUP BY round(b / 10e0)
+SELECT count(*) + abs(round(b / 10e0)) AS v FROM src GROUP BY round(b / 10e0)
+SELECT count(DISTINCT round(b / 10e0)) AS v FROM src
+SELECT count(*) AS v FROM (SELECT DISTINCT round(b / 10e0) FROM src)
+SELECT count(*) OVER (PARTITION BY round(b / 10e0)) + rank() OVER (ORDER BY b * 0e0) AS v FROM src
+SELECT id AS v FROM src ORDER BY sqrt(b), id LIMIT 2
