@@ -157,6 +157,10 @@ pub fn decide(record: Option<&LedgerRecord>, observed: &Observed, intent: &Inten
         (Intent::Release(publication), _) => case.release(publication),
         (Intent::Unload { .. }, _) => case.unload(),
         (_, Presence::Excluded(exclusion, _)) if intent.is_event() => Action::Skip(exclusion.reason()),
+        // A delete may have been loading the version that it brought back.
+        (Intent::Deleted, Presence::Gone) if observed.on_delete == OnDelete::Keep && case.is_cut_short() => {
+            Action::Refuse(Refusal::GoneAndCutShort)
+        }
         (Intent::Deleted, Presence::Gone) if observed.on_delete == OnDelete::Keep => {
             Action::Skip("hivedrop.on_delete is keep")
         }

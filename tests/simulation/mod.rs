@@ -58,6 +58,11 @@ fn a_move_whose_clearing_up_fails_half_way_is_finished_by_the_retry() {
 }
 
 #[test]
+fn a_delete_that_was_cut_short_while_loading_a_restored_version_does_not_end_in_silence() {
+    run(475_014, trouble_for(475_014), None).unwrap();
+}
+
+#[test]
 fn a_seed_gives_one_history() {
     for seed in 0..20 {
         assert_eq!(run(seed, trouble_for(seed), None), run(seed, trouble_for(seed), None));

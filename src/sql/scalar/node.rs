@@ -7,8 +7,8 @@ use arrow::array::ArrayRef;
 use super::{ty::Ty, value::Value};
 use crate::{error::Error, read::text::split::MAX_RECORD_BYTES, table::Spelling};
 
-/// Larger constants are worked out for each row, so that a plan stays small.
-const MAX_CONSTANT_BYTES: usize = 64 << 10;
+/// Larger values are worked out again, not kept, so that a plan stays small.
+const MAX_KEPT_BYTES: usize = 64 << 10;
 
 /// The error says why a query is refused.
 pub type Refusable<T> = Result<T, String>;
@@ -97,7 +97,7 @@ impl Node {
             check_size(result.bytes().len()).map(|()| result)
         });
         match is_constant.then(|| node.run(&Row::first_of(&[]))) {
-            Some(Ok(value)) if value.size() <= MAX_CONSTANT_BYTES => Self::constant(node.ty, value),
+            Some(Ok(value)) if value.size() <= MAX_KEPT_BYTES => Self::constant(node.ty, value),
             _ => node,
         }
     }
@@ -122,7 +122,12 @@ impl Node {
                 return Ok(value.clone());
             }
             let value = self.run(row)?;
-            row.remembered.borrow_mut().insert(key, (row.index, value.clone()));
+            let mut remembered = row.remembered.borrow_mut();
+            if value.size() > MAX_KEPT_BYTES {
+                // Only one large value is kept, or many such nodes would fill memory.
+                remembered.retain(|_, (_, kept)| kept.size() <= MAX_KEPT_BYTES);
+            }
+            remembered.insert(key, (row.index, value.clone()));
             Ok(value)
         })
     }
