@@ -52,19 +52,17 @@ impl ExprPlanner for Coercion {
         }
         // DataFusion can join a subquery to the outer row only by a column of its own, or a cast of one.
         let is_correlated = left.contains_outer() || right.contains_outer();
-        let key = |side: Expr| match side.get_type(schema) {
-            Ok(arrow)
-                if is_correlated
-                    && matches!(side, Expr::Column(_))
-                    && loses_nothing(&arrow, &ty.arrow())
-                    && !matches!(ty, Ty::Zoned { .. }) =>
-            {
-                side.cast_to(&ty.arrow(), schema)
+        let (wanted, is_zoned) = (ty.arrow(), matches!(ty, Ty::Zoned { .. }));
+        let key = |side: Expr, own: &DataType| {
+            let stays_a_column = is_correlated && matches!(side, Expr::Column(_)) && loses_nothing(own, &wanted);
+            let is_a_key_already = *own == wanted && !ty.is_float();
+            if !is_zoned && (stays_a_column || is_a_key_already) {
+                side.cast_to(&wanted, schema)
+            } else {
+                Ok(self.0.wrap(side, ty.clone(), scalar::equality_key))
             }
-            Ok(arrow) if arrow == ty.arrow() && !ty.is_float() && !matches!(ty, Ty::Zoned { .. }) => Ok(side),
-            _ => Ok(self.0.wrap(side, ty.clone(), scalar::equality_key)),
         };
-        Ok(PlannerResult::Planned(key(left)?.eq(key(right)?)))
+        Ok(PlannerResult::Planned(key(left, &types[0])?.eq(key(right, &types[1])?)))
     }
 }
 

@@ -174,13 +174,12 @@ impl<'a> QueryBatches<'a> {
             State::Streaming(sender) => Some(sender),
             State::Finishing => None,
         };
-        let results = self.runtime.block_on(async {
-            self.results
-                .take()
-                .map_or_else(|| start(&self.plan, &self.operators, &self.supplies, self.memory, self.budget), Ok)
-        });
-        let results = self.results.insert(results.map_err(blame)?);
         self.runtime.block_on(async {
+            let results = match self.results.take() {
+                Some(results) => results,
+                None => start(&self.plan, &self.operators, &self.supplies, self.memory, self.budget).map_err(blame)?,
+            };
+            let results = self.results.insert(results);
             let has_room = async { sender?.reserve().await.ok().map(drop) };
             Ok(tokio::select! {
                 biased;
