@@ -59,14 +59,14 @@ simulate: ## Run 1,000,000 histories of the load protocol
 	HIVEDROP_HISTORIES=1000000 cargo test --locked --release --lib random_histories
 
 FUZZ_SECONDS := 600
-FUZZ_TARGETS := splitter values types ddl
+FUZZ_TARGETS := splitter values files types ddl
 COVERAGE := -Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=4 -Cllvm-args=-sanitizer-coverage-inline-8bit-counters \
 	-Cllvm-args=-sanitizer-coverage-pc-table -Cllvm-args=-sanitizer-coverage-trace-compares -Cdebug-assertions -Copt-level=1
 
-fuzz: $(FUZZ_TARGETS:%=fuzz-%) ## Fuzz the four parsers for ten minutes each
+fuzz: $(FUZZ_TARGETS:%=fuzz-%) ## Fuzz the parsers for ten minutes each
 
 fuzzer:
-	cargo rustc --locked --release --no-default-features --features fuzz --example fuzz -- $(COVERAGE)
+	cargo rustc --locked --release --features fuzz --example fuzz -- $(COVERAGE)
 
 fuzz-%: fuzzer
 	mkdir -p $(TARGET)/fuzz/$* && cp infra/example/orders.* infra/example/*/*.sql $(TARGET)/fuzz/$*

@@ -12,12 +12,12 @@ use hashbrown::HashMap;
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 
 use crate::{
-    error::{Error, Fault, Fix, Result},
+    error::{Alteration, Error, Fault, Result},
     memory::{Budget, DEEP_STACK_BYTES},
     partition::{Partition, Partitioning},
     read::{
         Input, Mismatch, Opened,
-        batch::{Batch, Batches, Finisher, pull, stopped},
+        batch::{Batch, Batches, Finisher, Run, pull, stopped},
         binding::Binder,
         rejects::{Problem, Rejects},
     },
@@ -78,8 +78,7 @@ pub struct Converter<'a> {
 
 impl<'a> Converter<'a> {
     pub fn convert(&self, bytes: impl Read + Send + 'a) -> Conversion {
-        // A Parquet schema is walked by recursion too, before its depth is known.
-        let is_deep = self.recipe.query.is_some() || self.recipe.reading.takes_as_parquet(&self.input.key);
+        let is_deep = self.recipe.query.is_some();
         let stack_bytes = if is_deep { DEEP_STACK_BYTES } else { 8 << 20 };
         let pool = ThreadPoolBuilder::new().num_threads(self.budget.threads).stack_size(stack_bytes).build();
         self.convert_on(&pool, bytes)
@@ -104,7 +103,7 @@ impl<'a> Converter<'a> {
             Err(error) => Err(Error::service(format!("cannot start threads: {error}"))),
         };
         conversion.error = match result {
-            Ok(()) => too_many_bad_rows(self.recipe.reading.max_bad_rows, &conversion),
+            Ok(()) => self.rejection(&conversion),
             Err(error) => {
                 if error.fault == Fault::Data {
                     let is_value_stored = self.recipe.query.is_none();
@@ -128,23 +127,23 @@ impl<'a> Converter<'a> {
             Some(query) => sql::open(recipe, query, input, bytes, self.lookups, budget, self.stop)?,
             None => {
                 let binder = Binder::new(&recipe.columns, recipe.stored_columns().len(), &recipe.reading, input)?;
-                let opened = Opened::new(&input.key, bytes, &binder, budget)?;
-                opened.into_batches(&recipe.columns, &recipe.reading.spelling, budget)?
+                let opened = Opened::new(bytes, &binder, budget)?;
+                opened.into_batches(&recipe.columns, &recipe.reading, budget)?
             }
         };
-        conversion.mismatch = batches.mismatch().shortened(&recipe.reading);
         let result = self.drain(&mut *batches, conversion);
+        conversion.mismatch = batches.mismatch().shortened(&recipe.reading);
         conversion.counts.lines_skipped += batches.lines_dropped();
         result
     }
 
     fn drain(&self, batches: &mut dyn Batches<'a>, conversion: &mut Conversion) -> Result<()> {
         let bad_row_limit = self.recipe.reading.max_bad_rows;
-        let chunks_per_run = self.budget.chunks_per_run(&self.recipe.columns);
+        let run_length = Run::of(self.budget, &self.recipe.columns);
         let mut writer = self.sink.map(|sink| Writer::new(self.recipe, self.budget, sink)).transpose()?;
         let mut output_numbers = HashMap::new();
         let mut run = Vec::new();
-        let mut is_exhausted = false;
+
         loop {
             if self.stop.load(Relaxed) {
                 return Err(stopped());
@@ -157,17 +156,20 @@ impl<'a> Converter<'a> {
             // A file that is sure to be rejected is still read to its end, so that one run shows every problem.
             if !bad_row_limit.allows(conversion.counts.rows_rejected, u64::MAX) {
                 writer = None;
+                if self.recipe.stops_at_bad_row {
+                    break;
+                }
             }
             let finisher = Finisher { partitioning: self.partitioning, rejects_room: conversion.rejects.room() };
             let (next, written) = rayon::join(
-                || pull(batches, if is_exhausted { 0 } else { chunks_per_run }, &finisher),
+                || pull(batches, run_length, &finisher),
                 || writer.as_mut().map_or(Ok(()), |writer| writer.write(&pieces, &conversion.outputs)),
             );
             written?;
             if next.is_empty() {
                 break;
             }
-            is_exhausted = next.len() < chunks_per_run;
+
             run = Vec::with_capacity(next.len());
             for batch in next.into_iter().rev() {
                 match batch {
@@ -180,9 +182,7 @@ impl<'a> Converter<'a> {
             }
         }
         match writer {
-            Some(writer) if too_many_bad_rows(bad_row_limit, conversion).is_none() => {
-                writer.finish(&conversion.outputs)
-            }
+            Some(writer) if self.rejection(conversion).is_none() => writer.finish(&conversion.outputs),
             _ => Ok(()),
         }
     }
@@ -228,11 +228,24 @@ impl<'a> Converter<'a> {
         let most = self.recipe.max_partitions;
         if outputs.len() > most {
             let message = format!(
-                "the file touches more than {most} partitions; partition by something coarser, or raise the limit"
+                "the file touches more than {most} partitions; partition by something coarser, or raise hivedrop.max_partitions"
             );
-            return Err(Error::data(message).with_fix(Fix::new("max_partitions", most.saturating_mul(10).to_string())));
+            return Err(Error::data(message)
+                .with_candidates(vec![Alteration::set("max_partitions", most.saturating_mul(10).to_string())]));
         }
         Ok(())
+    }
+
+    /// Why a file that has been read to its end must not load, if it must not.
+    fn rejection(&self, conversion: &Conversion) -> Option<Error> {
+        let rows = conversion.counts.rows_written;
+        let fewest = self.recipe.min_rows;
+        let too_few = || {
+            Error::data(format!(
+                "the file gives {rows} of the {fewest} rows that hivedrop.min_rows asks for; check the export, or lower that"
+            ))
+        };
+        too_many_bad_rows(self.recipe.reading.max_bad_rows, conversion).or_else(|| (rows < fewest).then(too_few))
     }
 }
 

@@ -39,17 +39,17 @@ impl Fault {
     }
 }
 
-/// A table property that would fix the problem.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Fix {
-    pub property: String,
-    pub value: String,
+/// One change to a table.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Alteration {
+    Set { property: String, value: String },
+    Widen { column: String, ty: String },
 }
 
-impl Fix {
+impl Alteration {
     /// `name` lacks the `hivedrop.` prefix.
-    pub fn new(name: &str, value: impl Into<String>) -> Self {
-        Self { property: format!("hivedrop.{name}"), value: value.into() }
+    pub fn set(name: &str, value: impl Into<String>) -> Self {
+        Self::Set { property: format!("hivedrop.{name}"), value: value.into() }
     }
 }
 
@@ -64,7 +64,10 @@ pub struct Details {
     pub value: Option<String>,
     /// Another program's words, which may quote a cell. Only the command line shows them.
     pub detail: Option<String>,
-    pub fix: Option<Fix>,
+    /// Each might mend the problem. None is shown until it has been tried.
+    pub candidates: Vec<Alteration>,
+    /// Together these were seen to mend the whole file, and to change no value.
+    pub fix: Vec<Alteration>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -107,8 +110,13 @@ impl Error {
         self
     }
 
-    pub fn with_fix(mut self, fix: impl Into<Option<Fix>>) -> Self {
-        self.0.fix = fix.into();
+    pub fn with_candidates(mut self, candidates: Vec<Alteration>) -> Self {
+        self.0.candidates = candidates;
+        self
+    }
+
+    pub fn with_fix(mut self, fix: Vec<Alteration>) -> Self {
+        self.0.fix = fix;
         self
     }
 

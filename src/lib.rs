@@ -6,6 +6,7 @@
 #![cfg_attr(not(feature = "sql"), allow(dead_code, unused_imports))]
 #![forbid(unsafe_code)]
 
+mod advice;
 mod aws;
 mod cli;
 mod convert;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    error::{Error, Fault},
+    error::{Alteration, Error, Fault},
     table::{TableName, ddl},
 };
 
@@ -142,6 +142,7 @@ impl Report {
             "reason": self.reason,
             "rejects": self.rejects,
             "error": error,
+        "fix": self.error.as_ref().and_then(|error| fix_to_paste(error, self.table.as_ref(), audience)),
         })
     }
 }
@@ -157,17 +158,24 @@ pub fn explain(error: &Error, table: Option<&TableName>, audience: Audience) -> 
         }
     }
     if let Some(fix) = fix_to_paste(error, table, audience) {
+        if audience != Audience::Local {
+            text += ". The fix also applies to any files that the table has loaded";
+        }
         text += &format!(". Fix: {fix}");
     }
     text
 }
 
 pub fn fix_to_paste(error: &Error, table: Option<&TableName>, audience: Audience) -> Option<String> {
-    let fix = error.fix.as_ref()?;
-    Some(match table {
-        Some(table) if audience != Audience::Local => ddl::alter_table(table, &fix.property, &fix.value),
-        _ => format!("--set {}", shell_word(&format!("{}={}", fix.property, fix.value))),
-    })
+    let as_option = |alteration: &Alteration| match alteration {
+        Alteration::Set { property, value } => Some(format!("--set {}", shell_word(&format!("{property}={value}")))),
+        Alteration::Widen { .. } => None,
+    };
+    match error.fix.iter().map(as_option).collect::<Option<Vec<_>>>() {
+        _ if error.fix.is_empty() => None,
+        Some(options) if audience == Audience::Local => Some(options.join(" ")),
+        _ => Some(ddl::alter_table(table?, &error.fix)),
+    }
 }
 
 pub fn shell_word(text: &str) -> String {

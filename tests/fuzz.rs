@@ -18,10 +18,19 @@ mod table;
 #[path = "../src/values/mod.rs"]
 mod values;
 
+#[path = "support/files.rs"]
+mod files;
+
 use std::sync::LazyLock;
 
-use read::text::{chunks::Chunker, decode::TextReader};
-use table::{Collections, Recipe, Spelling, TimeFormat, Type, ddl};
+use read::{
+    Input, Opened,
+    batch::Finisher,
+    binding::Binder,
+    infer::Inference,
+    text::{chunks::Chunker, decode::TextReader},
+};
+use table::{CellFormat, Collections, Column, Recipe, Spelling, Type, ddl};
 use values::{Dialect, Field, Gathered, Parser, show};
 
 static TARGET: LazyLock<String> = LazyLock::new(|| std::env::var("FUZZ_TARGET").expect("FUZZ_TARGET is set"));
@@ -30,6 +39,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     match (TARGET.as_str(), data, str::from_utf8(data)) {
         ("splitter", [options, size, bytes @ ..], _) => splitter(*options, *size, bytes),
         ("values", [ty, options, bytes @ ..], _) => values(*ty, *options, &String::from_utf8_lossy(bytes)),
+        ("files", [options, bytes @ ..], _) => files(*options, bytes),
         ("types", _, Ok(text)) => types(text),
         ("ddl", _, Ok(text)) => statements(text),
         _ => {}
@@ -43,6 +53,7 @@ fn splitter(options: u8, size: u8, bytes: &[u8]) {
         quote: (options & 4 != 0).then_some(b'"'),
         escape: (options & 8 != 0).then_some(b'\\'),
         padded: options & 16 != 0,
+        ..Dialect::PLAIN
     };
     let read = |size| {
         let mut chunker = Chunker::new(TextReader::new("", bytes, encoding_rs::UTF_8).ok()?, usize::from(options >> 6));
@@ -84,13 +95,22 @@ fn values(ty: u8, options: u8, text: &str) {
         "map<string,string>",
         "decimal(18,0)",
     ];
-    let format =
-        ["", "%d/%m/%Y %H:%M", "excel", "epoch_millis", "epoch_days", "%y%j", "%Y-%m-%d %I:%M:%S%.f %p %z", ""]
-            [usize::from(options >> 5)];
-    let format = TimeFormat::parse(format).ok();
+    let format = [
+        "",
+        "%d/%m/%Y %H:%M",
+        "excel",
+        "epoch_millis",
+        "epoch_days",
+        "%y%j",
+        "%Y-%m-%d %I:%M:%S%.f %p %z",
+        "%Y%m%d%H%M%S %Q",
+    ][usize::from(options >> 5)];
+    let format = CellFormat::parse(format).ok();
     let spelling = Spelling {
         decimal_mark: [None, Some(b'.'), Some(b','), None][usize::from(options & 3)],
         round: options & 4 != 0,
+        cuts_to_millis: options & 3 == 3,
+        number_marks: if ty & 32 != 0 { ["$", "円", "()"].map(String::from).into() } else { Vec::new() },
         timezone: jiff::tz::TimeZone::get(if options & 8 != 0 { "America/New_York" } else { "UTC" }).unwrap(),
         collections: (options & 16 != 0)
             .then(|| Collections { separators: vec!['|', ':', ';'], declared: ty & 16 != 0 }),
@@ -104,7 +124,9 @@ fn values(ty: u8, options: u8, text: &str) {
         cells.push("1234567890", 0);
         let typed =
             parser.parse(cells.cells(Dialect { quote: Some(b'"'), escape: Some(b'\\'), ..Dialect::PLAIN }), &ty);
-        typed.bad.iter().for_each(|(_, cause)| drop(cause.explain(None, text, &spelling)));
+        typed.bad.iter().for_each(|(_, cause)| {
+            drop((cause.reason(&ty, text), cause.candidates(&Column::plain("v", ty.clone()), text, &spelling)))
+        });
         show(&typed.array, 0).filter(|_| typed.bad.first().is_none_or(|(row, _)| *row > 0))
     };
     if flags == 0 && !ty.is_text() && !ty.is_nested() {
@@ -112,7 +134,52 @@ fn values(ty: u8, options: u8, text: &str) {
         assert_eq!(read(parser, text, 0), read(parser, &format!(" {text}"), 0));
     }
     if let Some(shown) = read(Parser::new(&spelling, format.as_ref()), text, flags).filter(|shown| !shown.is_empty()) {
-        assert_eq!(read(Parser::new(&Spelling::default(), None), &shown, Field::QUOTED), Some(shown));
+        assert_eq!(
+            read(Parser::new(&Spelling::default(), Some(&CellFormat::Base64)), &shown, Field::QUOTED),
+            Some(shown)
+        );
+    }
+}
+
+/// Whatever the bytes, each format and `infer` end in rows or an error, and every row read is counted.
+fn files(options: u8, bytes: &[u8]) {
+    let (key, bytes) = match options & 7 {
+        0 => ("a.jsonl", bytes.to_vec()),
+        1 => ("a.xlsx", files::workbook(&[("s", &String::from_utf8_lossy(bytes))], options & 8 != 0)),
+        2 => ("a.zip", files::zip(&[("a.csv", bytes), ("b.jsonl", bytes)])),
+        3 => {
+            let mut zip = files::zip(&[("a.csv", "n,s\n1,a\n")]);
+            let length = zip.len();
+            bytes.as_chunks().0.iter().for_each(|[place, byte]| zip[usize::from(*place) % length] = *byte);
+            ("a.zip", zip)
+        }
+        4 => ("a.parquet", [b"PAR1", bytes, &(bytes.len() as u32).to_le_bytes(), b"PAR1"].concat()),
+        _ => ("a.csv", bytes.to_vec()),
+    };
+    let text = "CREATE TABLE t (n int, s string, t timestamp, a array<int>) STORED AS PARQUET LOCATION 's3://b/t/'";
+    let mut table = ddl::parse(text).unwrap().remove(0).table;
+    table.set("hivedrop.source", "s3://b/in/");
+    let settings = [("short_rows", "null"), ("header", "false"), ("skip_pattern", "^#"), ("missing_columns", "null")];
+    for (_, (name, value)) in (4..).zip(settings).filter(|(bit, _)| options >> bit & 1 != 0) {
+        table.set(&format!("hivedrop.{name}"), value);
+    }
+    let recipe = Recipe::new(&table, &[], |_| Ok(Vec::new())).unwrap();
+    let budget = memory::Budget::new(1, 8 << 20, std::env::temp_dir());
+    let input = Input { key: key.into(), path: key.into(), modified: Default::default() };
+    let read = || {
+        let binder = Binder::new(&recipe.columns, recipe.columns.len(), &recipe.reading, &input)?;
+        let mut batches =
+            Opened::new(&bytes[..], &binder, &budget)?.into_batches(&recipe.columns, &recipe.reading, &budget)?;
+        while let Some(job) = batches.next()? {
+            let batch = job(&Finisher { partitioning: &partition::OnePartition::default(), rejects_room: 10 })?;
+            assert_eq!(batch.rows_read, batch.grouping.good_rows().count() as u64 + batch.found.rows);
+        }
+        error::Result::<()>::Ok(())
+    };
+    drop(read());
+    let mut inference = Inference::new(table, budget.clone()).unwrap();
+    if inference.observe(key, &bytes[..]).is_ok() {
+        inference.propose();
     }
 }
 

@@ -1,49 +1,125 @@
-//! What `infer` proposes must convert the same file.
+//! What `infer` proposes must convert the same files, whole and unchanged.
 
-use crate::{read::infer::infer, table::Reading};
+use crate::{
+    error::Result,
+    read::infer::{Inference, Proposal},
+    sql::tables_named,
+    table::Recipe,
+    tests::support::{
+        budget, convert_as, definition,
+        files::{workbook, zip},
+        run,
+    },
+};
 
-use crate::tests::support::{definition, input, run};
+fn propose(properties: &[&str], name: &str, bytes: &[u8]) -> Result<Proposal> {
+    let mut table = definition("x int", properties);
+    table.columns.clear();
+    let mut inference = Inference::new(table, budget())?;
+    loop {
+        inference.observe(name, bytes)?;
+        match inference.restart()? {
+            Some(afresh) => inference = afresh,
+            None => return Ok(inference.propose()),
+        }
+    }
+}
 
-/// Each column as `name type`, with its `from` if it has one.
-fn proposed(properties: &[&str], text: &str) -> Vec<String> {
-    let proposal =
-        infer(&Reading::of(&definition("x int", properties)).unwrap(), &input("in.csv"), text.as_bytes()).unwrap();
-    let columns: Vec<String> = proposal.columns.iter().map(|column| format!("{} {}", column.name, column.ty)).collect();
-    let froms: Vec<String> = proposal
-        .columns
-        .iter()
-        .filter_map(|column| Some(format!("column.{}.from={}", column.name, column.from.as_ref()?)))
-        .collect();
-    let properties: Vec<&str> = froms.iter().map(String::as_str).chain(properties.iter().copied()).collect();
-    assert!(!run(&columns.join(", "), &properties, text).rows().is_empty());
-    let told = |(column, proposed): (String, &crate::read::infer::ProposedColumn)| {
-        proposed.from.iter().fold(column, |told, from| format!("{told} from {from}"))
-    };
-    columns.into_iter().zip(&proposal.columns).map(told).collect()
+/// The columns, and the rows that they give.
+fn inferred_from(properties: &[&str], name: &str, bytes: &[u8]) -> (String, Vec<String>) {
+    let table = propose(properties, name, bytes).unwrap().table;
+    let converted = convert_as(&Recipe::new(&table, &[], tables_named).unwrap(), name, bytes);
+    assert_eq!(converted.conversion.mismatch.ignored, [""; 0]);
+    let columns: Vec<String> = table.columns.iter().map(|column| format!("{} {}", column.name, column.ty)).collect();
+    (columns.join(", "), converted.rows())
+}
+
+fn columns(text: &str) -> String {
+    inferred_from(&[], "in.csv", text.as_bytes()).0
+}
+
+fn rows(text: &str) -> Vec<String> {
+    inferred_from(&[], "in.csv", text.as_bytes()).1
 }
 
 #[test]
-fn types_fit_every_row_and_codes_stay_text() {
-    let text = "n,price,ratio,code,Zip,ok,day,at,vague,blank\n\
-                1,1.5,1e-3,12,1000001,yes,2024/3/5,2024-03-05,05/03/2024,\n\
-                ,12.25,2,007,1500002,no,2024/3/6,2024-03-05 10:00,06/03/2024,\n";
-    let types = "n bigint|price decimal(18,2)|ratio double|code string|zip string|ok boolean|day date|at timestamp|vague string|blank string";
-    assert_eq!(proposed(&[], text).join("|"), types);
-    assert_eq!(proposed(&["date_format=%d/%m/%Y"], text)[8], "vague date");
-    assert_eq!(proposed(&[], "at\n2024-03-05 00:00:00\n"), ["at timestamp"]);
-    assert_eq!(proposed(&["header=false"], "13101,\"1000001\"\n"), ["column_1 bigint", "column_2 string"]);
+fn a_type_must_keep_every_value() {
+    for (cells, ty) in [
+        ("1||-5", "bigint"),
+        ("1.5|12.25", "decimal(18,2)"),
+        ("1e-3|2|0.30000000000000004", "double"),
+        ("12|007", "string"),
+        ("9007199254740995|NaN", "string"),
+        ("4.51234E+12|5", "string"),
+        ("123456789012345678901", "decimal(38,0)"),
+        ("yes|no", "boolean"),
+        ("TRUE", "boolean"),
+        ("F|F", "string"),
+        ("NO|no", "string"),
+        ("2025/3/5", "date"),
+        ("2025-03-05|2025-03-05 10:00", "timestamp"),
+        ("2025-03-05 00:00:00", "timestamp"),
+        ("05/03/2025|25/03/2025", "date"),
+        ("05/03/2025|06/03/2025", "string"),
+        ("R2.3.4", "string"),
+        ("", "string"),
+    ] {
+        let text: String = cells.split('|').map(|cell| format!("1,{cell}\n")).collect();
+        assert_eq!(columns(&format!("n,v\n{text}")), format!("n bigint, v {ty}"), "{cells}");
+    }
+    assert_eq!(columns("Zip,n\n1000001,1\n"), "zip string, n bigint");
+    assert_eq!(columns("13101,\"1000001\"\n"), "column_1 bigint, column_2 string");
+    assert_eq!(inferred_from(&["decimal_mark=."], "a", b"n,m\n1,\"2,000\"\n").1, ["1|2000"]);
 }
 
 #[test]
-fn awkward_headers_get_a_from() {
-    let text = "Report;;;;;\n\n;Order ID;売上;a;a;Price ($)\n0;1;2;3;4;5\n";
-    let columns = [
-        "column_1 bigint from #1",
-        "order_id bigint",
-        "column_3 bigint from 売上",
-        "a bigint from a#1",
-        "a_5 bigint from a#2",
-        "price bigint from Price ($)#1",
-    ];
-    assert_eq!(proposed(&[], text), columns);
+fn any_header_gives_names() {
+    let text = "Report;;;;;;\n\n;Order ID;売上(円);a;a;Price ($);2025\n0;1;2;3;4;5;6\n";
+    let names = ["column_1", "order_id", "売上_円", "a", "a_5", "price", "column_2025"];
+    assert_eq!(columns(text), names.map(|name| format!("{name} bigint")).join(", "));
+    assert_eq!(rows(",n\n0,5\n"), ["0|5"]);
+    assert_eq!(rows("# made today\n# by a job\n# of ours\n\npath,hits\n/a,3\n"), ["/a|3"]);
+    assert_eq!(rows("#id,n\n1,2\n"), ["1|2"]);
+    assert_eq!(rows("shop,city\nnorth,Oslo\n"), ["north|Oslo"]);
+}
+
+#[test]
+fn a_first_row_of_data_is_kept() {
+    assert_eq!(rows("1,a,\\N\n2,b,3\n"), ["1|a|∅", "2|b|3"]);
+    assert_eq!(rows("K01,tea\nK02,rice\n").len(), 2);
+    assert_eq!(rows("7,,,,\n8,a,b,c,d\n").len(), 2);
+    assert_eq!(rows("#Version: 1\n#Fields: day bytes\n2025-01-02\t55\n"), ["2025-01-02|55"]);
+    assert!(propose(&[], "a", b"shop,2024,2025\nnorth,5,6\n").err().unwrap().message.contains("header=true"));
+    assert_eq!(inferred_from(&["header=true"], "a", b"shop,2024,2025\nnorth,5,6\n").1, ["north|5|6"]);
+}
+
+#[test]
+fn backslashes_are_escapes_only_in_a_dump() {
+    assert_eq!(rows("1\ta\\\\b\\n\t\\N\n2\t\"c\"\t3\n"), ["1|a\\b\n|∅", "2|\"c\"|3"]);
+    assert_eq!(rows("n,path\n1,C:\\new\n2,C:\\Users\n")[0], "1|C:\\new");
+    assert!(propose(&[], "a", b"n,path\n1,C:\\new\n").err().unwrap().message.contains("escape=none"));
+}
+
+#[test]
+fn offsets_bring_a_note_on_the_timezone() {
+    let notes = |properties| propose(properties, "a", b"at\n2025-01-02T03:04:05+09:00\n").unwrap().notes;
+    assert!(notes(&[])[0].message.contains("timezone"));
+    assert!(notes(&["timezone=Asia/Tokyo"]).is_empty());
+}
+
+#[test]
+fn every_format_is_read_and_several_files_make_one_table() {
+    let book = workbook(&[("Data", "Title\nn|day|code\n=1.5|@45721|007")], false);
+    assert_eq!(inferred_from(&[], "b.xlsx", &book).0, "n decimal(18,1), day date, code string");
+    assert_eq!(
+        inferred_from(&[], "a.jsonl", br#"{"n":1,"code":"12","tags":[1]}"#).0,
+        "n bigint, code string, tags string"
+    );
+    let stored = "n int, s string, a array<struct<d:decimal(5,2)>>";
+    let parquet = run(stored, &[], "n,s,a\n1,x,[]\n").files.into_values().next().unwrap();
+    assert_eq!(inferred_from(&[], "a.parquet", &parquet).0, stored);
+    let (columns, rows) =
+        inferred_from(&[], "x.zip", &zip(&[("a.csv", "n,s\n1,a\n"), ("b.csv", "day,N\n2025-01-02,2.5\n")]));
+    assert_eq!(columns, "n decimal(18,1), s string, day date");
+    assert_eq!(rows, ["1.0|a|∅", "2.5|∅|2025-01-02"]);
 }

@@ -1,11 +1,15 @@
 //! These are compiled into the library's own test binary: it sees private items, and each further binary costs a long link.
 
+mod advice;
 mod casts;
 mod contract;
+mod exports;
+mod formats;
 mod function;
 mod inference;
 mod leaks;
 mod load;
+mod memory;
 mod page_encoder;
 mod parquet_sources;
 mod projection;

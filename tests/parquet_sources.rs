@@ -63,7 +63,7 @@ fn what_does_not_fit_is_reported_by_its_row() {
         (&3.into(), &"300".into(), &r#"{"code":"300"}"#.into())
     );
     convert_as(&table("tags int", &[]), "a.parquet", export()).assert_says(&["column tags", "cannot become int"]);
-    convert_as(&table("gone int", &[]), "a.parquet", export()).assert_says(&["lacks \"gone\"", "missing_columns"]);
+    convert_as(&table("gone int", &[]), "a.parquet", export()).assert_says(&["lacks \"gone\"", "hivedrop.optional"]);
     convert_as(&table("code int", &[]), "a.csv", export()).assert_says(&[".parquet"]);
 }
 

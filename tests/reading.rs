@@ -35,7 +35,7 @@ fn encodings_are_declared_or_marked_but_never_guessed() {
     let utf16: Vec<u8> = "\u{feff}".encode_utf16().chain(text.encode_utf16()).flat_map(u16::to_le_bytes).collect();
     assert_eq!(run(COLUMNS, &["encoding=cp932", "escape=\\"], &cp932).rows(), ["1|ok", "2|表①髙"]);
     assert_eq!(run(COLUMNS, &["encoding=cp932"], &utf16).rows(), ["1|ok", "2|表①髙"]);
-    run(COLUMNS, &[], &cp932).assert_says(&["line 3", "[hivedrop.encoding=cp932]"]);
+    run(COLUMNS, &[], &cp932).assert_says(&["line 3", "hivedrop.encoding"]);
     run(COLUMNS, &[], &text.as_bytes()[..text.len() - 2]).assert_says(&["line 3", "UTF-8"]);
     run(COLUMNS, &[], b"i\0d\0\n\0").assert_says(&["utf-16le"]);
 }
@@ -62,14 +62,14 @@ fn every_member_of_a_compressed_file_is_read_and_truncation_is_noticed() {
     }
     convert_as(&recipe, "a.csv", gzip("x")).assert_says(&[".gz"]);
     convert_as(&recipe, "a.xlsx", "x").assert_says(&["Excel"]);
-    convert_as(&recipe, "a.zip", "x").assert_says(&[".zip"]);
+    convert_as(&recipe, "a.7z", "x").assert_says(&[".7z"]);
 }
 
 #[test]
 fn misshapen_files_are_named_with_their_line() {
     for (text, says) in [
         ("", &["empty"][..]),
-        ("1,a\n", &["no header", "order_id", "[hivedrop.header=false]"]),
+        ("1,a\n", &["no header", "order_id", "hivedrop.header = false"]),
         ("order_id,nom\n1,a\n", &["line 1", "lacks \"name\""]),
         ("order_id,name,Name\n", &["name#1"]),
         ("order_id,name\n1,\"a\n2,b\n", &["line 2", "never closed"]),
@@ -188,7 +188,7 @@ fn partitions_come_from_the_key_a_column_or_a_part_of_one() {
         ["1|a/b|dt=2024-03-05/"]
     );
     convert_as(&by_date, "shop=a/dt=2024-3-5/x.csv", "id,dt\n1,2024-03-06\n")
-        .assert_says(&["line 2", "column.dt.from"]);
+        .assert_says(&["line 2", "column.NAME.from"]);
     convert_as(&by_date, "shop=a/dt=soon/x.csv", "id\n1\n").assert_says(&["column dt", "in the key"]);
 }
 

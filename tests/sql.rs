@@ -214,7 +214,7 @@ fn a_join_must_keep_the_number_of_rows() {
         )
     };
     assert_eq!(join("", &[], NAMES).rows(), ["1|one", "2|two"]);
-    join("", &[], "n,name\n1,one\n").assert_says(&["line 3", "lost 1 of", "[hivedrop.sql_rows=any]"]);
+    join("", &[], "n,name\n1,one\n").assert_says(&["line 3", "lost 1 of", "hivedrop.sql_rows = any"]);
     join("LEFT", &[], "n,name\n1,one\n1,uno\n").assert_says(&["line 2", "repeated keys"]);
     // One row is doubled and the other lost.
     join("", &[], "n,name\n1,one\n1,uno\n").assert_says(&["line 2", "repeated keys"]);

@@ -38,7 +38,7 @@ fn integers_are_exact() {
     );
     refuses("tinyint", &[], &["128", "-129", "1e99999"], "range of tinyint");
     refuses("bigint", &[], &["9223372036854775808"], "range");
-    refuses("int", &[], &["1.5", "1e-1"], "[hivedrop.round=true]");
+    refuses("int", &[], &["1.5", "1e-1"], "hivedrop.round = true");
     refuses("int", &[], &["x", ".", "--1", "1.2.3", "1e", "0x10", "1 2"], "not a valid int");
     refuses("int", &[], &["NULL"], "[hivedrop.null=\\N|NULL]");
     reads("int", &["null=-999|NA"], &[("-999", "∅"), ("NA", "∅"), ("-99", "-99")]);
@@ -57,7 +57,7 @@ fn decimals_lose_no_digit_unless_asked() {
         &[],
         &[("-1234567890123456789012345678.0123456789", "-1234567890123456789012345678.0123456789")],
     );
-    refuses("decimal(5,2)", &[], &["1.239"], "[hivedrop.round=true]");
+    refuses("decimal(5,2)", &[], &["1.239"], "hivedrop.round = true");
     reads(
         "decimal(5,2)",
         &["round=true"],
@@ -124,7 +124,7 @@ fn dates_with_one_reading_need_no_format() {
     ];
     reads("date", &[], &spellings.map(|text| (text, "2024-03-05")));
     reads("date", &[], &[("0001-01-01", "0001-01-01"), ("2000-02-29", "2000-02-29"), ("9999-12-31", "9999-12-31")]);
-    refuses("date", &[], &["05/03/2024"], "[hivedrop.date_format=%d/%m/%Y]");
+    refuses("date", &[], &["05/03/2024"], "%m/%d/%Y or %d/%m/%Y");
     refuses("date", &[], &["3/25/24"], "[hivedrop.date_format=%m/%d/%y]");
     refuses("date", &[], &["2023-02-29", "1900-02-29", "2024-13-01", "0000-01-01"], "no such day");
     refuses("date", &[], &["5 Mar 24", "Mar 2024", "2024-03", "2024-03/05", "2024035", "2024-03-051"], "date_format");
@@ -154,10 +154,10 @@ fn timestamps_are_wall_clock_microseconds() {
         "timestamp",
         &[],
         &["2024-03-05 10:00:00.1234567", "2024-03-05 10:00:00.0000000001"],
-        "[hivedrop.round=true]",
+        "hivedrop.round = true",
     );
     reads("timestamp", &["round=true"], &[("2024-12-31 23:59:59.9999995", "2025-01-01 00:00:00")]);
-    refuses("timestamp", &[], &["2024-03-05 24:00:00", "2024-03-05 23:59:60"], "no such");
+    refuses("timestamp", &[], &["2024-03-05 24:00:01", "2024-03-05 23:59:60"], "no such");
     let moved = [
         ("2024-07-01T12:00:00Z", "2024-07-01 08:00:00"),
         ("2024-01-01T12:00:00Z", "2024-01-01 07:00:00"),

@@ -1,14 +1,12 @@
 //! `hivedrop check`: what a load would do, at a glance.
 
-use std::{
-    path::PathBuf,
-    sync::{Arc, atomic::AtomicBool},
-};
+use std::{path::PathBuf, sync::atomic::AtomicBool};
 
 use clap::Args;
 
 use super::{
-    files::read_anywhere,
+    conversions::Conversions,
+    inputs,
     lookups::LookupChoice,
     resources::Resources,
     settings::Settings,
@@ -16,11 +14,10 @@ use super::{
     terminal::{self, counted, say},
 };
 use crate::{
-    convert::{Conversion, Converter},
+    convert::Conversion,
     error::Result,
-    report::{Audience, Outcome, Report, excerpt, fix_to_paste, printable},
+    report::{Audience, Outcome, Report, excerpt, printable},
     table::Recipe,
-    target::Folders,
 };
 
 const MAX_CELL_CHARACTERS: usize = 24;
@@ -33,7 +30,7 @@ const MAX_GROUPS_SHOWN: usize = 30;
   hivedrop check orders.csv --ddl orders.sql
   hivedrop check s3://lake/incoming/orders/march.csv --table sales.orders --set date_format=%d/%m/%Y")]
 pub struct Check {
-    /// Local files or s3:// objects; with none, only the table and its query are checked
+    /// Local files or folders, s3:// objects or prefixes, or - for standard input; with none, only the table and its query are checked
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]
@@ -51,32 +48,18 @@ pub struct Check {
 
 impl Check {
     pub async fn run(self) -> Result<u8> {
-        let recipe = Arc::new(self.table.recipe(&self.settings).await?);
+        let recipe = self.table.recipe(&self.settings).await?;
         if self.files.is_empty() {
             eprintln!("{} is a valid table; name a file to see how it would load", recipe.name());
             return Ok(0);
         }
         let lookups = self.lookups.read(&recipe, &self.table).await?;
+        let budget = self.resources.budget();
+        let conversions = Conversions { lookups: &lookups, budget: &budget, stop: &AtomicBool::new(false) };
         let mut status = 0;
-        for file in &self.files {
-            let shared = Arc::clone(&recipe);
-            let lookups = Arc::clone(&lookups);
-            let budget = self.resources.budget();
-            let checked = read_anywhere(file, &recipe.source, move |input, bytes| {
-                Converter {
-                    recipe: &shared,
-                    input,
-                    lookups: &lookups,
-                    partitioning: &Folders::new(&shared, &shared.source.join(&input.key), input.modified),
-                    sink: None,
-                    budget: &budget,
-                    stop: &AtomicBool::new(false),
-                }
-                .convert(bytes)
-            });
-            let conversion =
-                checked.await.unwrap_or_else(|error| Conversion { error: Some(error), ..Conversion::default() });
-            let report = conversion.report(&recipe, Report::new(file.display(), Some(recipe.name()), Outcome::Loaded));
+        for file in inputs::expand(&self.files, &budget.spool).await? {
+            let conversion = conversions.convert(&file, &recipe, None).await;
+            let report = conversion.report(&recipe, Report::new(file, Some(recipe.name()), Outcome::Loaded));
             if self.json {
                 say(report.to_json(Audience::Local));
             } else {
@@ -150,9 +133,6 @@ fn preview(recipe: &Recipe, conversion: &Conversion, report: &Report) {
             first.line.map_or(" in the query's result".into(), |line| format!(" on line {line}")),
             printable(&first.message)
         ));
-        if let Some(fix) = fix_to_paste(first, None, Audience::Local) {
-            say(format!("  Fix: {fix}"));
-        }
     }
     say_rest(groups.len(), MAX_GROUPS_SHOWN);
     if let Some(message) = report.message(Audience::Local) {

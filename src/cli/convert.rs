@@ -1,22 +1,22 @@
 //! `hivedrop convert`: local files to a local folder, laid out as the table would be in S3.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::atomic::AtomicBool,
-};
+use std::{path::PathBuf, sync::atomic::AtomicBool};
 
 use clap::Args;
+use jiff::Timestamp;
 
 use super::{
-    files::open_local, lookups::LookupChoice, resources::Resources, settings::Settings, table_choice::TableChoice,
+    conversions::Conversions,
+    inputs::{self, Place},
+    lookups::LookupChoice,
+    resources::Resources,
+    settings::Settings,
+    table_choice::TableChoice,
     terminal,
 };
 use crate::{
-    convert::Converter,
     error::Result,
-    memory::Budget,
     report::{Audience, Outcome, Report},
-    sql::LookupFile,
     table::{ExtraColumns, Recipe},
     target::{LocalFolder, Precautions, Replacement, Target, permit::Uncontested},
 };
@@ -29,7 +29,7 @@ use crate::{
 
 Converting a file again replaces its own rows. A rejected file leaves no Parquet.")]
 pub struct Convert {
-    /// A file's path stands for its key below the table's source
+    /// Local files or folders, s3:// objects or prefixes, or - for standard input. A path stands for a key below the table's source
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The folder that stands for the table's location
@@ -63,11 +63,13 @@ impl Convert {
             recipe => recipe?,
         };
         let lookups = self.lookups.read(&recipe, &self.table).await?;
-        let run =
-            Run { folder: LocalFolder::open(&recipe, &self.out)?, lookups: &lookups, budget: self.resources.budget() };
+        let budget = self.resources.budget();
+        let places = inputs::expand(&self.files, &budget.spool).await?;
+        let conversions = Conversions { lookups: &lookups, budget: &budget, stop: &AtomicBool::new(false) };
+        let run = Run { folder: LocalFolder::open(&recipe, &self.out)?, conversions };
         let mut status = 0;
-        for file in &self.files {
-            let report = Report::new(file.display(), Some(recipe.name()), Outcome::Loaded);
+        for file in &places {
+            let report = Report::new(file, Some(recipe.name()), Outcome::Loaded);
             let report = run.convert(file, &recipe, report.clone()).await.unwrap_or_else(|error| report.failing(error));
             terminal::tell(&report, Audience::Local, self.json);
             status = status.max(report.exit_status());
@@ -78,38 +80,31 @@ impl Convert {
 
 struct Run<'a> {
     folder: LocalFolder<'a>,
-    lookups: &'a [LookupFile],
-    budget: Budget,
+    conversions: Conversions<'a>,
 }
 
 impl Run<'_> {
     /// Under `extra_columns = add`, a file with new fields is converted again, as if the table had gained them.
-    async fn convert(&self, path: &Path, recipe: &Recipe, report: Report) -> Result<Report> {
-        let first = self.convert_once(path, recipe, report.clone()).await?;
-        let may_grow = recipe.reading.extra_columns == ExtraColumns::Add && first.error.is_none() && path.is_file();
+    async fn convert(&self, place: &Place, recipe: &Recipe, report: Report) -> Result<Report> {
+        let first = self.convert_once(place, recipe, report.clone()).await?;
+        let may_grow = recipe.reading.extra_columns == ExtraColumns::Add && first.error.is_none();
         match recipe.with_columns_for(&first.new_columns) {
-            Some(grown) if may_grow => self.convert_once(path, &recipe.grown_to(&grown)?, report).await,
+            Some(grown) if may_grow => self.convert_once(place, &recipe.grown_to(&grown)?, report).await,
             _ => Ok(first),
         }
     }
 
-    async fn convert_once(&self, path: &Path, recipe: &Recipe, report: Report) -> Result<Report> {
-        let (input, file, size) = open_local(path)?;
-        let source = self.folder.identify(path);
-        // Files of format 1 are named after the path as it was typed.
-        let as_typed = recipe.source.join(&input.key);
-        let folder = self.folder.with_recipe(recipe);
-        let transaction = folder.begin(&source, input.modified)?;
-        let converter = Converter {
-            recipe,
-            input: &input,
-            lookups: self.lookups,
-            partitioning: &*transaction.partitioning(),
-            sink: Some(&*transaction.sink()),
-            budget: &self.budget,
-            stop: &AtomicBool::new(false),
+    async fn convert_once(&self, place: &Place, recipe: &Recipe, report: Report) -> Result<Report> {
+        let (source, as_typed) = match place {
+            Place::Object(uri) => (uri.clone(), uri.clone()),
+            // Files of format 1 are named after the path as it was typed.
+            Place::Local(path) | Place::Piped(path, _) => {
+                (self.folder.identify(path), recipe.source.join(&inputs::key_of(path)))
+            }
         };
-        let conversion = converter.convert(terminal::byte_progress(size).wrap_read(file));
+        let folder = self.folder.with_recipe(recipe);
+        let transaction = folder.begin(&source, Timestamp::now())?;
+        let conversion = self.conversions.convert(place, recipe, Some(&*transaction.sink())).await;
         if conversion.error.is_none() {
             let earlier = self.folder.take_files_of(&[source.clone(), as_typed.clone()]);
             let replacement =

@@ -4,7 +4,7 @@ use std::{io::Read, path::PathBuf, sync::Arc};
 
 use clap::Args;
 
-use super::{files::open_local, table_choice::TableChoice};
+use super::{inputs::open_local, table_choice::TableChoice};
 use crate::{
     aws,
     error::{Error, Result},

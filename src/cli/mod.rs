@@ -3,12 +3,15 @@
 mod accept;
 mod check;
 mod commands;
+mod conversions;
 mod convert;
 mod create;
 mod files;
 mod infer;
+mod inputs;
 mod load;
 mod lookups;
+mod proposal;
 mod resources;
 mod settings;
 mod status;

@@ -20,8 +20,6 @@ use crate::{
 
 /// Lambda gives one processor for this much memory.
 const MEGABYTES_PER_CPU: usize = 1769;
-/// The budget is half the memory, but leaves at least this for the program, its connections and the bytes in flight.
-const RESERVED_MEGABYTES: usize = 96;
 
 pub async fn run() -> ExitCode {
     // A panic's message may quote a cell.
@@ -43,8 +41,7 @@ pub async fn run() -> ExitCode {
         env::var("AWS_LAMBDA_FUNCTION_MEMORY_SIZE").ok().and_then(|size| size.parse().ok()).unwrap_or(128_usize);
     let threads =
         megabytes.div_ceil(MEGABYTES_PER_CPU).clamp(1, std::thread::available_parallelism().map_or(1, usize::from));
-    let budget =
-        Budget::new(threads, (megabytes / 2).min(megabytes.max(128) - RESERVED_MEGABYTES) << 20, env::temp_dir());
+    let budget = Budget::of_function(threads, megabytes, env::temp_dir());
     let config = aws::config().await;
     let service = &Service::new(
         Loader::new(Arc::new(aws::S3::new(&config)), Arc::new(aws::Glue::new(&config)), budget),

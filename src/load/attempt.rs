@@ -211,14 +211,24 @@ impl Attempt<'_> {
             self.check_reload(reason, &version, &converted).await?;
             Ok(converted)
         });
-        let converted = match converted.await {
+        let mut converted = match converted.await {
             Ok(converted) => converted,
             Err(error) if error.fault == Fault::Changed => return Err(error),
             Err(error) => return self.unless_table_changed(self.report(Outcome::Failed).failing(error)).await,
         };
+        if let Some(error) = converted.conversion.error.take() {
+            let found = self.loader.find_fix(
+                self.scene,
+                self.seen,
+                transaction.partitioning(),
+                error,
+                self.deadline.time_to_spare(),
+            );
+            converted.conversion.error = Some(self.deadline.bound(async { Ok(found.await) }).await?);
+        }
         let mut report =
             converted.conversion.report(recipe, Report { bytes_read: version.size, ..self.report(Outcome::Loaded) });
-        if !converted.conversion.rejects.json_lines.is_empty() {
+        if converted.rejects.is_some() {
             report.rejects = Some(ledger.rejects_uri(&request.source).to_string());
         }
         if report.error.is_some() {
@@ -309,6 +319,7 @@ impl Attempt<'_> {
         let publication = Publication {
             scene: self.scene,
             catalog: &*self.loader.catalog,
+            memory: &self.loader.upload_memory,
             deadline: self.deadline,
             seen: self.seen,
             transaction,

@@ -1,24 +1,29 @@
 //! Converts objects in S3, downloading and uploading beside the conversion.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering::Relaxed},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
 };
 
 use super::{
     ledger::LedgerRecord,
     loader::{HeldLookups, Loader},
+    look::{Scene, Seen},
     lookups::Lookups,
     observe,
 };
 use crate::{
+    advice::FixSearch,
     convert::{Conversion, Converter},
     download::Body,
     error::{Error, Fault, Result},
-    memory::Budget,
+    memory::{Blob, Budget},
     partition::{OnePartition, Partitioning},
     read::{Input, text::decode::Packing},
-    table::{Recipe, StoredColumn, Uri, emptied_column},
+    table::{FileKind, Recipe, StoredColumn, Uri, emptied_column},
     target::{CatalogTable, TableFile, Transaction},
     write::{DataFile, Sink},
 };
@@ -33,6 +38,8 @@ pub struct Converted {
     pub content: Option<String>,
     /// False if it ended before the download's checksum could be compared.
     pub is_verified: bool,
+    /// The conversion's JSON lines, if it has any. Many loads may be holding theirs.
+    pub rejects: Option<Blob>,
 }
 
 /// A source's own files, with the table's types.
@@ -74,7 +81,9 @@ impl Loader {
         let key = source.below(&recipe.source).unwrap_or(&source.key).to_owned();
         let input = Input { key, path: source.to_string(), modified: body.version.modified };
         let task = Task { recipe: Arc::clone(recipe), input, lookups: Some(lookups), partitioning, transaction };
-        let conversion = self.convert(task, &mut body).await?;
+        let mut conversion = self.convert(task, &mut body).await?;
+        let json_lines = std::mem::take(&mut conversion.rejects.json_lines);
+        let rejects = (!json_lines.is_empty()).then(|| self.budget.spool.put(json_lines)).transpose()?;
         let mut content = None;
         if conversion.error.is_none() {
             let digest = body.finish().await?;
@@ -83,7 +92,32 @@ impl Loader {
                 content = digest.map(|digest| content_of(recipe, source, digest));
             }
         }
-        Ok(Converted { conversion, content, is_verified: body.is_verified()? })
+        Ok(Converted { conversion, content, rejects, is_verified: body.is_verified()? })
+    }
+
+    /// Gives a rejection the fix that mends the file, if one is found in `time`.
+    pub(super) async fn find_fix(
+        &self,
+        scene: Scene<'_>,
+        seen: &Seen,
+        partitioning: Arc<dyn Partitioning>,
+        error: Error,
+        time: Duration,
+    ) -> Error {
+        let source = &scene.request.source;
+        let mut search = FixSearch::new(scene.recipe, &error);
+        let trials = async {
+            while let (Some(trial), Some(version)) = (search.next_trial(), seen.observed.source.version()) {
+                let body = Body::of(&*self.store, source, version.clone());
+                let tried = self
+                    .convert_source(&Arc::new(trial), source, body, &seen.lookups, Arc::clone(&partitioning), None)
+                    .await;
+                search.record(tried.map_or_else(Some, |converted| converted.conversion.error).as_ref());
+            }
+        };
+        // A search that is cut short is still open, and so finds nothing.
+        let _ = tokio::time::timeout(time, trials).await;
+        error.with_fix(search.finish())
     }
 
     /// Reads a source only to tell its content.
@@ -119,8 +153,7 @@ impl Loader {
             };
             let conversion = self.convert(task, &mut Body::of(&*self.store, &uri, file.version.clone())).await?;
             if let Some(error) = conversion.error {
-                // A fix for the source's spelling would not apply to what was made of it.
-                return Err(error.with_fix(None).reworded(|cause| {
+                return Err(error.reworded(|cause| {
                     format!("its rows can only be read from its own Parquet, which does not become the table's types exactly: {cause}")
                 }));
             }
@@ -145,7 +178,7 @@ impl Loader {
     async fn convert(&self, task: Task<'_>, body: &mut Body<'_>) -> Result<Conversion> {
         let Task { recipe, input, .. } = &task;
         let is_plain = Packing::of(&input.key) == Ok(Packing::Plain)
-            && !recipe.reading.takes_as_parquet(&input.key)
+            && recipe.reading.kind_of(&input.key) == FileKind::Text
             && recipe.query.is_none();
         let is_own_file = task.lookups.is_none();
         let conversion = if (is_plain || is_own_file) && body.version.size <= MAX_INLINE_BYTES {

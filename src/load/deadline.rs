@@ -9,6 +9,8 @@ use crate::error::{Error, Result};
 /// Kept back from a function's time limit to abort uploads and answer. A short limit gives a fifth.
 const RESERVE: Duration = Duration::from_secs(5);
 
+const MAX_TIME_TO_SPARE: Duration = Duration::from_secs(120);
+
 #[derive(Clone)]
 pub struct Deadline {
     at: Option<Instant>,
@@ -46,6 +48,12 @@ impl Deadline {
     pub(super) fn error(&self) -> Error {
         let cause = if self.is_interrupted() { "interrupted" } else { "the function ran out of time" };
         Error::service(format!("{cause}; `hivedrop load` finishes the work from any machine, with no time limit"))
+    }
+
+    /// For work that a load can do without.
+    pub(super) fn time_to_spare(&self) -> Duration {
+        self.at
+            .map_or(MAX_TIME_TO_SPARE, |at| (at.saturating_duration_since(Instant::now()) / 2).min(MAX_TIME_TO_SPARE))
     }
 
     pub(super) fn ensure_left(&self, needed: Duration) -> Result<()> {

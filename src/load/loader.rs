@@ -22,7 +22,7 @@ pub struct Loader {
     /// One large conversion at a time, since each may take the whole budget and every thread. It leaves its lookups
     /// for the next.
     pub(super) large_conversion: Mutex<HeldLookups>,
-    upload_memory: UploadMemory,
+    pub(super) upload_memory: UploadMemory,
 }
 
 #[derive(Default)]

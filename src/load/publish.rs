@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use bytes::Bytes;
 use jiff::Timestamp;
 
 use super::{
@@ -18,11 +17,12 @@ use super::{
 };
 use crate::{
     error::{Fault, Result},
+    memory::Blob,
     ports::{Catalog, Condition},
     report::Counts,
     table::{StoredColumn, Uri},
     target::{
-        Commit, OutputFile, Replacement, Transaction,
+        Commit, OutputFile, Replacement, Transaction, UploadMemory,
         permit::{self, Permit},
     },
     write::DataFile,
@@ -60,6 +60,7 @@ pub enum Restart {
 pub struct Publication<'a> {
     pub scene: Scene<'a>,
     pub catalog: &'a dyn Catalog,
+    pub memory: &'a UploadMemory,
     pub deadline: &'a Deadline,
     pub seen: &'a Seen,
     pub transaction: &'a dyn Transaction,
@@ -141,15 +142,15 @@ impl Publication<'_> {
         }
     }
 
-    fn rejects(&self) -> &[u8] {
-        self.converted().map_or(&[], |converted| &converted.conversion.rejects.json_lines)
+    fn rejects(&self) -> Option<&Blob> {
+        self.converted()?.rejects.as_ref()
     }
 
     /// Lists old and new files together, so that a crash leaves none unlisted.
     fn claimed_record(&self) -> LedgerRecord {
         let mut record = self.seen.record.clone();
         record.incomplete |= self.changes_rows();
-        record.has_rejects |= !self.rejects().is_empty();
+        record.has_rejects |= self.rejects().is_some();
         match self.update {
             Update::Rows(converted) => {
                 record.list(converted.conversion.outputs.iter().map(|file| self.transaction.key(&file.partition)));
@@ -253,8 +254,8 @@ impl Publication<'_> {
     async fn write_to_ledger(&self, lease: &Lease<'_>) -> Result<Option<()>> {
         let Scene { recipe, ledger, request, .. } = self.scene;
         let uri = ledger.rejects_uri(&request.source);
-        let is_held = if !self.rejects().is_empty() {
-            let lines = Bytes::copy_from_slice(self.rejects());
+        let is_held = if let Some(rejects) = self.rejects() {
+            let (lines, _room) = self.memory.read(rejects).await?;
             permit::write(lease, || ledger.store.put(&uri, lines.clone(), Condition::Always)).await?.is_some()
         } else if self.seen.record.has_rejects && self.changes_rows() {
             permit::write(lease, || ledger.store.delete(&uri.bucket, std::slice::from_ref(&uri.key))).await?.is_some()
@@ -284,7 +285,7 @@ impl Publication<'_> {
                 ..record
             };
         }
-        record.has_rejects |= !self.rejects().is_empty();
+        record.has_rejects |= self.rejects().is_some();
         match self.update {
             Update::Rows(Converted { conversion, content, .. }) => {
                 record.columns = Some(conversion.columns.clone());

@@ -1,10 +1,39 @@
 //! The threads and memory that a conversion may use.
 
 use super::spool::Spool;
-use crate::table::Column;
+use crate::{
+    error::{Error, Result},
+    table::{Column, Type},
+};
 
 /// For work that recurses through a query or a schema. Only the part used takes memory.
 pub const DEEP_STACK_BYTES: usize = 64 << 20;
+
+/// A function's budget is half its memory, but leaves at least this for the program, its connections and the bytes in flight.
+const RESERVED_MEGABYTES: usize = 96;
+/// What a function takes before it holds any row.
+const IDLE_MEGABYTES: usize = 56;
+/// For a command, whose machine's memory is not known.
+const MIN_COMMAND_CEILING: usize = 1 << 30;
+
+/// The most memory for something that cannot wait on disk, such as one record.
+#[derive(Clone, Copy)]
+pub struct Ceiling(pub usize);
+
+impl Ceiling {
+    /// Lambda kills a function that passes its memory, with no word of why.
+    pub fn ensure(self, bytes: usize, what: impl FnOnce() -> String) -> Result<()> {
+        if bytes <= self.0 {
+            return Ok(());
+        }
+        let needed = bytes.div_ceil(1 << 20);
+        let function = ((needed + IDLE_MEGABYTES) * 4).div_ceil(3).next_multiple_of(64);
+        Err(Error::service(format!(
+            "there is too little memory for {}; give the function {function} MB, or the command --memory {needed}",
+            what()
+        )))
+    }
+}
 
 #[derive(Clone)]
 pub struct Budget {
@@ -14,19 +43,41 @@ pub struct Budget {
     /// A chunk, its fields and its arrays should fit one core's cache together.
     pub chunk_bytes: usize,
     pub spool: Spool,
+    pub ceiling: Ceiling,
 }
 
 impl Budget {
     pub fn new(threads: usize, memory: usize, temporary_folder: std::path::PathBuf) -> Self {
-        Self { threads, memory, chunk_bytes: 256 << 10, spool: Spool::new(memory / 2, temporary_folder) }
+        Self {
+            threads,
+            memory,
+            chunk_bytes: 256 << 10,
+            spool: Spool::new(memory / 2, temporary_folder),
+            ceiling: Ceiling(memory.max(MIN_COMMAND_CEILING)),
+        }
+    }
+
+    pub fn of_function(threads: usize, megabytes: usize, temporary_folder: std::path::PathBuf) -> Self {
+        let megabytes = megabytes.max(128);
+        let memory = (megabytes / 2).min(megabytes - RESERVED_MEGABYTES) << 20;
+        Self {
+            ceiling: Ceiling(((megabytes - IDLE_MEGABYTES) << 20) - memory / 2),
+            ..Self::new(threads, memory, temporary_folder)
+        }
     }
 
     /// Very wide tables need longer chunks to repay the cost of an array per column.
     pub fn chunk_bytes_for(&self, columns: &[Column]) -> usize {
-        self.chunk_bytes * columns.len().div_ceil(256).clamp(1, 8)
+        self.chunk_bytes * columns.len().div_ceil(256).clamp(1, 8) / swelling(columns)
     }
 
     pub fn chunks_per_run(&self, columns: &[Column]) -> usize {
-        (self.memory / 32 / self.chunk_bytes_for(columns)).clamp(1, 8 * self.threads)
+        (self.memory / 32 / (self.chunk_bytes_for(columns) * swelling(columns)).max(1)).clamp(1, 8 * self.threads)
     }
+}
+
+/// How many times larger than usual some text can become when typed: `[null,null]` in an array of wide structs.
+pub fn swelling(columns: &[Column]) -> usize {
+    let repeating = columns.iter().filter(|column| column.ty.contains(Type::is_collection));
+    repeating.map(|column| column.ty.leaf_count()).max().unwrap_or(1)
 }

@@ -4,5 +4,5 @@ mod budget;
 pub mod packed;
 mod spool;
 
-pub use budget::{Budget, DEEP_STACK_BYTES};
+pub use budget::{Budget, Ceiling, DEEP_STACK_BYTES, swelling};
 pub use spool::{Blob, Spool};

@@ -66,12 +66,18 @@ impl Spool {
 
     /// Copies all of `bytes` to a file of their own, for a reader that seeks.
     pub fn copy_to_file(&self, mut bytes: impl Read) -> Result<File> {
-        let copied = tempfile::tempfile_in(&self.0.folder).and_then(|file| {
+        self.write_file(|file| io::copy(&mut bytes, file).map(drop))
+    }
+
+    /// A temporary file of what `write` writes, to be read from its start.
+    pub fn write_file(&self, write: impl FnOnce(&mut io::BufWriter<File>) -> io::Result<()>) -> Result<File> {
+        let written = tempfile::tempfile_in(&self.0.folder).and_then(|file| {
             let mut writer = io::BufWriter::with_capacity(256 << 10, file);
-            io::copy(&mut bytes, &mut writer)?;
+            write(&mut writer)?;
+            writer.rewind()?;
             Ok(writer.into_inner()?)
         });
-        copied.map_err(|error| Error::from_io(error, |error| self.blame(&error)))
+        written.map_err(|error| Error::from_io(error, |error| self.blame(&error)))
     }
 
     #[cfg(feature = "sql")]

@@ -1,6 +1,6 @@
 //! Builds a batch of the table's columns from a batch of the file's fields, as a [`Binding`] directs.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use arrow::{
     array::{Array, ArrayRef, Int32Array, MapArray, StringArray, StructArray, UInt32Array},
@@ -8,7 +8,10 @@ use arrow::{
     compute::{interleave, take},
 };
 
-use super::binding::{Binding, Feed};
+use super::{
+    binding::{Binding, Feed},
+    rejects::Flagged,
+};
 use crate::{
     error::Result,
     table::{Column, Spelling, Type},
@@ -34,6 +37,16 @@ pub struct Assembled {
     pub bad: Vec<BadCell>,
 }
 
+impl Assembled {
+    pub fn flagged(&self, record_of_row: impl Fn(u32) -> u32) -> impl Iterator<Item = Flagged> {
+        self.bad.iter().map(move |cell| Flagged {
+            record: record_of_row(cell.row),
+            column: Some(cell.column),
+            cause: cell.cause,
+        })
+    }
+}
+
 pub fn assemble(fields: &dyn Fields, binding: &Binding, columns: &[Column], spelling: &Spelling) -> Result<Assembled> {
     let rows = fields.row_count();
     let repeat = |value: &ArrayRef| take(value, &UInt32Array::from(vec![0; rows]), None);
@@ -42,12 +55,12 @@ pub fn assemble(fields: &dyn Fields, binding: &Binding, columns: &[Column], spel
     for (index, (column, feed)) in columns.iter().zip(&binding.feeds).enumerate() {
         let parser = Parser::new(spelling, column.format.as_ref());
         let typed = match feed {
-            Feed::Field(field) => fields.typed(*field, parser, &column.ty)?,
+            Feed::Field(field) => read_field(fields, *field, column, parser)?,
             Feed::Constant(value) => Typed::good(repeat(value)?),
             Feed::Confirmed(value, field) => confirm(fields.typed(*field, parser, &column.ty)?, repeat(value)?),
-            Feed::Line => {
+            Feed::Line { after } => {
                 let mut lines = Gathered::default();
-                (0..rows).for_each(|row| lines.push(&fields.line(row).to_string(), Field::CANONICAL));
+                (0..rows).for_each(|row| lines.push(&(after + fields.line(row)).to_string(), Field::CANONICAL));
                 parser.parse(lines.cells(Dialect::PLAIN), &column.ty)
             }
             Feed::Extra => Typed::good(extras(fields, &binding.extras, parser)?),
@@ -62,12 +75,41 @@ pub fn assemble(fields: &dyn Fields, binding: &Binding, columns: &[Column], spel
             arrays[index] = derive(*part, &arrays[*of], &columns[index].ty)?;
         }
     }
+    for (index, _) in columns.iter().enumerate().filter(|(_, column)| column.is_required) {
+        flag_nulls(&arrays[index], index, &mut bad);
+    }
     Ok(Assembled { arrays, bad })
+}
+
+fn read_field(fields: &dyn Fields, field: usize, column: &Column, parser: Parser) -> Result<Typed> {
+    let mut typed = fields.typed(field, parser, &column.ty)?;
+    if let Some(earlier) = &column.earlier {
+        let spelling = Spelling { points_may_group: parser.spelling.points_may_group, ..earlier.spelling.clone() };
+        let before = fields.typed(field, Parser::new(&spelling, earlier.format.as_ref()), &column.ty)?;
+        if before.array.to_data() != typed.array.to_data() {
+            let unread: HashSet<u32> = before.bad.iter().chain(&typed.bad).map(|(row, _)| *row).collect();
+            let has_changed = |row: &u32| {
+                !unread.contains(row) && show(&before.array, *row as usize) != show(&typed.array, *row as usize)
+            };
+            let changed: Vec<u32> = (0..before.array.len() as u32).filter(has_changed).collect();
+            typed.bad.extend(changed.into_iter().map(|row| (row, Cause::ChangedByFix)));
+        }
+    }
+    Ok(typed)
+}
+
+/// A cell that could not be read is NULL too, and has its cause already.
+fn flag_nulls(array: &ArrayRef, column: usize, bad: &mut Vec<BadCell>) {
+    if array.null_count() > 0 {
+        let unread: HashSet<u32> = bad.iter().filter(|cell| cell.column == column).map(|cell| cell.row).collect();
+        let nulls = (0..array.len() as u32).filter(|row| array.is_null(*row as usize) && !unread.contains(row));
+        bad.extend(nulls.map(|row| BadCell { row, column, cause: Cause::Required }));
+    }
 }
 
 fn confirm(mut read: Typed, from_key: ArrayRef) -> Typed {
     if read.array.to_data() != from_key.to_data() {
-        let unread: std::collections::HashSet<u32> = read.bad.iter().map(|(row, _)| *row).collect();
+        let unread: HashSet<u32> = read.bad.iter().map(|(row, _)| *row).collect();
         // An empty text and NULL share a partition.
         let spelt = |array: &ArrayRef, row: u32| show(array, row as usize).unwrap_or_default();
         let differing = (0..from_key.len() as u32)

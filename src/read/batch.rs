@@ -6,10 +6,12 @@ use super::{
     assemble::Assembled,
     grouping::{self, Grouping},
     labels::Mismatch,
+    member_names::MemberNames,
     rejects::{Evidence, Flagged, Found},
 };
 use crate::{
     error::{Error, Result},
+    memory::Budget,
     partition::Partitioning,
     table::{Column, Spelling},
 };
@@ -29,16 +31,42 @@ pub type Job<'a> = Box<dyn FnOnce(&Finisher) -> Result<Batch> + Send + 'a>;
 
 pub trait Batches<'a>: Send {
     fn next(&mut self) -> Result<Option<Job<'a>>>;
+    /// About the bytes of the last job's rows.
+    fn last_job_bytes(&self) -> usize;
+    /// As far as the file has been read.
     fn mismatch(&self) -> Mismatch;
+    /// No job so far has a greater line.
+    fn last_line(&self) -> u64;
+
+    /// Turns the running lines of an archive into its members' own.
+    fn member_names(&self) -> MemberNames {
+        MemberNames::default()
+    }
+
     /// Lines that never reached a batch.
     fn lines_dropped(&self) -> u64;
 }
 
-/// Makes up to `count` batches, last first. A thread types the chunk that it has just split, while it is in cache.
-pub fn pull<'a>(batches: &mut dyn Batches<'a>, count: usize, finisher: &Finisher) -> Vec<Result<Batch>> {
-    match if count == 0 { Ok(None) } else { batches.next() } {
+/// How much of a file is typed at once.
+#[derive(Clone, Copy)]
+pub struct Run {
+    chunks: usize,
+    chunk_bytes: usize,
+}
+
+impl Run {
+    pub fn of(budget: &Budget, columns: &[Column]) -> Self {
+        Self { chunks: budget.chunks_per_run(columns), chunk_bytes: budget.chunk_bytes_for(columns).max(1) }
+    }
+}
+
+/// Makes a run of batches, last first. A thread types the chunk that it has just split, while it is in cache.
+pub fn pull<'a>(batches: &mut dyn Batches<'a>, run: Run, finisher: &Finisher) -> Vec<Result<Batch>> {
+    match if run.chunks == 0 { Ok(None) } else { batches.next() } {
         Ok(Some(job)) => {
-            let (batch, mut later) = rayon::join(|| job(finisher), || pull(batches, count - 1, finisher));
+            // One huge record counts as many chunks.
+            let chunks = run.chunks.saturating_sub((batches.last_job_bytes() / run.chunk_bytes).max(1));
+            let (batch, mut later) = rayon::join(|| job(finisher), || pull(batches, Run { chunks, ..run }, finisher));
             later.push(batch);
             later
         }

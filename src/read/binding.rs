@@ -1,7 +1,7 @@
 //! Decides, once per file, which field or constant feeds each column.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeSet, HashSet},
     sync::Arc,
 };
 
@@ -9,16 +9,14 @@ use arrow::array::{ArrayRef, TimestampMicrosecondArray, new_null_array};
 
 use super::{
     input::Input,
-    labels::{Mismatch, label},
+    labels::{Mismatch, label, list},
+    matching::{Positions, match_loosely, occurrence},
 };
 use crate::{
-    error::{Error, Fix, Result},
-    table::{Column, DatePart, ExtraColumns, Origin, Reading, Spelling, alternatives, key_values, normalise_name},
+    error::{Error, Result},
+    table::{Column, DatePart, Origin, Reading, Spelling, alternatives, key_values, loose_name, normalise_name},
     values::{Dialect, Field, Gathered, Parser, time},
 };
-
-/// A message that lists more names than this is no longer read.
-const MAX_NAMES_LISTED: usize = 20;
 
 #[derive(Clone)]
 pub enum Feed {
@@ -28,7 +26,10 @@ pub enum Feed {
     /// A value from the key, which this field must repeat.
     Confirmed(ArrayRef, usize),
     Derived(DatePart, usize),
-    Line,
+    /// The line, and this many more.
+    Line {
+        after: u64,
+    },
     Extra,
 }
 
@@ -49,6 +50,8 @@ pub struct Binding {
     pub missing: Vec<String>,
     /// What each field is called in reports.
     labels: Vec<String>,
+    /// The columns that a query looks at, if there is one.
+    pub used: Option<BTreeSet<usize>>,
 }
 
 impl Binding {
@@ -65,33 +68,40 @@ impl Binding {
         }
     }
 
-    /// Refuses the fields that no column takes, if `reading` says to. `holder` is what has them.
-    pub fn check_extras(&self, reading: &Reading, holder: &str) -> Result<()> {
-        let mut unwanted = self.mismatch().ignored;
-        unwanted.retain(|label| !reading.ignores(label));
-        let has = format!("{holder} has {}", list(unwanted.iter().map(String::as_str)));
-        match reading.extra_columns {
-            _ if unwanted.is_empty() => Ok(()),
-            ExtraColumns::Report | ExtraColumns::Ignore | ExtraColumns::Add => Ok(()),
-            ExtraColumns::Fail => {
-                Err(Error::data(format!("{has}, which the table does not take; add to the table, or ignore"))
-                    .with_fix(Fix::new("extra_columns", "ignore")))
-            }
-            ExtraColumns::MayBeHidden => Err(Error::data(format!(
-                "{has}, which the table does not take, or Lake Formation hides from this role; grant the role every column, \
-                 and name in hivedrop.ignore_columns any field that is left out on purpose"
-            ))),
+    pub fn label(&self, field: usize) -> &str {
+        &self.labels[field]
+    }
+
+    /// The fields that are read, in order.
+    pub fn wanted_fields(&self) -> Vec<usize> {
+        let rescues_extras = self.rescues_extras();
+        let extras = self.extras.iter().filter(|_| rescues_extras).map(|(_, field)| *field);
+        BTreeSet::from_iter(self.feeds.iter().filter_map(Feed::field).chain(extras)).into_iter().collect()
+    }
+
+    /// Makes the fields that a query never looks at into extras, which are not parsed and cannot be bad.
+    pub fn keep_only(&mut self, used: &BTreeSet<usize>, columns: &[Column]) {
+        let origin = |index: &usize| if let Feed::Derived(_, of) = self.feeds[*index] { of } else { *index };
+        let needed: BTreeSet<usize> = used.iter().map(origin).chain(used.iter().copied()).collect();
+        let is_rescuing = needed.iter().any(|index| matches!(self.feeds[*index], Feed::Extra));
+        for (index, column) in columns.iter().enumerate().filter(|(index, _)| !needed.contains(index)) {
+            let unused =
+                std::mem::replace(&mut self.feeds[index], Feed::Constant(new_null_array(&column.ty.arrow(), 1)));
+            self.extras.extend(unused.field().filter(|_| !is_rescuing).map(|field| (column.name.clone(), field)));
         }
+        self.used = Some(needed);
     }
 
     /// Roughly the memory that a row takes beyond its own text.
-    pub fn overhead_per_row(&self) -> usize {
-        let bytes = |feed: &Feed| match feed {
+    pub fn overhead_per_row(&self, columns: &[Column]) -> usize {
+        let bytes = |(feed, column): (&Feed, &Column)| match feed {
+            // Even under a NULL, each part of a nested value has a cell, a value and levels.
+            _ if column.ty.is_nested() && !matches!(feed, Feed::Extra) => 32 * column.ty.leaf_count(),
             Feed::Constant(value) => value.to_data().get_slice_memory_size().unwrap_or(0) + 8,
             Feed::Extra => self.extras.iter().map(|(name, _)| name.len() + 8).sum(),
             _ => 8,
         };
-        self.feeds.iter().map(bytes).sum()
+        self.feeds.iter().zip(columns).map(bytes).sum()
     }
 }
 
@@ -106,11 +116,12 @@ pub struct Binder<'a> {
     /// Columns from this index on are partition keys.
     first_key: usize,
     pub reading: &'a Reading,
+    pub input: &'a Input,
     needs: Vec<Need>,
 }
 
 impl<'a> Binder<'a> {
-    pub fn new(columns: &'a [Column], first_key: usize, reading: &'a Reading, input: &Input) -> Result<Self> {
+    pub fn new(columns: &'a [Column], first_key: usize, reading: &'a Reading, input: &'a Input) -> Result<Self> {
         let key_values = key_values(&input.key, reading);
         let need = |column: &Column| {
             let from_key = |name: &str| {
@@ -132,11 +143,15 @@ impl<'a> Binder<'a> {
                 }
                 Origin::Position(field) => Need::Known(Feed::Field(*field)),
                 Origin::Derived(part, of) => Need::Known(Feed::Derived(*part, *of)),
-                Origin::Line => Need::Known(Feed::Line),
+                Origin::Line | Origin::RunningLine => Need::Known(Feed::Line { after: 0 }),
                 Origin::Extra => Need::Known(Feed::Extra),
             })
         };
-        Ok(Self { columns, first_key, reading, needs: columns.iter().map(need).collect::<Result<_>>()? })
+        Ok(Self { columns, first_key, reading, input, needs: columns.iter().map(need).collect::<Result<_>>()? })
+    }
+
+    pub fn key_count(&self) -> usize {
+        self.columns.len() - self.first_key
     }
 
     /// The names that only a field can give.
@@ -147,10 +162,10 @@ impl<'a> Binder<'a> {
         })
     }
 
-    /// The normalised names by which a header is known.
+    /// The loose names by which a header is known.
     pub fn header_names(&self) -> HashSet<String> {
         let spellings = |name| [Some(name), occurrence(name).map(|(name, _)| name)];
-        self.required_names().flat_map(alternatives).flat_map(spellings).flatten().map(normalise_name).collect()
+        self.required_names().flat_map(alternatives).flat_map(spellings).flatten().map(loose_name).collect()
     }
 
     /// Whether the column of this normalised name has a `#N`.
@@ -178,7 +193,20 @@ impl<'a> Binder<'a> {
 
     /// `names` has one entry per field, empty where the field has no name. `holder` is what has them, for errors.
     pub fn bind(&self, names: &[String], holder: &str) -> Result<Binding> {
-        self.bind_names(names, holder, |_| true)
+        self.bind_names(names, holder, self.reading.allow_missing_columns, |_| true)
+    }
+
+    /// For a format whose rows may each lack any name.
+    pub fn bind_sparse(&self, names: &[String], holder: &str) -> Result<Binding> {
+        let binding = self.bind_names(names, holder, true, |_| true)?;
+        let takes_nothing = binding.wanted_fields().is_empty() && !binding.missing.is_empty();
+        if takes_nothing && !names.is_empty() {
+            return Err(Error::data(format!(
+                "{holder} has none of {}; give other names in hivedrop.column.NAME.from",
+                list(self.required_names())
+            )));
+        }
+        Ok(binding)
     }
 
     /// For a record that was chosen as the header, and may really be a row.
@@ -189,36 +217,40 @@ impl<'a> Binder<'a> {
             .zip(&self.needs)
             .filter(|(column, need)| !column.is_optional && matches!(need, Need::Named { from_key: None, .. }));
         let required = required.count();
-        self.bind_names(names, "the header", |matches| matches >= required.clamp(1, 2))
+        self.bind_names(names, "the header", self.reading.allow_missing_columns, |matches| {
+            matches >= required.clamp(1, 2)
+        })
     }
 
     /// Given how many columns were found by name, `are_names` tells whether the rest are surely names too.
-    fn bind_names(&self, names: &[String], holder: &str, are_names: impl Fn(usize) -> bool) -> Result<Binding> {
+    fn bind_names(
+        &self,
+        names: &[String],
+        holder: &str,
+        may_lack_any: bool,
+        are_names: impl Fn(usize) -> bool,
+    ) -> Result<Binding> {
         let positions = Positions::of(names);
         let mut feeds = Vec::new();
         let mut lacking = Vec::new();
-        let mut matches = 0;
+        let found = self.find_by_name(names, &positions)?;
+        let matches = found.iter().flatten().count();
         for (index, (column, need)) in self.columns.iter().zip(&self.needs).enumerate() {
             let feed = match need {
                 Need::Known(Feed::Field(field)) if *field >= names.len() => Err(format!("#{}", field + 1)),
                 Need::Known(feed) => Ok(feed.clone()),
-                Need::Named { name, from_key } => {
-                    let field = positions.find(name, column)?;
-                    matches += usize::from(field.is_some());
-                    match (field, from_key.clone()) {
-                        (Some(field), Some(value)) => Ok(Feed::Confirmed(value, field)),
-                        (Some(field), None) => Ok(Feed::Field(field)),
-                        (None, Some(value)) => Ok(Feed::Constant(value)),
-                        (None, None) => Err(name.clone()),
-                    }
-                }
+                Need::Named { name, from_key } => match (found[index], from_key.clone()) {
+                    (Some(field), Some(value)) => Ok(Feed::Confirmed(value, field)),
+                    (Some(field), None) => Ok(Feed::Field(field)),
+                    (None, Some(value)) => Ok(Feed::Constant(value)),
+                    (None, None) => Err(name.clone()),
+                },
             };
             feeds.push(feed.unwrap_or_else(|name| {
                 lacking.push((index, name));
                 Feed::Constant(new_null_array(&column.ty.arrow(), 1))
             }));
         }
-        self.check_lacking(&lacking, holder)?;
 
         let distinct: Vec<String> =
             (0..names.len()).map(|field| positions.distinct_name(&names[field], field)).collect();
@@ -230,92 +262,54 @@ impl<'a> Binder<'a> {
         let taken: HashSet<usize> = feeds.iter().filter_map(Feed::field).collect();
         let extras = distinct.into_iter().zip(0..).filter(|(_, field)| !taken.contains(field)).collect();
         let missing = lacking.iter().map(|(index, _)| self.columns[*index].name.clone()).collect();
-        let binding = Binding { feeds, extras, missing, labels };
-        binding.check_extras(self.reading, holder)?;
+        let binding = Binding { feeds, extras, missing, labels, used: None };
+        lacking.retain(|(index, _)| *index >= self.first_key || !(may_lack_any || self.columns[*index].is_optional));
+        // A file with no names has no rows to put in a partition.
+        let has_no_rows = may_lack_any && names.is_empty();
+        if !lacking.is_empty() && !has_no_rows {
+            return Err(self.lack(&lacking, &binding, holder));
+        }
+        binding.mismatch().check_extras(self.reading, holder)?;
         Ok(binding)
     }
 
+    /// The field of each column that looks for a name.
+    fn find_by_name(&self, names: &[String], positions: &Positions) -> Result<Vec<Option<usize>>> {
+        let mut found = Vec::new();
+        let mut wanted = Vec::new();
+        for (column, need) in self.columns.iter().zip(&self.needs) {
+            found.push(if let Need::Named { name, .. } = need { positions.find(name, column)? } else { None });
+            wanted.push(if let Need::Named { name, from_key: None } = need { Some(name.as_str()) } else { None });
+        }
+        match_loosely(names, &wanted, &mut found);
+        Ok(found)
+    }
+
     /// `lacking` has each column's index, and the name that was looked for.
-    fn check_lacking(&self, lacking: &[(usize, String)], holder: &str) -> Result<()> {
-        let may_lack = |index: usize| {
-            index < self.first_key && (self.reading.allow_missing_columns || self.columns[index].is_optional)
-        };
-        let needed: Vec<_> = lacking.iter().filter(|(index, _)| !may_lack(*index)).collect();
-        let Some((index, _)) = needed.first() else { return Ok(()) };
+    fn lack(&self, lacking: &[(usize, String)], binding: &Binding, holder: &str) -> Error {
+        let (index, name) = &lacking[0];
         let column = &self.columns[*index].name;
-        let lacks = format!("{holder} lacks {}", list(needed.iter().map(|(_, name)| name.as_str())));
-        let error = if *index >= self.first_key {
-            Error::data(format!(
+        let lacks = format!("{holder} lacks {}", list(lacking.iter().map(|(_, name)| name.as_str())));
+        let error = Error::data(if *index >= self.first_key {
+            format!(
                 "{lacks}, and the key has no {column}=… folder; give the partition key a value with a folder, \
                  hivedrop.key_pattern, or hivedrop.column.{column}.from, such as date(some_column)"
-            ))
+            )
         } else {
-            Error::data(format!("{lacks}; if renamed, give both names in hivedrop.column.{column}.from, as new|old, or else fill it with NULLs"))
-                .with_fix(Fix::new("missing_columns", "null"))
-        };
-        Err(error.in_column(column))
-    }
-}
-
-/// The fields that have each normalised name.
-struct Positions(HashMap<String, Vec<usize>>);
-
-impl Positions {
-    fn of(names: &[String]) -> Self {
-        let mut positions: HashMap<String, Vec<usize>> = HashMap::new();
-        for (position, name) in names.iter().enumerate() {
-            positions.entry(normalise_name(name)).or_default().push(position);
+            format!(
+                "{lacks}; if it was renamed, give both names in hivedrop.column.{column}.from, as new|old. \
+                 hivedrop.optional would fill it with NULL"
+            )
+        });
+        // The record may really be a row, so its names are for the command line alone.
+        let likeness =
+            |(extra, _): &&(String, usize)| (strsim::jaro_winkler(&loose_name(extra), &loose_name(name)) * 1e3) as u32;
+        match binding.extras.iter().filter(|(extra, _)| extra.len() < 256).max_by_key(likeness) {
+            Some((nearest, _)) => error.with_detail(format!("the nearest name that no column takes is {nearest:?}")),
+            None => error,
         }
-        Self(positions)
+        .in_column(column)
     }
-
-    fn named(&self, name: &str) -> &[usize] {
-        self.0.get(&normalise_name(name)).map_or(&[], Vec::as_slice)
-    }
-
-    /// The field of the first of the names in `from` that the file has.
-    fn find(&self, from: &str, column: &Column) -> Result<Option<usize>> {
-        for name in alternatives(from) {
-            match self.named(name) {
-                [] => {}
-                [field] => return Ok(Some(*field)),
-                fields => {
-                    let message =
-                        format!("{name:?} names {} fields; choose one, as {name}#1 or {name}#2", fields.len());
-                    let fix = Fix::new(&format!("column.{}.from", column.name), format!("{name}#1"));
-                    return Err(Error::data(message).in_column(&column.name).with_fix(fix));
-                }
-            }
-            if let Some(field) = occurrence(name).and_then(|(name, nth)| self.named(name).get(nth - 1)) {
-                return Ok(Some(*field));
-            }
-        }
-        Ok(None)
-    }
-
-    /// The name as a `from` would give it: `#3` if it is empty, and `CNY#2` if it is repeated.
-    fn distinct_name(&self, name: &str, position: usize) -> String {
-        match (name.trim(), self.named(name).partition_point(|other| *other <= position)) {
-            ("", _) => format!("#{}", position + 1),
-            (name, 1) => name.to_owned(),
-            (name, nth) => format!("{name}#{nth}"),
-        }
-    }
-}
-
-pub fn list<'a>(names: impl Iterator<Item = &'a str>) -> String {
-    let mut names: Vec<String> = names.map(|name| format!("{name:?}")).collect();
-    if names.len() > MAX_NAMES_LISTED {
-        let more = names.split_off(MAX_NAMES_LISTED).len();
-        names.push(format!("and {more} more"));
-    }
-    names.join(", ")
-}
-
-/// `CNY#2` as `CNY` and 2.
-fn occurrence(name: &str) -> Option<(&str, usize)> {
-    let (name, nth) = name.rsplit_once('#')?;
-    Some((name, nth.parse().ok().filter(|nth| *nth > 0)?))
 }
 
 fn not_in_key(column: &Column, name: &str) -> Error {
@@ -334,6 +328,6 @@ fn constant(text: Option<&str>, column: &Column, spelling: &Spelling, place: &st
     let plain = Spelling { timezone: spelling.timezone.clone(), ..Spelling::default() };
     let typed = Some(parse(&plain)).filter(|typed| typed.bad.is_empty()).unwrap_or_else(|| parse(spelling));
     let Some((_, cause)) = typed.bad.first() else { return Ok(typed.array) };
-    let (reason, fix) = cause.explain(Some(column), text, spelling);
-    Err(Error::data(format!("{place}: {reason}")).in_column(&column.name).with_value(text).with_fix(fix))
+    let error = Error::data(format!("{place}: {}", cause.reason(&column.ty, text))).in_column(&column.name);
+    Err(error.with_value(text).with_candidates(cause.candidates(column, text, spelling)))
 }

@@ -9,7 +9,7 @@ use super::{
     assemble::{Fields, assemble},
     batch::{Batch, Finisher},
     binding::Binding,
-    rejects::{Evidence, Flagged},
+    rejects::Evidence,
     text::split::MAX_RECORD_BYTES,
 };
 use crate::{
@@ -49,9 +49,8 @@ impl Columnar {
         let rows = Rows { columnar: self, batch, first_line };
         let mut assembled = assemble(&rows, &self.binding, &self.columns, &self.spelling)?;
         let grouping = finisher.group(&mut assembled);
-        let flagged =
-            assembled.bad.iter().map(|cell| Flagged { record: cell.row, column: Some(cell.column), cause: cell.cause });
-        let found = finisher.describe(flagged.collect(), &rows, &self.columns, &self.spelling);
+
+        let found = finisher.describe(assembled.flagged(|row| row).collect(), &rows, &self.columns, &self.spelling);
         let rows_read = first_line.map_or(0, |_| batch.num_rows() as u64);
         Ok(Batch { arrays: assembled.arrays, grouping, found, rows_read, lines_skipped: 0 })
     }
@@ -68,7 +67,7 @@ pub fn check_type(from: &DataType, column: &Column, holder: &str) -> Result<()> 
 
 /// Cuts `batch` into slices of bounded size, and puts them on `stack` with the first on top.
 pub fn push_slices(batch: RecordBatch, stack: &mut Vec<RecordBatch>) -> Result<()> {
-    match (batch.num_rows(), batch.columns().iter().map(|array| weight(array)).sum::<usize>()) {
+    match (batch.num_rows(), batch_weight(&batch)) {
         (0, _) => {}
         (1, bytes) if bytes > MAX_RECORD_BYTES => return Err(Error::data("a row is larger than the limit of 16 MiB")),
         (rows @ 2.., bytes) if bytes > MAX_SLICE_BYTES => {
@@ -78,6 +77,10 @@ pub fn push_slices(batch: RecordBatch, stack: &mut Vec<RecordBatch>) -> Result<(
         _ => stack.push(batch),
     }
     Ok(())
+}
+
+pub fn batch_weight(batch: &RecordBatch) -> usize {
+    batch.columns().iter().map(|array| weight(array)).sum()
 }
 
 /// About the bytes that the values take once none is shared.

@@ -1,10 +1,17 @@
 //! How a file's fields are named in reports, logs and the ledger. A row may have been taken for the header, so a name is
 //! told only if it is surely a name.
 
-use crate::table::{CUT_SHORT, Reading};
+use std::collections::HashSet;
+
+use crate::{
+    error::{Error, Result},
+    table::{CUT_SHORT, ExtraColumns, Reading},
+};
 
 const MAX_CHARACTERS: usize = 64;
 const MAX_LISTED: usize = 200;
+/// A message that lists more names than this is no longer read.
+const MAX_NAMES_LISTED: usize = 20;
 /// A date has this many. Card, account and telephone numbers have more.
 const MAX_DIGITS: usize = 8;
 
@@ -18,6 +25,33 @@ pub struct Mismatch {
 }
 
 impl Mismatch {
+    /// Refuses the fields that no column takes, if `reading` says to. `holder` is what has them.
+    pub fn check_extras(&self, reading: &Reading, holder: &str) -> Result<()> {
+        let unwanted: Vec<&str> =
+            self.ignored.iter().map(String::as_str).filter(|label| !reading.ignores(label)).collect();
+        let has = format!("{holder} has {}", list(unwanted.iter().copied()));
+        match reading.extra_columns {
+            _ if unwanted.is_empty() => Ok(()),
+            ExtraColumns::Report | ExtraColumns::Ignore | ExtraColumns::Add => Ok(()),
+            ExtraColumns::Fail => Err(Error::data(format!(
+                "{has}, which the table does not take; add to the table, or leave out with hivedrop.ignore_columns or hivedrop.extra_columns"
+            ))),
+            ExtraColumns::MayBeHidden => Err(Error::data(format!(
+                "{has}, which the table does not take, or Lake Formation hides from this role; grant the role every column, \
+                 and name in hivedrop.ignore_columns any field that is left out on purpose"
+            ))),
+        }
+    }
+
+    /// Adds what another member of the same archive has.
+    pub fn merge(&mut self, other: Self) {
+        for (own, others) in [(&mut self.ignored, other.ignored), (&mut self.missing, other.missing)] {
+            let known: HashSet<&String> = own.iter().collect();
+            let new: Vec<String> = others.into_iter().filter(|name| !known.contains(name)).collect();
+            own.extend(new);
+        }
+    }
+
     /// Cuts a very long list, keeping first what nobody has decided about.
     pub fn shortened(mut self, reading: &Reading) -> Self {
         if self.ignored.len() > MAX_LISTED {
@@ -44,4 +78,13 @@ pub fn label(name: &str, position: usize, is_surely_a_name: bool, reading: &Read
     } else {
         name.to_owned()
     }
+}
+
+pub fn list<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    let mut names: Vec<String> = names.map(|name| format!("{name:?}")).collect();
+    if names.len() > MAX_NAMES_LISTED {
+        let more = names.split_off(MAX_NAMES_LISTED).len();
+        names.push(format!("and {more} more"));
+    }
+    names.join(", ")
 }

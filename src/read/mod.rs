@@ -1,19 +1,25 @@
 //! A file's bytes to batches of typed rows, with its bad rows. Knows nothing of Parquet output.
 
+mod archive;
 mod assemble;
 pub mod batch;
 pub mod binding;
 pub mod columnar;
-pub mod footer;
 mod grouping;
 pub mod infer;
 mod input;
+mod json_lines;
 mod labels;
-mod parquet_file;
+mod matching;
+mod member_names;
+pub mod parquet;
 pub mod rejects;
+mod single_file;
 mod source;
 pub mod text;
+mod workbook;
 
 pub use input::Input;
 pub use labels::Mismatch;
+
 pub use source::Opened;

@@ -75,14 +75,24 @@ impl Found {
         let describe = |problem: &Flagged| {
             let column = problem.column.map(|index| &columns[index]);
             let value = problem.column.and_then(|column| evidence.value(problem.record, column));
-            let (reason, fix) = problem.cause.explain(column, value.as_deref().unwrap_or_default(), spelling);
-            let mut error = Error::data(reason).at_line(evidence.line(problem.record)).with_fix(fix);
+            let reason = problem
+                .cause
+                .reason(column.map_or(&Type::String, |column| &column.ty), value.as_deref().unwrap_or_default());
+            let mut error = Error::data(reason).at_line(evidence.line(problem.record));
             if let Some(column) = column {
                 error = error.in_column(&column.name);
             }
             if let Some(value) = value { error.with_value(clip(&value)) } else { error }
         };
-        let mut found = Self { first: flagged.first().map(describe), ..Self::default() };
+        let with_candidates = |problem: &Flagged| {
+            let error = describe(problem);
+            let candidates = problem
+                .column
+                .zip(error.value.as_ref())
+                .map(|(column, value)| problem.cause.candidates(&columns[column], value, spelling));
+            error.with_candidates(candidates.unwrap_or_default())
+        };
+        let mut found = Self { first: flagged.first().map(with_candidates), ..Self::default() };
         for problems in flagged.chunk_by(|a, b| a.record == b.record) {
             found.rows += 1;
             let mut raw = None;
@@ -123,6 +133,15 @@ impl Found {
             }
         }
         found
+    }
+
+    pub fn change_errors(&mut self, change: impl Fn(Error) -> Error) {
+        let of_groups = self.groups.values_mut().map(|group| &mut group.first);
+        for error in
+            self.first.iter_mut().chain(of_groups).chain(self.problems.iter_mut().map(|problem| &mut problem.error))
+        {
+            *error = change(error.clone());
+        }
     }
 
     /// For rows on their way into a query, which may mask or drop any field.

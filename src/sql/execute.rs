@@ -25,7 +25,7 @@ use super::{
     lookup_file::LookupFile,
     lookups,
     plan::{self, Operators, Plan, Planner},
-    rows::{self, Supplies, Supply},
+    rows::{Supplies, Supply},
     watch::{Watch, broken_join},
 };
 use crate::{
@@ -34,12 +34,12 @@ use crate::{
     partition::OnePartition,
     read::{
         Input, Mismatch, Opened,
-        batch::{Batch, Batches, Finisher, Job, pull, stopped},
+        batch::{Batch, Batches, Finisher, Job, Run, pull, stopped},
         binding::{Binder, Feed},
         columnar::{self, Columnar},
         rejects::{Found, MAX_KEPT},
     },
-    table::{ExtraColumns, Query, Reading, Recipe, Spelling},
+    table::{Column, ExtraColumns, Origin, Query, Reading, Recipe, Spelling},
 };
 
 /// How often a query that is busy, and yields nothing, is asked to stop.
@@ -56,13 +56,15 @@ pub fn open<'a>(
 ) -> Result<Box<dyn Batches<'a> + 'a>> {
     let mut columns = Planner::new(recipe, query, false)?.source_columns()?;
     let reading = Reading { extra_columns: ExtraColumns::Ignore, ..recipe.reading.clone() };
-    let mut file =
-        Opened::new(&input.key, bytes, &Binder::new(&columns.all, columns.first_key, &reading, input)?, budget)?;
-    let points_may_group = matches!(&file, Opened::Text(text) if text.shape.dialect.points_may_group());
+    let mut file = Opened::new(bytes, &Binder::new(&columns.all, columns.first_key, &reading, input)?, budget)?;
+    let points_may_group = file.points_may_group();
     let binding = file.binding();
     if query.source_columns.is_none() {
         for (name, field) in std::mem::take(&mut binding.extras) {
-            columns.all.push(plan::text_column(&name.to_lowercase()));
+            // The origin finds the field in a zip's later members.
+            let origin =
+                if name == format!("#{}", field + 1) { Origin::Position(field) } else { Origin::Header(name.clone()) };
+            columns.all.push(Column { origin, ..plan::text_column(&name.to_lowercase()) });
             binding.feeds.push(Feed::Field(field));
         }
     }
@@ -71,10 +73,10 @@ pub fn open<'a>(
     let planner = Planner::new(recipe, query, points_may_group)?;
     let plan = planner.plan(&columns.all).map_err(unsuited)?;
     let operators = planner.operators(&plan).map_err(unsuited)?;
-    rows::read_only_used(binding, &columns.all, &operators.used_columns(&plan.source));
-    binding.check_extras(&recipe.reading, "the file")?;
-    if let (Opened::Parquet(parquet), None) = (&file, &query.source_columns)
-        && let Some(name) = parquet.binary_field()
+    binding.keep_only(&operators.used_columns(&plan.source), &columns.all);
+    binding.mismatch().check_extras(&recipe.reading, "the file")?;
+    if query.source_columns.is_none()
+        && let Some(name) = file.binary_field()
     {
         return Err(
             Error::data("it holds bytes, and `source` is all text; give the files a source table").in_column(name)
@@ -107,8 +109,10 @@ pub fn open<'a>(
         State::Streaming(sender)
     };
     Ok(Box::new(QueryBatches {
-        file: file.into_batches(&columns.all, &reading.spelling, budget)?,
-        chunks_per_run: budget.chunks_per_run(&columns.all),
+        file: file.into_batches(&columns.all, &reading, budget)?,
+        reading: &recipe.reading,
+        run: Run::of(budget, &columns.all),
+        last_bytes: 0,
         typed: VecDeque::new(),
         state,
         results: None,
@@ -146,7 +150,9 @@ enum Step {
 
 struct QueryBatches<'a> {
     file: Box<dyn Batches<'a> + 'a>,
-    chunks_per_run: usize,
+    reading: &'a Reading,
+    run: Run,
+    last_bytes: usize,
     typed: VecDeque<Result<Batch>>,
     state: State,
     results: Option<SendableRecordBatchStream>,
@@ -197,7 +203,7 @@ impl<'a> QueryBatches<'a> {
                 partitioning: &OnePartition::default(),
                 rejects_room: MAX_KEPT.saturating_sub(self.rows_bad),
             };
-            self.typed.extend(pull(&mut *self.file, self.chunks_per_run, &finisher).into_iter().rev());
+            self.typed.extend(pull(&mut *self.file, self.run, &finisher).into_iter().rev());
         }
         let Some(mut batch) = self.typed.pop_front().transpose()? else { return Ok(None) };
         self.rows_bad += batch.found.rows as usize;
@@ -247,16 +253,25 @@ fn start(
 
 impl<'a> Batches<'a> for QueryBatches<'a> {
     fn next(&mut self) -> Result<Option<Job<'a>>> {
+        self.last_bytes = 0;
         while !self.stop.load(Relaxed) {
+            let names = self.file.member_names();
             if let Some(slice) = self.slices.pop() {
                 let columnar = Arc::clone(&self.columnar);
-                return Ok(Some(Box::new(move |finisher| columnar.convert(&slice, None, finisher))));
+                self.last_bytes = columnar::batch_weight(&slice);
+                return Ok(Some(Box::new(move |finisher| {
+                    let mut batch = columnar.convert(&slice, None, finisher)?;
+                    batch.found.change_errors(|error| names.place(error));
+                    Ok(batch)
+                })));
             }
             if !self.watch.failures.is_empty() {
                 let failures = std::mem::take(&mut self.watch.failures);
                 self.rows_in -= failures.len();
-                return Ok(Some(Box::new(|finisher| {
-                    Ok(Batch { found: Found::of_expressions(failures, finisher.rejects_room), ..Batch::default() })
+                return Ok(Some(Box::new(move |finisher| {
+                    let mut found = Found::of_expressions(failures, finisher.rejects_room);
+                    found.change_errors(|error| names.place(error));
+                    Ok(Batch { found, ..Batch::default() })
                 })));
             }
             let mut watch = std::mem::take(&mut self.watch);
@@ -264,7 +279,7 @@ impl<'a> Batches<'a> for QueryBatches<'a> {
             self.watch = watch;
             match step.map_err(|_| Error::data("the query failed: one of its functions crashed on a value"))?? {
                 Step::Result(Some(result)) => {
-                    let result = result.map_err(blame)?;
+                    let result = result.map_err(|error| names.place(blame(error)))?;
                     self.rows_out += result.num_rows();
                     if self.rows_out > self.rows_in {
                         self.check_row_count()?;
@@ -276,7 +291,9 @@ impl<'a> Batches<'a> for QueryBatches<'a> {
                 Step::WantsRows => match (self.feed()?, &mut self.state) {
                     (Some(tally), _) => return Ok(Some(Box::new(|_| Ok(tally)))),
                     (None, State::Draining) => {
-                        return self.watch.check_none_lost().and_then(|()| self.check_row_count()).map(|()| None);
+                        self.file.mismatch().check_extras(self.reading, "the file")?;
+                        self.watch.check_none_lost().map_err(|error| names.place(error))?;
+                        return self.check_row_count().map(|()| None);
                     }
                     (None, state) => {
                         if let State::Storing(blobs) = std::mem::replace(state, State::Finishing) {
@@ -292,6 +309,14 @@ impl<'a> Batches<'a> for QueryBatches<'a> {
     fn mismatch(&self) -> Mismatch {
         let (file, result) = (self.file.mismatch(), self.columnar.binding.mismatch());
         Mismatch { ignored: [file.ignored, result.ignored].concat(), missing: [file.missing, result.missing].concat() }
+    }
+
+    fn last_job_bytes(&self) -> usize {
+        self.last_bytes
+    }
+
+    fn last_line(&self) -> u64 {
+        self.file.last_line()
     }
 
     fn lines_dropped(&self) -> u64 {

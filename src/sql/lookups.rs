@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{
     lookup_file::LookupFile,
     plan::{Operators, Plan},
-    rows::{Supplies, Supply, read_only_used},
+    rows::{Supplies, Supply},
 };
 use crate::{
     error::{Error, Fault, Result},
@@ -17,7 +17,7 @@ use crate::{
         binding::Binder,
         columnar::weight,
     },
-    table::{Lookup, Query, ddl},
+    table::{Lookup, Query},
 };
 
 /// The least that the lookups' rows may take, however small the budget.
@@ -77,9 +77,9 @@ fn read_lookup_file(
 ) -> Result<()> {
     let Lookup { columns, reading, .. } = lookup;
     let binder = Binder::new(&columns.all, columns.first_key, reading, &file.input)?;
-    let mut opened = Opened::new(&file.input.key, &file.bytes[..], &binder, budget)?;
-    read_only_used(opened.binding(), &columns.all, used);
-    let mut batches = opened.into_batches(&columns.all, &reading.spelling, budget)?;
+    let mut opened = Opened::new(&file.bytes[..], &binder, budget)?;
+    opened.binding().keep_only(used, &columns.all);
+    let mut batches = opened.into_batches(&columns.all, reading, budget)?;
     while let Some(job) = batches.next()? {
         let batch = job(&Finisher { partitioning: &OnePartition::default(), rejects_room: 0 })?;
         if let Some(problem) = batch.found.first {
@@ -92,11 +92,9 @@ fn read_lookup_file(
 
 /// The arriving file is not at fault, so it fails and is not rejected.
 fn blame(lookup: &Lookup, file: &LookupFile, error: &Error) -> Error {
-    let fix =
-        error.fix.as_ref().map(|fix| format!(". Fix: {}", ddl::alter_table(&lookup.name, &fix.property, &fix.value)));
     // A partition's folders are cell values.
     let name = file.input.key.rsplit('/').next().unwrap_or_default();
-    let message = format!("in the lookup {}, file {name}: {error}{}", lookup.name, fix.unwrap_or_default());
+    let message = format!("in the lookup {}, file {name}: {error}", lookup.name);
     let failure = Error::new(if error.fault == Fault::Data { Fault::Service } else { error.fault }, message);
     match &error.value {
         Some(value) => failure.with_value(value),

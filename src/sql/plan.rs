@@ -109,7 +109,7 @@ impl<'a> Planner<'a> {
     }
 
     fn hidden_columns(&self) -> Vec<Column> {
-        let mut hidden = vec![Column { origin: Origin::Line, ..Column::plain(LINE, Type::BigInt) }];
+        let mut hidden = vec![Column { origin: Origin::RunningLine, ..Column::plain(LINE, Type::BigInt) }];
         if self.query.text.to_lowercase().contains(&format!("\"{PATH}\"")) {
             hidden.push(Column { origin: Origin::Path, ..text_column(PATH) });
         }

@@ -1,12 +1,9 @@
 //! The rows that a query reads: the arriving file's, and each lookup's.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 
 use arrow::{
-    array::{ArrayRef, RecordBatch, UInt32Array, new_null_array},
+    array::{ArrayRef, RecordBatch, UInt32Array},
     compute::{cast, take},
     datatypes::{DataType, Field, Fields, Schema, SchemaRef},
 };
@@ -23,10 +20,7 @@ use super::formula::BATCH_ROWS;
 use crate::{
     error::{Error, Result},
     memory::{Blob, packed},
-    read::{
-        batch::Batch,
-        binding::{Binding, Feed},
-    },
+    read::batch::Batch,
     table::{Column, Type},
 };
 
@@ -111,16 +105,4 @@ impl PartitionStream for Rows {
 fn slices(batch: RecordBatch) -> impl Iterator<Item = RecordBatch> {
     let rows = batch.num_rows();
     (0..rows).step_by(BATCH_ROWS).map(move |start| batch.slice(start, BATCH_ROWS.min(rows - start)))
-}
-
-/// Makes the fields that a query never looks at into extras, which are not parsed and cannot be bad.
-pub fn read_only_used(binding: &mut Binding, columns: &[Column], used: &BTreeSet<usize>) {
-    let origin = |index: &usize| if let Feed::Derived(_, of) = binding.feeds[*index] { of } else { *index };
-    let needed: BTreeSet<usize> = used.iter().map(origin).chain(used.iter().copied()).collect();
-    let is_rescuing = needed.iter().any(|index| matches!(binding.feeds[*index], Feed::Extra));
-    for (index, column) in columns.iter().enumerate().filter(|(index, _)| !needed.contains(index)) {
-        let unused =
-            std::mem::replace(&mut binding.feeds[index], Feed::Constant(new_null_array(&column.ty.arrow(), 1)));
-        binding.extras.extend(unused.field().filter(|_| !is_rescuing).map(|field| (column.name.clone(), field)));
-    }
 }

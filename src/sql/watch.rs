@@ -11,7 +11,7 @@ use datafusion::{
     logical_expr::{ColumnarValue, Expr, Volatility, create_udf},
 };
 
-use crate::error::{Error, Fix, Result};
+use crate::error::{Error, Result};
 
 thread_local! {
     /// A plan serves many files at once, but each file's query runs only on the thread that is stepping it.
@@ -78,8 +78,9 @@ impl Watch {
 }
 
 pub fn broken_join(fault_and_advice: &str) -> Error {
-    Error::data(format!("the query joins, and {fault_and_advice}, or allow it with hivedrop.sql_rows"))
-        .with_fix(Fix::new("sql_rows", "any"))
+    Error::data(format!(
+        "the query joins, and {fault_and_advice}, or let joins drop and repeat rows with hivedrop.sql_rows = any"
+    ))
 }
 
 /// Makes the line a bad row.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{
     column::Column,
     key_values::key_values,
-    origin::{Origin, normalise_name},
+    origin::{Origin, loose_name, normalise_name},
     reading::{ExtraColumns, Layout},
     recipe::Recipe,
     types::Type,
@@ -141,7 +141,8 @@ impl Recipe {
     /// Whether a file that had only the fields `ignored` to spare would leave a new column NULL.
     fn would_be_null(&self, column: &Column, ignored: &[String]) -> bool {
         let names = plain_names(column);
-        let may_be_it = |label: &String| hides_name(label) || names.contains(&normalise_name(label));
+        let may_be_it =
+            |label: &String| hides_name(label) || names.iter().any(|name| loose_name(name) == loose_name(label));
         let may_share_a_field = |other: &Column| match other.origin {
             Origin::Extra | Origin::Position(_) => true,
             _ => {

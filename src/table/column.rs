@@ -1,12 +1,13 @@
 //! A table's columns, typed, each with where its values come from.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use super::{
+    cell_format::CellFormat,
     definition::Definition,
     origin::{Origin, alternatives, normalise_name},
-    properties::Properties,
-    time_format::TimeFormat,
+    properties::{Properties, nearest},
+    reading::Spelling,
     types::Type,
 };
 use crate::error::{Error, Result};
@@ -16,14 +17,32 @@ pub struct Column {
     pub name: String,
     pub ty: Type,
     pub origin: Origin,
-    pub format: Option<TimeFormat>,
+    pub format: Option<CellFormat>,
     /// Whether `hivedrop.optional` lets a file lack it.
     pub is_optional: bool,
+    /// Whether a NULL in it is a bad row.
+    pub is_required: bool,
+    /// Set while a fix is tried. A cell that had a value then must have the same value now.
+    pub earlier: Option<Arc<EarlierReading>>,
+}
+
+#[derive(Debug)]
+pub struct EarlierReading {
+    pub spelling: Spelling,
+    pub format: Option<CellFormat>,
 }
 
 impl Column {
     pub fn plain(name: &str, ty: Type) -> Self {
-        Self { name: name.to_owned(), ty, origin: Origin::OwnName, format: None, is_optional: false }
+        Self {
+            name: name.to_owned(),
+            ty,
+            origin: Origin::OwnName,
+            format: None,
+            is_optional: false,
+            is_required: false,
+            earlier: None,
+        }
     }
 
     /// The normalised names under which a file or its key may give this column.
@@ -67,12 +86,25 @@ pub(super) fn columns(table: &Definition, properties: &Properties) -> Result<Vec
         typed.push((name, ty));
     }
     let optional = properties.names("optional");
+    let required: Vec<String> = properties.names("required").into_iter().map(str::to_lowercase).collect();
+    if let Some(unknown) = required.iter().find(|name| !name.contains(',') && !names.contains(*name)) {
+        let nearest = nearest(unknown, typed.iter().map(|(name, _)| name.as_str()));
+        return Err(Error::usage(format!(
+            "hivedrop.required names {unknown:?}, which is no column; the nearest is {nearest}"
+        )));
+    }
     let column = |(name, ty): &(String, Type)| {
         let origin = properties.get(&format!("column.{name}.from"), |from| Origin::parse(from, ty, &typed))?;
         let format = properties.get(&format!("column.{name}.format"), |format| match ty {
-            Type::Date | Type::Timestamp => TimeFormat::parse(format),
-            _ if ty.is_nested() => TimeFormat::parse(format),
-            _ => Err("left out, since the column is not a date or timestamp"),
+            Type::Date | Type::Timestamp => CellFormat::parse(format),
+            _ if ty.contains(|ty| *ty == Type::Binary)
+                && let Ok(format) = CellFormat::parse_for_bytes(format) =>
+            {
+                Ok(format)
+            }
+            Type::Binary => CellFormat::parse_for_bytes(format),
+            _ if ty.is_nested() => CellFormat::parse(format),
+            _ => Err("left out, since the column is not a date, a timestamp or binary"),
         })?;
         let is_optional = optional.iter().any(|listed| listed.to_lowercase() == *name);
         Ok(Column {
@@ -81,6 +113,8 @@ pub(super) fn columns(table: &Definition, properties: &Properties) -> Result<Vec
             origin: origin.unwrap_or(Origin::OwnName),
             format,
             is_optional,
+            is_required: required.contains(name),
+            earlier: None,
         })
     };
     let columns = typed.iter().map(column).collect::<Result<Vec<_>>>()?;

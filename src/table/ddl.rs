@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{ColumnDefinition, Definition, Format, TableName, Type, scanner::Scanner};
-use crate::error::{Error, Result};
+use crate::error::{Alteration, Error, Result};
 
 #[derive(Debug)]
 pub struct CreateTable {
@@ -144,10 +144,23 @@ fn identifier(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }
 
-/// The statement that sets one property.
-pub fn alter_table(name: &TableName, property: &str, value: &str) -> String {
-    let (database, table) = (identifier(&name.database), identifier(&name.table));
-    format!("ALTER TABLE {database}.{table} SET TBLPROPERTIES ({} = {})", literal(property), literal(value))
+/// The statements that make these changes.
+pub fn alter_table(name: &TableName, alterations: &[Alteration]) -> String {
+    let alter = format!("ALTER TABLE {}.{}", identifier(&name.database), identifier(&name.table));
+    let mut statements = Vec::new();
+    let mut settings = Vec::new();
+    for alteration in alterations {
+        match alteration {
+            Alteration::Set { property, value } => settings.push(format!("{} = {}", literal(property), literal(value))),
+            Alteration::Widen { column, ty } => {
+                statements.push(format!("{alter} CHANGE COLUMN {0} {0} {ty}", identifier(column)));
+            }
+        }
+    }
+    if !settings.is_empty() {
+        statements.push(format!("{alter} SET TBLPROPERTIES ({})", settings.join(", ")));
+    }
+    statements.join("; ")
 }
 
 /// The statement that creates an unpartitioned Parquet table.

@@ -1,10 +1,12 @@
 //! Table definitions, from Glue or from Athena DDL, validated into a [`Recipe`]. Knows no AWS, clock or environment.
 
+mod cell_format;
 mod changes;
 mod column;
 pub mod ddl;
 mod definition;
 mod exclusion;
+mod file_kind;
 mod fingerprint;
 mod growth;
 pub mod hive_path;
@@ -21,21 +23,24 @@ mod rewriting;
 mod scanner;
 mod serde_settings;
 mod source;
-mod time_format;
+mod trial;
 mod types;
 mod uri;
+mod width;
 
+pub use cell_format::CellFormat;
 pub use changes::{CUT_SHORT, StoredColumn, emptied_column};
 pub use column::{Column, Columns};
 pub use definition::{ColumnDefinition, Definition, Format, TableName};
 pub use exclusion::Exclusion;
+pub use file_kind::{COMPRESSED_ENDINGS, FileKind};
 pub use key_values::key_values;
-pub use origin::{DatePart, Origin, alternatives, normalise_name};
+pub use origin::{DatePart, Origin, alternatives, loose_name, normalise_name};
 pub use projection::Projection;
 pub use query::{Lookup, Query};
 pub use reading::{BadRowLimit, Collections, ExtraColumns, Layout, Reading, SourceTable, Spelling};
 pub use recipe::{Compression, OnDelete, Recipe};
 pub use source::Source;
-pub use time_format::TimeFormat;
 pub use types::{MAX_NESTING, Type};
 pub use uri::Uri;
+pub use width::to_half_width;

@@ -1,6 +1,6 @@
 //! Where a column's values come from: the meaning of `column.NAME.from`.
 
-use super::{Type, properties::nearest};
+use super::{Type, properties::nearest, width::to_half_width};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DatePart {
@@ -55,6 +55,8 @@ pub enum Origin {
     Key,
     Path,
     Line,
+    /// A line, counted on through all the members of an archive. A query knows its rows by it.
+    RunningLine,
     FileModifiedTime,
     Extra,
 }
@@ -114,4 +116,17 @@ pub fn alternatives(from: &str) -> impl Iterator<Item = &str> {
 pub fn normalise_name(name: &str) -> String {
     let name = name.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
     name.to_lowercase().replace("\r\n", "_").replace(|c: char| c.is_whitespace() || c == '-', "_")
+}
+
+/// A name without its case, width and punctuation. Digits stay apart, so that `1.5` is not `15`.
+pub fn loose_name(name: &str) -> String {
+    let folded = to_half_width(name).to_lowercase();
+    let mut loose = String::new();
+    for word in folded.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()) {
+        if loose.ends_with(char::is_numeric) && word.starts_with(char::is_numeric) {
+            loose.push('_');
+        }
+        loose.push_str(word);
+    }
+    if loose.is_empty() { normalise_name(name) } else { loose }
 }

@@ -4,11 +4,11 @@
 use jiff::{Span, Timestamp, ToSpan, Unit, civil::DateTime, fmt::strtime::BrokenDownTime, tz::TimeZone};
 
 use super::{
+    cell_format::java_to_strftime,
     column::Column,
     definition::Definition,
     hive_path::{self, NULL_VALUE},
     origin::{DatePart, Origin},
-    time_format::java_to_strftime,
     types::Type,
     uri::Uri,
 };

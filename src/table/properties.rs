@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 const PREFIX: &str = "hivedrop.";
 
 /// These describe the files, so they may also sit on a source table.
-const READING: [&str; 21] = [
+const READING: [&str; 26] = [
     "key_pattern",
     "ignore_keys",
     "delimiter",
@@ -18,6 +18,11 @@ const READING: [&str; 21] = [
     "header",
     "skip_lines",
     "skip_footer_lines",
+    "skip_pattern",
+    "short_rows",
+    "sheet",
+    "number_marks",
+    "timestamp_precision",
     "null",
     "trim",
     "decimal_mark",
@@ -31,8 +36,10 @@ const READING: [&str; 21] = [
     "missing_columns",
     "optional",
 ];
-const TARGET_ONLY: [&str; 9] = [
+const TARGET_ONLY: [&str; 11] = [
     "source",
+    "required",
+    "min_rows",
     "start",
     "same_bytes",
     "rejects_raw",

@@ -93,7 +93,8 @@ impl Query {
         let source_columns = source_table.map(|table| {
             let describes_source = |property: &str| {
                 table.columns.iter().chain(&table.partition_keys).any(|column| {
-                    let is_plain = |ty: Type| !ty.is_nested() && ty != Type::Date && ty != Type::Timestamp;
+                    let is_plain =
+                        |ty: Type| !ty.is_nested() && ![Type::Date, Type::Timestamp, Type::Binary].contains(&ty);
                     let is = |end| property == format!("column.{}.{end}", column.name.to_lowercase());
                     is("from") || (is("format") && !column.ty.parse().is_ok_and(is_plain))
                 })

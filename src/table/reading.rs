@@ -4,7 +4,7 @@ use encoding_rs::Encoding;
 use jiff::tz::TimeZone;
 use regex::Regex;
 
-use super::{exclusion::Exclusion, origin::normalise_name, time_format::TimeFormat};
+use super::{cell_format::CellFormat, exclusion::Exclusion, file_kind::FileKind, origin::normalise_name};
 
 #[derive(Clone, Debug)]
 pub struct Reading {
@@ -17,12 +17,19 @@ pub struct Reading {
     /// Found from the file when absent.
     pub delimiter: Option<char>,
     pub quote: Option<u8>,
+    pub is_quote_declared: bool,
     pub escape: Option<u8>,
+    /// Whether `\n` is a line break, as in a database's dump. To a SerDe it is `n`.
+    pub escapes_name_controls: bool,
     pub layout: Layout,
     /// A source table's partition keys, which folders without `=` give in order.
     pub folder_keys: Vec<String>,
     pub skip_lines: usize,
     pub skip_footer_lines: usize,
+    pub skip_pattern: Option<Regex>,
+    /// Whether a record with too few fields ends in NULLs.
+    pub fills_short_rows: bool,
+    pub sheet: Option<String>,
     pub max_bad_rows: BadRowLimit,
     pub extra_columns: ExtraColumns,
     /// The labels of the fields that are left out on purpose, normalised.
@@ -95,10 +102,14 @@ pub struct Spelling {
     pub decimal_mark: Option<u8>,
     /// Set for semicolon-separated files, whose authors often group thousands with points.
     pub points_may_group: bool,
-    pub date_formats: Vec<TimeFormat>,
-    pub timestamp_formats: Vec<TimeFormat>,
+    /// What may stand before or after a number. `()` around one makes it negative.
+    pub number_marks: Vec<String>,
+    pub date_formats: Vec<CellFormat>,
+    pub timestamp_formats: Vec<CellFormat>,
     pub timezone: TimeZone,
     pub round: bool,
+    /// Whether timestamps are cut to the millisecond.
+    pub cuts_to_millis: bool,
     pub collections: Option<Collections>,
 }
 
@@ -122,6 +133,8 @@ impl Default for Spelling {
             timestamp_formats: Vec::new(),
             timezone: TimeZone::UTC,
             round: false,
+            cuts_to_millis: false,
+            number_marks: Vec::new(),
             collections: None,
         }
     }
@@ -145,8 +158,8 @@ impl Reading {
         }
     }
 
-    pub fn takes_as_parquet(&self, key: &str) -> bool {
-        self.is_parquet || key.rsplit_once('.').is_some_and(|(_, extension)| extension.eq_ignore_ascii_case("parquet"))
+    pub fn kind_of(&self, key: &str) -> FileKind {
+        if self.is_parquet { FileKind::Parquet } else { FileKind::of(key) }
     }
 }
 

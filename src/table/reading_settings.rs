@@ -5,12 +5,13 @@ use jiff::tz::TimeZone;
 use regex::Regex;
 
 use super::{
+    cell_format::CellFormat,
     definition::Definition,
     origin::normalise_name,
     properties::Properties,
     reading::{BadRowLimit, ExtraColumns, Layout, Reading, Spelling, encoding},
     serde_settings,
-    time_format::TimeFormat,
+    width::to_half_width,
 };
 use crate::error::{Error, Result};
 
@@ -35,11 +36,16 @@ impl Reading {
             encoding: UTF_8,
             delimiter: None,
             quote: Some(b'"'),
+            is_quote_declared: properties.text("quote").is_some() || source.is_some(),
             escape: None,
+            escapes_name_controls: properties.text("escape").is_some(),
             layout: Layout::Header,
             folder_keys: Vec::new(),
             skip_lines: properties.count("skip_lines")?.unwrap_or(0),
             skip_footer_lines: 0,
+            skip_pattern: properties.get("skip_pattern", pattern)?,
+            fills_short_rows: properties.choice("short_rows", [("fail", false), ("null", true)])?.unwrap_or(false),
+            sheet: properties.text("sheet").map(str::to_owned),
             max_bad_rows: properties.get("max_bad_rows", BadRowLimit::parse)?.unwrap_or(BadRowLimit::Count(0)),
             extra_columns: properties.choice("extra_columns", EXTRA_COLUMNS)?.unwrap_or(ExtraColumns::Report),
             ignore_columns: properties.names("ignore_columns").into_iter().map(normalise_name).collect(),
@@ -89,10 +95,15 @@ impl Spelling {
         replace(&mut self.trim, properties.flag("trim")?);
         replace(&mut self.round, properties.flag("round")?);
         self.decimal_mark = properties.choice("decimal_mark", [(".", b'.'), (",", b',')])?;
+        replace(&mut self.number_marks, properties.get("number_marks", number_marks)?);
+        replace(
+            &mut self.cuts_to_millis,
+            properties.choice("timestamp_precision", [("micros", false), ("millis", true)])?,
+        );
         for (name, formats) in
             [("date_format", &mut self.date_formats), ("timestamp_format", &mut self.timestamp_formats)]
         {
-            replace(formats, properties.get(name, TimeFormat::parse)?.map(|format| vec![format]));
+            replace(formats, properties.get(name, CellFormat::parse)?.map(|format| vec![format]));
         }
         replace(&mut self.timezone, properties.get("timezone", timezone)?);
         Ok(())
@@ -107,6 +118,20 @@ fn replace<T>(setting: &mut T, declared: Option<T>) {
 
 fn pattern(text: &str) -> Result<Regex, String> {
     Regex::new(text).map_err(|error| format!("a regular expression: {error}"))
+}
+
+/// The longest first, so that `US$` is not taken for `$`.
+fn number_marks(text: &str) -> Result<Vec<String>, &'static str> {
+    let mut marks: Vec<String> =
+        to_half_width(text).split('|').map(str::trim).filter(|mark| !mark.is_empty()).map(str::to_owned).collect();
+    marks.sort_by_key(|mark| std::cmp::Reverse(mark.len()));
+    let is_part_of_number =
+        |mark: &String| mark.contains(|c: char| c.is_ascii_digit()) || mark.chars().all(|c| ".,+-".contains(c));
+    if marks.iter().any(is_part_of_number) {
+        Err("marks separated by |, like $|円|%|(), none of them part of a number")
+    } else {
+        Ok(marks)
+    }
 }
 
 fn timezone(name: &str) -> Result<TimeZone, &'static str> {

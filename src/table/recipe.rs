@@ -9,7 +9,7 @@ use super::{
     definition::{Definition, TableName},
     exclusion::Exclusion,
     fingerprint::Essence,
-    origin::{Origin, normalise_name},
+    origin::{Origin, loose_name, normalise_name},
     projection::Projection,
     properties::Properties,
     query::{Lookup, Query, TableFinder},
@@ -48,6 +48,8 @@ pub struct Recipe {
     pub query: Option<Query>,
     pub compression: Compression,
     pub max_partitions: usize,
+    /// A file that gives fewer is rejected.
+    pub min_rows: u64,
     pub on_delete: OnDelete,
     /// Objects older than this are not sources.
     pub start: Option<Timestamp>,
@@ -56,8 +58,12 @@ pub struct Recipe {
     /// Whether rejects may hold fields that the table leaves out.
     pub rejects_raw: bool,
     pub projection: Option<Projection>,
+    /// Otherwise a file is read to its end, so that one run shows every problem.
+    pub stops_at_bad_row: bool,
     /// Changes with anything that could change how a conversion ends, and never with the program.
     pub fingerprint: String,
+    /// Its source table and lookups.
+    pub(super) related: Vec<Definition>,
     pub(super) essence: Essence,
     pub(super) earlier_fingerprints: OnceLock<HashSet<String>>,
     /// Normalised. Whoever declared them knows of them.
@@ -130,6 +136,9 @@ impl Recipe {
             query,
             compression: compression(target)?,
             max_partitions: max_partitions.unwrap_or(DEFAULT_MAX_PARTITIONS),
+            stops_at_bad_row: false,
+            min_rows: properties.count("min_rows")?.unwrap_or(0) as u64,
+            related: others.to_vec(),
             on_delete: on_delete.unwrap_or(OnDelete::Keep),
             loads_copies: properties.choice("same_bytes", [("skip", false), ("load", true)])?.unwrap_or(false),
             rejects_raw: properties.flag("rejects_raw")?.unwrap_or(false),
@@ -220,7 +229,7 @@ impl Recipe {
                 (Origin::OwnName, Layout::SourceTable(source)) if index < self.stored_columns().len() => {
                     if self.may_lack(column)
                         || self.key_gives(&column.name)
-                        || source.columns.iter().any(|name| normalise_name(name) == normalise_name(&column.name))
+                        || source.columns.iter().any(|name| loose_name(name) == loose_name(&column.name))
                     {
                         continue;
                     }

@@ -24,7 +24,7 @@ impl Recipe {
                 (None, Origin::Derived(_, of)) if *of < definition.columns.len() => column.origin.clone(),
                 _ => Origin::OwnName,
             };
-            columns.push(Column { origin, is_optional: true, ..column.clone() });
+            columns.push(Column { origin, is_optional: true, is_required: false, ..column.clone() });
         }
         // The files may be the only copy of a column that the table has dropped, so it stays in them.
         for old in stored.iter().filter(|old| old.has_values && !renamed.contains(&&old.name)) {
@@ -45,7 +45,7 @@ impl Recipe {
             is_parquet: true,
             max_bad_rows: BadRowLimit::Count(0),
             extra_columns: ExtraColumns::Ignore,
-            spelling: Spelling { round: false, ..self.reading.spelling.clone() },
+            spelling: Spelling { round: false, cuts_to_millis: false, ..self.reading.spelling.clone() },
             ..self.reading.clone()
         };
         let mut recipe = self.clone();
@@ -53,6 +53,7 @@ impl Recipe {
         recipe.columns = columns;
         recipe.reading = reading;
         recipe.query = None;
+        recipe.min_rows = 0;
         recipe
     }
 }

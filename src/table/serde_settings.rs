@@ -1,7 +1,7 @@
 //! A source table's SerDe, turned into the settings that read its files as Athena does.
 
 use super::{
-    Collections, Definition, Layout, Reading, SourceTable, TimeFormat, normalise_name, properties::Properties, reading,
+    CellFormat, Collections, Definition, Layout, Reading, SourceTable, normalise_name, properties::Properties, reading,
 };
 use crate::error::{Error, Result};
 
@@ -83,7 +83,7 @@ fn lazy_simple(source: &Definition, properties: &Properties, reading: &mut Readi
     if let Some(patterns) =
         source.serde_setting("timestamp.formats").filter(|_| properties.text("timestamp_format").is_none())
     {
-        let formats = patterns.split(',').map(|pattern| TimeFormat::from_java(pattern.trim()));
+        let formats = patterns.split(',').map(|pattern| CellFormat::from_java(pattern.trim()));
         spelling.timestamp_formats = formats.collect::<Option<_>>().ok_or_else(|| {
             invalid("timestamp.formats", patterns)
                 .reworded(|cause| format!("{cause}; set hivedrop.timestamp_format instead"))
@@ -99,8 +99,9 @@ fn open_csv(source: &Definition, reading: &mut Reading) -> Result<()> {
     // Athena's default of a backslash eats the ones in Windows paths, so only a declared escape counts.
     reading.escape = character("escapeChar").map_or(Ok(None), |escape| ascii("escapeChar", escape))?;
     reading.spelling.null_markers.clear();
-    reading.spelling.date_formats = vec![TimeFormat::EpochDays];
-    reading.spelling.timestamp_formats = vec![TimeFormat::EpochMillis];
+    reading.spelling.empty_text_is_null = false;
+    reading.spelling.date_formats = vec![CellFormat::EpochDays];
+    reading.spelling.timestamp_formats = vec![CellFormat::EpochMillis];
     Ok(())
 }
 

@@ -5,7 +5,7 @@ use super::{
     properties::Properties,
     uri::Uri,
 };
-use crate::error::{Error, Fix, Result};
+use crate::error::{Error, Result};
 
 /// What `hivedrop.source` names.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,8 +18,10 @@ impl Source {
     pub fn of(table: &Definition) -> Result<Self> {
         let Some(source) = table.parameter("hivedrop.source").map(str::trim) else {
             Properties::of(table, None)?;
-            let fix = Fix::new("source", "s3://bucket/incoming/");
-            return Err(Error::usage("it does not say where its files arrive").with_fix(fix));
+
+            return Err(Error::usage(
+                "it does not say where its files arrive; set hivedrop.source to their s3:// folder",
+            ));
         };
         Uri::folder(source).map(Self::Folder).or_else(|_| source.parse().map(Self::Table)).map_err(|_| {
             Error::usage(format!("hivedrop.source is {source:?}, but must be an s3:// folder or database.table"))

@@ -44,6 +44,20 @@ impl Type {
         matches!(self, Self::Array(_) | Self::Map(..) | Self::Struct(_))
     }
 
+    pub fn is_collection(&self) -> bool {
+        matches!(self, Self::Array(_) | Self::Map(..))
+    }
+
+    /// How many scalars it is made of.
+    pub fn leaf_count(&self) -> usize {
+        match self {
+            Self::Array(element) => element.leaf_count(),
+            Self::Map(key, value) => key.leaf_count() + value.leaf_count(),
+            Self::Struct(fields) => fields.iter().map(|(_, ty)| ty.leaf_count()).sum(),
+            _ => 1,
+        }
+    }
+
     /// Whether it, or any type within it, is one that `is_wanted` picks.
     pub fn contains(&self, is_wanted: fn(&Self) -> bool) -> bool {
         is_wanted(self)

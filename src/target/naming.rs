@@ -2,7 +2,7 @@
 
 use sha2::{Digest, Sha256};
 
-use crate::table::Uri;
+use crate::table::{COMPRESSED_ENDINGS, Uri};
 
 /// Holds the ledgers and the rejects, at the top of a bucket or of a local folder.
 pub const OWN_FOLDER: &str = "_hivedrop/";
@@ -30,7 +30,7 @@ pub fn safe_stem(key: &str) -> String {
     let mut name = key.rsplit('/').next().unwrap_or_default();
     while let Some((stem, extension)) = name.rsplit_once('.') {
         name = stem;
-        if !["gz", "gzip", "zst", "zstd", "bz2"].contains(&extension.to_ascii_lowercase().as_str()) {
+        if !COMPRESSED_ENDINGS.contains(&extension.to_ascii_lowercase().as_str()) {
             break;
         }
     }

@@ -283,7 +283,7 @@ impl Caster<'_> {
     }
 
     fn moments(&self, array: &ArrayRef, ty: &Type) -> Result<Typed> {
-        let Spelling { round, timezone, .. } = self.parser.spelling;
+        let spelling @ Spelling { round, timezone, cuts_to_millis, .. } = self.parser.spelling;
         let (is_date, is_instant) = match array.data_type() {
             DataType::Timestamp(_, zone) => (false, zone.is_some()),
             _ => (true, false),
@@ -302,6 +302,7 @@ impl Caster<'_> {
             if RANGE.contains(&micros) { Ok((micros, nanos)) } else { Err(Cause::OutOfRange) }
         };
         let in_micros = |count| match on_wall_clock(count)? {
+            (micros, _) if *cuts_to_millis => Ok(time::to_precision(micros, spelling)),
             (_, 1..) if !round => Err(Cause::ExcessDigits),
             (micros, nanos) => Ok(micros + i64::from(nanos >= 500)),
         };

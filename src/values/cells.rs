@@ -20,6 +20,10 @@ impl<'a> Cells<'a> {
         self.rows.iter().map(move |row| fields[*row as usize])
     }
 
+    pub fn at(&self, row: usize) -> Field {
+        self.fields[self.rows[row] as usize]
+    }
+
     #[inline]
     pub fn raw(&self, field: Field) -> &'a str {
         &self.text[field.start()..field.end()]

@@ -9,11 +9,24 @@ pub struct Dialect {
     pub escape: Option<u8>,
     /// A space after a delimiter belongs to the delimiter.
     pub padded: bool,
+    /// Whether an escaped `n` is a line break, and so on, or only an `n`.
+    pub escapes_name_controls: bool,
 }
 
 impl Dialect {
     /// For text that was never quoted or escaped.
-    pub const PLAIN: Self = Self { delimiter: ',', quote: None, escape: None, padded: false };
+    pub const PLAIN: Self =
+        Self { delimiter: ',', quote: None, escape: None, padded: false, escapes_name_controls: true };
+    /// U+10FFFF is a noncharacter, so each line is one field.
+    pub const LINES: Self = Self { delimiter: char::MAX, ..Self::PLAIN };
+    /// A workbook's sheet, written out a row to a line. Its "quotes" mark the cells that are not text.
+    pub const SHEET: Self = Self { quote: Some(Self::TYPED_CELL), escape: Some(b'\\'), ..Self::PLAIN };
+
+    pub const TYPED_CELL: u8 = 1;
+
+    pub fn is_sheet(self) -> bool {
+        self.quote == Self::SHEET.quote
+    }
 
     /// See `Spelling::points_may_group`.
     pub fn points_may_group(self) -> bool {
@@ -75,16 +88,28 @@ pub fn unescape(raw: &str, is_quoted: bool, dialect: Dialect, into: &mut String)
     let mut rest = raw;
     while let Some(at) = memchr::memchr2(special, dialect.escape.unwrap_or(special), rest.as_bytes()) {
         into.push_str(&rest[..at]);
-        let is_escape = Some(rest.as_bytes()[at]) == dialect.escape;
+        let names_control = dialect.escapes_name_controls && Some(rest.as_bytes()[at]) == dialect.escape;
         let mut after = rest[at + 1..].chars();
         into.push(match after.next() {
-            Some('n') if is_escape => '\n',
-            Some('r') if is_escape => '\r',
-            Some('t') if is_escape => '\t',
+            Some(letter) if names_control && let Some(control) = control_named(letter) => control,
             Some(other) => other,
             None => char::from(rest.as_bytes()[at]),
         });
         rest = after.as_str();
     }
     into.push_str(rest);
+}
+
+/// The escapes that MySQL and PostgreSQL write.
+pub fn control_named(letter: char) -> Option<char> {
+    Some(match letter {
+        '0' => '\0',
+        'b' => '\u{8}',
+        't' => '\t',
+        'n' => '\n',
+        'v' => '\u{b}',
+        'f' => '\u{c}',
+        'r' => '\r',
+        _ => return None,
+    })
 }

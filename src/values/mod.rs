@@ -1,5 +1,7 @@
 //! A cell to a typed value, a typed value to another type, and either to text. Knows nothing of files.
 
+mod bytes;
+mod candidates;
 pub mod cast;
 mod cause;
 mod cells;
@@ -10,11 +12,12 @@ pub mod number;
 mod parser;
 mod show;
 pub mod time;
-mod width;
+mod time_spellings;
 
 pub use cause::Cause;
 pub use cells::{Cells, Gathered};
 pub use date_part::derive;
-pub use field::{Dialect, Field, content};
+pub use field::{Dialect, Field, content, control_named};
+pub use nested::{json_members, json_piece};
 pub use parser::{Parser, Typed};
 pub use show::show;

@@ -10,7 +10,7 @@ use arrow::{
     compute::filter,
 };
 use serde::{
-    Deserializer,
+    Deserialize, Deserializer,
     de::{MapAccess, Visitor},
 };
 use serde_json::value::RawValue;
@@ -48,7 +48,11 @@ pub fn parse(parser: &Parser, cells: Cells, ty: &Type) -> Typed {
     let mut bad = Vec::new();
     for (row, field) in cells.iter().enumerate() {
         let value = cells.value(field, parser.spelling);
-        let pieces = value.as_deref().map(|value| cut(parser, &cells, field, value, ty));
+        let pieces = match value.as_deref() {
+            Some(value) => Some(cut(parser, &cells, field, value, ty)),
+            None if is_empty_collection(parser, field, ty) => Some(Ok(Vec::new())),
+            None => None,
+        };
         valid.push(matches!(pieces, Some(Ok(_))));
         match pieces {
             Some(Ok(pieces)) => {
@@ -68,6 +72,16 @@ pub fn parse(parser: &Parser, cells: Cells, ty: &Type) -> Typed {
     let inner = Parser { depth: parser.depth + levels, ..*parser };
     let children = children.iter().zip(child_types).map(|(child, ty)| inner.parse(child.cells(cells.dialect), ty));
     join(ty, children.collect(), offsets, valid, bad)
+}
+
+/// To LazySimpleSerDe, an empty cell is a collection with nothing in it.
+fn is_empty_collection(parser: &Parser, field: Field, ty: &Type) -> bool {
+    let spelling = parser.spelling;
+    spelling.collections.is_some()
+        && !spelling.empty_text_is_null
+        && !matches!(ty, Type::Struct(_))
+        && field.start() == field.end()
+        && !field.has(Field::NULL)
 }
 
 /// Builds a nested array from its typed parts. A bad part makes its row bad.
@@ -163,7 +177,7 @@ fn cut<'a>(
         }
         _ => {
             let members = json_members(value)?.into_iter();
-            members.flat_map(|(key, member)| [Ok((key.into(), Field::QUOTED)), json_piece(member)]).collect()
+            members.flat_map(|(key, member)| [Ok((key, Field::QUOTED)), json_piece(member)]).collect()
         }
     }
 }
@@ -184,9 +198,10 @@ fn is_too_deep(json: &str) -> bool {
 }
 
 /// Numbers stay as the text they were written in.
-fn json_piece(value: &RawValue) -> Result<Piece<'_>, Cause> {
+pub fn json_piece(value: &RawValue) -> Result<Piece<'_>, Cause> {
     Ok(match value.get() {
         "null" => NULL,
+        plain if plain.starts_with('"') && !plain.contains('\\') => (plain[1..plain.len() - 1].into(), Field::QUOTED),
         string if string.starts_with('"') => {
             (serde_json::from_str::<String>(string).map_err(|_| Cause::NotNested)?.into(), Field::QUOTED)
         }
@@ -195,17 +210,21 @@ fn json_piece(value: &RawValue) -> Result<Piece<'_>, Cause> {
 }
 
 /// An object's members in order, with any repeats.
-fn json_members(json: &str) -> Result<Vec<(String, &RawValue)>, Cause> {
+pub fn json_members(json: &str) -> Result<Vec<(Cow<'_, str>, &RawValue)>, Cause> {
+    #[derive(Deserialize)]
+    struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
     struct Members;
     impl<'de> Visitor<'de> for Members {
-        type Value = Vec<(String, &'de RawValue)>;
+        type Value = Vec<(Cow<'de, str>, &'de RawValue)>;
 
         fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
             f.write_str("an object")
         }
 
         fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-            std::iter::from_fn(|| map.next_entry().transpose()).collect()
+            std::iter::from_fn(|| map.next_entry().transpose())
+                .map(|entry| entry.map(|(Key(key), value)| (key, value)))
+                .collect()
         }
     }
     let mut reader = serde_json::Deserializer::from_str(json);

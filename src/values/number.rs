@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use super::{cause::Cause, width::to_half_width};
-use crate::table::Spelling;
+use super::cause::Cause;
+use crate::table::{Spelling, to_half_width};
 
 pub const POWERS_OF_TEN: [u64; 20] = {
     let mut powers = [1; 20];
@@ -92,12 +92,11 @@ fn read_long(text: &[u8], mark: u8) -> Option<(u64, Option<u32>)> {
 
 /// Rewrites a number with a point for its mark and no thousands groups, or refuses what has two readings.
 pub fn standardise<'a>(text: &'a str, spelling: &Spelling, is_integer: bool) -> Result<Cow<'a, str>, Cause> {
-    let text = to_half_width(text);
+    let text = without_marks(to_half_width(text), &spelling.number_marks);
     let unsigned = text.strip_prefix(['-', '+']).unwrap_or(&text);
     let Some(mark) = spelling.decimal_mark.map(char::from) else {
         if unsigned.contains(',') && unsigned.chars().all(|c| c.is_ascii_digit() || ",. '".contains(c)) {
-            let looks_grouped = is_grouped(unsigned.split('.').next().unwrap_or_default(), ',');
-            return Err(Cause::Comma { looks_grouped: looks_grouped && !spelling.points_may_group });
+            return Err(Cause::Comma);
         }
         if (is_integer || spelling.points_may_group) && is_grouped(unsigned, '.') {
             return Err(Cause::PointMayGroup);
@@ -115,6 +114,45 @@ pub fn standardise<'a>(text: &'a str, spelling: &Spelling, is_integer: bool) -> 
         None if mark == '.' => Ok(text),
         None => Ok(text.replace(mark, ".").into()),
     }
+}
+
+/// Takes off the marks around a number, and makes each way of writing a negative one a leading minus.
+fn without_marks<'a>(text: Cow<'a, str>, marks: &[String]) -> Cow<'a, str> {
+    let mut rest = &*text;
+    let mut minuses = 0;
+    let mut has_unit = false;
+    loop {
+        let is_unit = |mark: &&String| *mark != "()" && !has_unit;
+        let without_unit =
+            marks.iter().filter(is_unit).find_map(|mark| rest.strip_prefix(mark).or(rest.strip_suffix(mark)));
+        let in_parentheses = rest
+            .strip_prefix('(')
+            .and_then(|rest| rest.strip_suffix(')'))
+            .filter(|_| marks.iter().any(|mark| mark == "()"));
+        if let Some(inner) = without_unit {
+            has_unit = true;
+            rest = inner.trim();
+        } else if let Some(inner) = in_parentheses.or(rest.strip_prefix(['-', '△', '▲'])).or(rest.strip_suffix('-'))
+        {
+            minuses += 1;
+            rest = inner.trim();
+        } else {
+            break;
+        }
+    }
+    match minuses {
+        0 if !has_unit => text,
+        0 => rest.to_owned().into(),
+        1 if !rest.starts_with('+') => format!("-{rest}").into(),
+        _ => text,
+    }
+}
+
+/// Whether a whole number is written as spreadsheets show one of twelve digits or more, like `4.90123E+12`.
+pub fn is_rounded_by_spreadsheet(text: &str) -> bool {
+    let Some((mantissa, exponent)) = text.split_once("E+") else { return false };
+    let places = mantissa.split_once('.').map_or(0, |(_, fraction)| fraction.len());
+    mantissa.parse::<f64>().is_ok() && exponent.parse().is_ok_and(|exponent: usize| exponent >= 11 && exponent > places)
 }
 
 fn is_grouped(text: &str, separator: char) -> bool {

@@ -5,28 +5,19 @@
 use std::{borrow::Cow, sync::Arc};
 
 use super::{
+    bytes,
     cause::Cause,
     cells::Cells,
     field::{Field, unescape},
     number::{self, POWERS_OF_TEN, Plain},
     time,
 };
-use crate::table::{Spelling, TimeFormat, Type};
+use crate::table::{CellFormat, Spelling, Type};
 use arrow::{
     array::{ArrayRef, BinaryBuilder, BooleanArray, NullBufferBuilder, PrimitiveArray, StringBuilder},
     buffer::{BooleanBuffer, NullBuffer},
     datatypes::*,
 };
-use base64::{
-    Engine, alphabet,
-    engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig},
-};
-
-/// Padding is optional.
-const BASE64: GeneralPurpose = GeneralPurpose::new(
-    &alphabet::STANDARD,
-    GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
-);
 
 /// A column's values. A cell that could not be read is NULL in the array, and listed by its row.
 pub struct Typed {
@@ -44,13 +35,13 @@ impl Typed {
 pub struct Parser<'a> {
     pub spelling: &'a Spelling,
     /// The column's own format, which replaces the table's.
-    pub format: Option<&'a TimeFormat>,
+    pub format: Option<&'a CellFormat>,
     /// How many collections enclose the cells.
     pub depth: usize,
 }
 
 impl<'a> Parser<'a> {
-    pub fn new(spelling: &'a Spelling, format: Option<&'a TimeFormat>) -> Self {
+    pub fn new(spelling: &'a Spelling, format: Option<&'a CellFormat>) -> Self {
         Self { spelling, format, depth: 0 }
     }
 
@@ -85,25 +76,30 @@ impl<'a> Parser<'a> {
                     ty.arrow(),
                     #[inline(always)]
                     |text, length| time::quick_date(text.get(..length).filter(|_| is_iso)?),
-                    |text, _| rules.date(text),
+                    |text, field| rules.for_field(text, field).date(text),
                 )
             }
             Type::Timestamp => {
                 let (rules, is_iso) = self.time_rules(&self.spelling.timestamp_formats);
-                let is_utc = rules.timezone.to_fixed_offset().is_ok_and(|offset| offset.is_zero());
-                let quick = |text: &[u8], length| time::quick_timestamp(text.get(..length).filter(|_| is_iso)?, is_utc);
-                self.primitives::<TimestampMicrosecondType>(cells, ty.arrow(), quick, |text, _| rules.timestamp(text))
+                let is_utc = self.spelling.timezone.to_fixed_offset().is_ok_and(|offset| offset.is_zero());
+                let quick = |text: &[u8], length| {
+                    let micros = time::quick_timestamp(text.get(..length).filter(|_| is_iso)?, is_utc)?;
+                    Some(time::to_precision(micros, rules.spelling))
+                };
+                self.primitives::<TimestampMicrosecondType>(cells, ty.arrow(), quick, |text, field| {
+                    rules.for_field(text, field).timestamp(text)
+                })
             }
             Type::Array(_) | Type::Map(..) | Type::Struct(_) => return None,
         })
     }
 
-    fn time_rules(&self, table_formats: &'a [TimeFormat]) -> (time::Rules<'a>, bool) {
-        let formats = self.format.map_or(table_formats, std::slice::from_ref);
-        (
-            time::Rules { formats, timezone: &self.spelling.timezone, round: self.spelling.round },
-            time::allows_iso(formats),
-        )
+    fn time_rules(&self, table_formats: &'a [CellFormat]) -> (time::Rules<'a>, bool) {
+        let formats = self
+            .format
+            .filter(|format| !matches!(format, CellFormat::Hex | CellFormat::Base64))
+            .map_or(table_formats, std::slice::from_ref);
+        (time::Rules { formats, spelling: self.spelling }, time::allows_iso(formats))
     }
 
     /// `quick` is given the text from the cell's start onward, and the cell's length.
@@ -175,6 +171,14 @@ impl<'a> Parser<'a> {
         if field.has(Field::CANONICAL) { Ok(text.into()) } else { number::standardise(text, self.spelling, is_integer) }
     }
 
+    fn scaled(&self, text: &str, field: Field, scale: u8) -> Result<i128, Cause> {
+        let number = self.standard(text, field, scale == 0)?;
+        if number::is_rounded_by_spreadsheet(&number) {
+            return Err(Cause::RoundedBySpreadsheet);
+        }
+        number::scaled(&number, scale, self.spelling.round)
+    }
+
     #[inline(never)]
     fn integers<T: ArrowPrimitiveType<Native: TryFrom<i64> + TryFrom<i128>>>(&self, cells: Cells) -> Typed {
         let plain = self.plain_reader();
@@ -184,7 +188,7 @@ impl<'a> Parser<'a> {
             #[inline(always)]
             |text, length| plain(text, length).filter(|plain| plain.fraction == 0)?.signed().try_into().ok(),
             |text, field| {
-                let value = number::scaled(&self.standard(text, field, true)?, 0, self.spelling.round)?;
+                let value = self.scaled(text, field, 0)?;
                 value.try_into().map_err(|_| Cause::OutOfRange)
             },
         )
@@ -204,7 +208,7 @@ impl<'a> Parser<'a> {
                 std::hint::select_unpredictable(plain.is_negative, -size, size).try_into().ok()
             },
             |text, field| {
-                let value = number::scaled(&self.standard(text, field, scale == 0)?, scale, self.spelling.round)?;
+                let value = self.scaled(text, field, scale)?;
                 value.try_into().ok().filter(|_| value.unsigned_abs() < bound).ok_or(Cause::OutOfRange)
             },
         )
@@ -308,12 +312,9 @@ impl<'a> Parser<'a> {
         let mut builder = BinaryBuilder::new();
         let mut bad = Vec::new();
         for (row, field) in cells.iter().enumerate() {
-            // MIME wraps base64 over lines.
-            let decoded = cells.value(field, self.spelling).map(|text| BASE64.decode(text.replace(['\r', '\n'], "")));
-            if let Some(Err(_)) = decoded {
-                bad.push((row as u32, Cause::NotBase64));
-            }
-            builder.append_option(decoded.and_then(Result::ok));
+            let decoded = cells.value(field, self.spelling).map(|text| bytes::decode(&text, self.format));
+            builder
+                .append_option(decoded.and_then(|decoded| decoded.map_err(|cause| bad.push((row as u32, cause))).ok()));
         }
         Typed { array: Arc::new(builder.finish()), bad }
     }

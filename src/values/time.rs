@@ -4,32 +4,21 @@ use jiff::{
     Timestamp,
     civil::{Date, DateTime, Time},
     fmt::strtime::BrokenDownTime,
-    tz::TimeZone,
+    tz::{AmbiguousOffset, TimeZone},
 };
 
-use super::{cause::Cause, number, width::to_half_width};
-use crate::table::TimeFormat;
+use super::{
+    cause::Cause,
+    field::Field,
+    number,
+    time_spellings::{self, Written, Zone},
+};
+use crate::table::{CellFormat, Spelling, to_half_width};
 
 pub const SECOND: i64 = 1_000_000;
 pub const DAY: i64 = 86_400 * SECOND;
 /// Years 1 to 9999, which every engine reads.
 pub const RANGE: std::ops::Range<i64> = -719_162 * DAY..2_932_897 * DAY;
-
-const MONTHS: [&str; 12] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-];
-const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
 /// The days before each year, from year 1 to 10000.
 static YEAR_STARTS: [u32; 10_000] = {
@@ -106,21 +95,27 @@ pub fn quick_timestamp(text: &[u8], is_utc: bool) -> Option<i64> {
 }
 
 /// Whether `2024-03-05` keeps its usual meaning beside these formats.
-pub fn allows_iso(formats: &[TimeFormat]) -> bool {
+pub fn allows_iso(formats: &[CellFormat]) -> bool {
     formats.iter().all(|format| {
-        let TimeFormat::Pattern(pattern) = format else { return true };
+        let CellFormat::Pattern(pattern) = format else { return true };
         let pattern = pattern.replace("%-", "%").replace("%e", "%d").replace("%y", "%Y");
         !matches!(["%Y", "%d", "%m"].map(|part| pattern.find(part)), [Some(year), Some(day), Some(month)] if year < day && day < month)
     })
 }
 
+#[derive(Clone, Copy)]
 pub struct Rules<'a> {
-    pub formats: &'a [TimeFormat],
-    pub timezone: &'a TimeZone,
-    pub round: bool,
+    pub formats: &'a [CellFormat],
+    pub spelling: &'a Spelling,
 }
 
 impl Rules<'_> {
+    /// A workbook's date cell has one spelling, whatever formats its text cells have.
+    pub fn for_field(self, text: &str, field: Field) -> Self {
+        let is_date_cell = field.has(Field::CANONICAL) && text.as_bytes().get(4) == Some(&b'-');
+        if is_date_cell { Self { formats: &[], ..self } } else { self }
+    }
+
     pub fn timestamp(&self, text: &str) -> Result<i64, Cause> {
         let text = to_half_width(text);
         let micros = match self.formats.iter().find_map(|format| self.declared(format, &text)) {
@@ -131,11 +126,11 @@ impl Rules<'_> {
                 return Err(Cause::NotInFormat);
             }
             None => self.usual(&text).map_err(|cause| match cause {
-                Cause::NotDate | Cause::AmbiguousDate { .. } => Cause::NotInFormat,
+                Cause::NotDate | Cause::AmbiguousDate(_) => Cause::NotInFormat,
                 other => other,
             })?,
         };
-        if RANGE.contains(&micros) { Ok(micros) } else { Err(Cause::OutOfRange) }
+        if RANGE.contains(&micros) { Ok(to_precision(micros, self.spelling)) } else { Err(Cause::OutOfRange) }
     }
 
     pub fn date(&self, text: &str) -> Result<i32, Cause> {
@@ -144,24 +139,34 @@ impl Rules<'_> {
     }
 
     /// `None` if the text is not in this format.
-    fn declared(&self, format: &TimeFormat, text: &str) -> Option<Result<i64, Cause>> {
+    fn declared(&self, format: &CellFormat, text: &str) -> Option<Result<i64, Cause>> {
         let count = |scale, round| match number::scaled(text, scale, round) {
             Err(Cause::NotNumber) => None,
             result => Some(result.and_then(|count| i64::try_from(count).map_err(|_| Cause::OutOfRange))),
         };
         Some(match format {
-            TimeFormat::Pattern(pattern) => return self.by_pattern(pattern, text),
-            TimeFormat::EpochDays => {
+            CellFormat::Pattern(pattern) => return self.by_pattern(pattern, text),
+            CellFormat::EpochDays => {
                 count(0, false)?.map(|days| days.saturating_mul(DAY)).map_err(|_| Cause::NotInFormat)
             }
-            TimeFormat::EpochSeconds => count(6, self.round)?.map(|micros| wall_clock(micros, self.timezone)),
-            TimeFormat::EpochMillis => count(3, self.round)?.map(|micros| wall_clock(micros, self.timezone)),
-            TimeFormat::Excel => count(12, true)?.and_then(from_excel),
+            CellFormat::EpochSeconds => {
+                count(6, self.spelling.round)?.map(|micros| wall_clock(micros, &self.spelling.timezone))
+            }
+            CellFormat::EpochMillis => {
+                count(3, self.spelling.round)?.map(|micros| wall_clock(micros, &self.spelling.timezone))
+            }
+            CellFormat::Excel => count(12, true)?.and_then(from_excel),
+            CellFormat::Hex | CellFormat::Base64 => return None,
         })
     }
 
     fn by_pattern(&self, pattern: &str, text: &str) -> Option<Result<i64, Cause>> {
-        let read = BrokenDownTime::parse(pattern, text).ok()?;
+        let Ok(read) = BrokenDownTime::parse(pattern, text) else {
+            let earlier = text.replacen(" 24:00", " 00:00", 1);
+            let is_midnight =
+                BrokenDownTime::parse(pattern, &earlier).and_then(|read| read.to_time()).ok()? == Time::midnight();
+            return is_midnight.then(|| self.by_pattern(pattern, &earlier))?.map(|micros| Ok(micros? + DAY));
+        };
         let date = match (read.year(), read.month(), read.day()) {
             (Some(year), Some(month), day) => Date::new(year, month, day.unwrap_or(1)),
             _ => read.to_date(),
@@ -171,31 +176,71 @@ impl Rules<'_> {
         if date.year() < 1000 && !text.contains(&format!("{:04}", date.year())) {
             return None;
         }
-        if time.second() == 59 && text.contains(":60") {
+        if time.second() == 59 && has_second_60(pattern, text) {
             return Some(Err(Cause::NoSuchTime));
         }
         let days = days(date.year().try_into().ok()?, date.month() as u32, date.day() as u32)?;
         let nanos = time.duration_since(Time::midnight()).as_nanos() as i64;
-        Some(self.assemble(days, nanos, read.offset().map(|offset| offset.seconds())))
+        let zone = Zone {
+            offset_seconds: read.offset().map(|offset| offset.seconds()),
+            named: read.iana_time_zone().map(TimeZone::get).transpose().ok()?,
+        };
+        Some(self.assemble(days, nanos, &zone))
     }
 
-    fn assemble(&self, days: i32, nanos: i64, offset_seconds: Option<i32>) -> Result<i64, Cause> {
-        if nanos % 1000 != 0 && !self.round {
-            return Err(Cause::ExcessDigits);
-        }
-        let written = i64::from(days) * DAY + (nanos + 500) / 1000;
-        Ok(offset_seconds.map_or(written, |offset| wall_clock(written - i64::from(offset) * SECOND, self.timezone)))
+    fn assemble(&self, days: i32, nanos: i64, zone: &Zone) -> Result<i64, Cause> {
+        let midnight = i64::from(days) * DAY;
+        let written = match nanos % 1000 {
+            _ if self.spelling.cuts_to_millis => midnight + nanos / 1000,
+            0 => midnight + nanos / 1000,
+            // SQL Server's end of time would round into the year 10000.
+            _ if self.spelling.round => (midnight + (nanos + 500) / 1000).min(RANGE.end - 1),
+            _ => return Err(Cause::ExcessDigits),
+        };
+        let offset = match &zone.named {
+            Some(named) => Some(offset_in(named, written, zone.offset_seconds).ok_or(Cause::UnclearZoneTime)?),
+            None => zone.offset_seconds,
+        };
+        Ok(offset.map_or(written, |offset| wall_clock(written - i64::from(offset) * SECOND, &self.spelling.timezone)))
     }
 
-    /// The spellings that need no format.
     fn usual(&self, text: &str) -> Result<i64, Cause> {
-        let mut cursor = Cursor(text);
-        let Some((year, month, day)) = cursor.date() else { return Err(ambiguity(text).unwrap_or(Cause::NotDate)) };
-        let (nanos, offset) =
-            if cursor.0.is_empty() { (Some(0), None) } else { cursor.time().ok_or(Cause::NotDate)? };
+        let Written { date: (year, month, day), nanos, zone } = time_spellings::read(text)?;
         let (days, nanos) = days(year, month, day).zip(nanos).ok_or(Cause::NoSuchTime)?;
-        self.assemble(days, nanos, offset)
+        self.assemble(days, nanos, &zone)
     }
+}
+
+pub fn has_zone(text: &str) -> bool {
+    time_spellings::read(text).is_ok_and(|Written { zone, .. }| zone.offset_seconds.is_some() || zone.named.is_some())
+}
+
+/// The seconds are wherever writing 58 for a 60 changes them.
+fn has_second_60(pattern: &str, text: &str) -> bool {
+    text.match_indices("60").take(16).any(|(at, _)| {
+        let altered = format!("{}58{}", &text[..at], &text[at + 2..]);
+        BrokenDownTime::parse(pattern, altered).is_ok_and(|read| read.second() == Some(58))
+    })
+}
+
+/// `None` if the zone's clocks never show this time, or show it twice and no offset tells which is meant.
+fn offset_in(zone: &TimeZone, written: i64, written_offset: Option<i32>) -> Option<i32> {
+    let possible = match zone.to_ambiguous_timestamp(civil(written)).offset() {
+        AmbiguousOffset::Unambiguous { offset } => vec![offset.seconds()],
+        AmbiguousOffset::Fold { before, after } => vec![before.seconds(), after.seconds()],
+        AmbiguousOffset::Gap { .. } => Vec::new(),
+    };
+    match (written_offset, &possible[..]) {
+        (Some(offset), _) => possible.contains(&offset).then_some(offset),
+        (None, [only]) => Some(*only),
+        (None, _) => None,
+    }
+}
+
+/// Cuts and never rounds, so that a time stays in its day.
+#[inline(always)]
+pub fn to_precision(micros: i64, spelling: &Spelling) -> i64 {
+    if spelling.cuts_to_millis { micros - micros.rem_euclid(1000) } else { micros }
 }
 
 /// Moves an instant to the wall clock of `timezone`.
@@ -207,7 +252,7 @@ pub fn wall_clock(utc_micros: i64, timezone: &TimeZone) -> i64 {
 }
 
 /// A serial is a float, so it is taken to Excel's own resolution of a millisecond.
-fn from_excel(trillionths_of_days: i64) -> Result<i64, Cause> {
+pub fn from_excel(trillionths_of_days: i64) -> Result<i64, Cause> {
     const TRILLION: i128 = 1_000_000_000_000;
     let serial = i128::from(trillionths_of_days);
     // Excel counts a 29 February 1900 that never was.
@@ -217,160 +262,4 @@ fn from_excel(trillionths_of_days: i64) -> Result<i64, Cause> {
         _ => return Err(Cause::NoSuchTime),
     };
     Ok(((serial * 86_400_000 + TRILLION / 2) / TRILLION) as i64 * 1000 - days_before_1970 * DAY)
-}
-
-/// Recognises `05/03/2024` and its kin, to suggest a format.
-fn ambiguity(text: &str) -> Option<Cause> {
-    let mut cursor = Cursor(text);
-    cursor.number(1, 2)?;
-    let separator = cursor.one_of("/.-")?;
-    let second = cursor.number(1, 2)?;
-    cursor.eat(separator)?;
-    let has_century = cursor.attempt(|cursor| cursor.number(4, 4)).is_some();
-    let time_parts = if cursor.0.contains(':') { cursor.0.matches(':').count().min(2) as u8 + 1 } else { 0 };
-    let has_meridiem = cursor.0.ends_with(['M', 'm']);
-    Some(Cause::AmbiguousDate { separator, is_month_first: second > 12, has_century, time_parts, has_meridiem })
-}
-
-struct Cursor<'a>(&'a str);
-
-impl Cursor<'_> {
-    fn attempt<T>(&mut self, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
-        let before = self.0;
-        read(self).or_else(|| {
-            self.0 = before;
-            None
-        })
-    }
-
-    fn eat(&mut self, wanted: char) -> Option<()> {
-        self.0.strip_prefix(wanted).map(|rest| self.0 = rest)
-    }
-
-    fn one_of(&mut self, wanted: &str) -> Option<char> {
-        let next = self.0.chars().next().filter(|c| wanted.contains(*c))?;
-        self.eat(next).map(|()| next)
-    }
-
-    fn skip(&mut self, any_of: &str) {
-        self.0 = self.0.trim_start_matches(|c| any_of.contains(c));
-    }
-
-    fn number(&mut self, fewest: usize, most: usize) -> Option<u32> {
-        let length = self.0.bytes().take(most).take_while(u8::is_ascii_digit).count();
-        let (digits, rest) = (length >= fewest).then(|| self.0.split_at(length))?;
-        self.0 = rest;
-        Some(digits.bytes().fold(0, |value, byte| value * 10 + u32::from(byte - b'0')))
-    }
-
-    /// The index of the word that the next letters spell, or begin with at least `fewest` of.
-    fn word(&mut self, words: &[&str], fewest: usize) -> Option<u32> {
-        let (letters, rest) = self.0.split_at(self.0.bytes().take_while(u8::is_ascii_alphabetic).count());
-        let begins = |word: &&str| word.get(..letters.len()).is_some_and(|start| start.eq_ignore_ascii_case(letters));
-        let index = words.iter().position(begins).filter(|_| letters.len() >= fewest)?;
-        self.0 = rest;
-        Some(index as u32)
-    }
-
-    fn month_name(&mut self) -> Option<u32> {
-        self.skip(" -/.");
-        let month = self.word(&MONTHS, 3)? + 1;
-        self.skip(" -/.,");
-        Some(month)
-    }
-
-    fn day(&mut self) -> Option<u32> {
-        let day = self.number(1, 2)?;
-        self.word(&["st", "nd", "rd", "th"], 2);
-        Some(day)
-    }
-
-    fn date(&mut self) -> Option<(u32, u32, u32)> {
-        self.attempt(Self::year_first).or_else(|| {
-            if self.word(&WEEKDAYS, 3).is_some() {
-                self.skip(" ,.");
-            }
-            let (month, day) = match self.attempt(Self::month_name) {
-                Some(month) => (month, self.day().filter(|_| self.one_of(" ,-/").is_some())?),
-                None => self.day().and_then(|day| Some((self.month_name()?, day)))?,
-            };
-            self.skip(" ");
-            Some((self.number(4, 4)?, month, day))
-        })
-    }
-
-    fn year_first(&mut self) -> Option<(u32, u32, u32)> {
-        let year = self.number(4, 4)?;
-        if let Some(month) = self.number(2, 2) {
-            return Some((year, month, self.number(2, 2)?));
-        }
-        if let Some(month) = self.attempt(Self::month_name) {
-            return Some((year, month, self.number(1, 2)?));
-        }
-        let separator = self.one_of("-/.年")?;
-        let is_japanese = separator == '年';
-        self.skip(" ");
-        let month = self.number(1, 2)?;
-        self.eat(if is_japanese { '月' } else { separator })?;
-        self.skip(" ");
-        let day = self.number(1, 2)?;
-        if is_japanese {
-            self.eat('日')?;
-        } else if self.0.starts_with(|c: char| c.is_ascii_digit()) {
-            return None;
-        }
-        self.attempt(|cursor| cursor.eat('(').and(cursor.one_of("月火水木金土日")).and(cursor.eat(')')));
-        Some((year, month, day))
-    }
-
-    /// The rest of the text as nanoseconds since midnight, absent if no clock shows it, and an offset in seconds.
-    fn time(&mut self) -> Option<(Option<i64>, Option<i32>)> {
-        self.skip(" ,");
-        self.one_of("Tt");
-        let (mut hour, minute, second) = self
-            .attempt(Self::clock)
-            .or_else(|| Some((self.number(2, 2)?, self.number(2, 2)?, Some(self.number(2, 2)?))))?;
-        let mut nanos = 0;
-        if second.is_some() && self.one_of(".,").is_some() {
-            let before = self.0.len();
-            nanos = i64::from(self.number(1, 9)?);
-            nanos *= number::POWERS_OF_TEN[9 - (before - self.0.len())] as i64;
-            self.skip("0");
-            // Finer digits only need to be noticed.
-            while self.number(1, 9).is_some() {
-                nanos |= 1;
-            }
-        }
-        self.eat('秒');
-        self.skip(" \u{202f}");
-        if let Some(afternoon) = self.word(&["am", "pm"], 2) {
-            hour = if (1..=12).contains(&hour) { hour % 12 + afternoon * 12 } else { 24 };
-            self.skip(" ");
-        }
-        let offset = if self.0.is_empty() { None } else { Some(self.offset().filter(|_| self.0.is_empty())?) };
-        let second = second.unwrap_or(0);
-        let exists = hour < 24 && minute < 60 && second < 60;
-        Some((exists.then(|| i64::from(hour * 3600 + minute * 60 + second) * 1_000_000_000 + nanos), offset))
-    }
-
-    fn clock(&mut self) -> Option<(u32, u32, Option<u32>)> {
-        let hour = self.number(1, 2)?;
-        if self.one_of(":時")? == ':' {
-            let minute = self.number(1, 2)?;
-            return Some((hour, minute, self.attempt(|cursor| cursor.eat(':').and(cursor.number(1, 2)))));
-        }
-        let minute = self.number(1, 2)?;
-        self.eat('分')?;
-        Some((hour, minute, self.number(1, 2)))
-    }
-
-    fn offset(&mut self) -> Option<i32> {
-        if (self.one_of("Zz").is_some() || self.word(&["utc", "gmt"], 3).is_some()) && self.0.is_empty() {
-            return Some(0);
-        }
-        let sign = if self.one_of("+-")? == '-' { -1 } else { 1 };
-        let hours = self.number(2, 2).filter(|hours| *hours < 24)?;
-        let minutes = if self.eat(':').is_some() { self.number(2, 2)? } else { self.number(2, 2).unwrap_or(0) };
-        (minutes < 60).then_some(sign * (hours * 3600 + minutes * 60) as i32)
-    }
 }

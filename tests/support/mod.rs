@@ -1,14 +1,16 @@
 //! Converts text in memory, and reads the Parquet back with the `parquet` crate's reader.
 
 pub mod client;
+pub mod files;
 pub mod lake;
 pub mod world;
 
 use std::{collections::BTreeMap, sync::atomic::AtomicBool};
 
 use crate::{
+    advice::FixSearch,
     convert::{Conversion, Converter},
-    error::{Error, Result},
+    error::{Alteration, Error, Result},
     memory::Budget,
     partition::Partition,
     read::Input,
@@ -108,7 +110,15 @@ pub fn convert_joined(
 }
 
 pub fn convert_as(recipe: &Recipe, key: &str, bytes: impl AsRef<[u8]>) -> Converted {
-    convert_with(recipe, key, bytes.as_ref(), &budget())
+    let mut converted = convert_with(recipe, key, bytes.as_ref(), &budget());
+    if let Some(error) = converted.conversion.error.take() {
+        let mut search = FixSearch::new(recipe, &error);
+        while let Some(trial) = search.next_trial() {
+            search.record(convert_with(&trial, key, bytes.as_ref(), &budget()).conversion.error.as_ref());
+        }
+        converted.conversion.error = Some(error.with_fix(search.finish()));
+    }
+    converted
 }
 
 pub fn run(columns: &str, properties: &[&str], bytes: impl AsRef<[u8]>) -> Converted {
@@ -135,12 +145,19 @@ impl Converted {
         self.conversion.error.as_ref().expect("the file should be rejected")
     }
 
-    /// The error with its fix, as `line 2, column n: cause [hivedrop.round=true]`.
+    /// The error with its fix, as `line 2, column n: cause [hivedrop.null=NA]`.
     #[track_caller]
     pub fn assert_says(&self, parts: &[&str]) {
-        let fix = self.error().fix.as_ref().map(|fix| format!("[{}={}]", fix.property, fix.value));
-        let said = format!("{} {}", self.error(), fix.unwrap_or_default());
+        let said = format!("{} {}", self.error(), self.fix());
         assert!(parts.iter().all(|part| said.contains(part)), "{said:?} lacks one of {parts:?}");
+    }
+
+    pub fn fix(&self) -> String {
+        let spell = |alteration: &Alteration| match alteration {
+            Alteration::Set { property, value } => format!("[{property}={value}]"),
+            Alteration::Widen { column, ty } => format!("[{column} {ty}]"),
+        };
+        self.error().fix.iter().map(spell).collect()
     }
 
     pub fn rejects(&self) -> Vec<serde_json::Value> {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::record::{FollowUp, Holding, LastLoad, LedgerRecord, Original, RecordedOutcome};
 use crate::{
-    error::{Error, Fix, Result},
+    error::{Alteration, Error, Result},
     ports::Version,
     report::Counts,
     table::{StoredColumn, Uri},
@@ -94,13 +94,18 @@ struct WireError {
     message: String,
     line: Option<u64>,
     column: Option<String>,
-    fix: Option<WireFix>,
+    /// Only in format 1. Nothing had tried it, so it is kept but not offered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    fix: Option<WireAlteration>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    tried_fix: Vec<WireAlteration>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct WireFix {
-    property: String,
-    value: String,
+#[serde(untagged)]
+enum WireAlteration {
+    Set { property: String, value: String },
+    Widen { column: String, r#type: String },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -191,6 +196,7 @@ impl WireLastLoad {
     fn of(last: LastLoad) -> Self {
         let Counts { rows_read, rows_written, rows_rejected, lines_skipped } = last.counts;
         Self {
+            error: last.error.as_ref().map(|error| WireError::of(error, last.program.is_none())),
             outcome: match last.outcome {
                 RecordedOutcome::Loaded => WireOutcome::Loaded,
                 RecordedOutcome::Duplicate => WireOutcome::Duplicate,
@@ -211,7 +217,6 @@ impl WireLastLoad {
             rows_rejected,
             lines_skipped,
             ignored_columns: last.ignored_columns,
-            error: last.error.as_ref().map(WireError::of),
         }
     }
 
@@ -251,14 +256,24 @@ impl WireVersion {
 }
 
 impl WireError {
-    fn of(error: &Error) -> Self {
-        let fix = error.fix.clone().map(|Fix { property, value }| WireFix { property, value });
-        Self { message: error.message.clone(), line: error.line, column: error.column.clone(), fix }
+    fn of(error: &Error, is_from_format_1: bool) -> Self {
+        let alteration = |alteration| match alteration {
+            Alteration::Set { property, value } => WireAlteration::Set { property, value },
+            Alteration::Widen { column, ty } => WireAlteration::Widen { column, r#type: ty },
+        };
+        let tried_fix = error.fix.iter().cloned().map(alteration).collect();
+        let fix = if is_from_format_1 { error.candidates.first().cloned().map(alteration) } else { None };
+        Self { fix, message: error.message.clone(), line: error.line, column: error.column.clone(), tried_fix }
     }
 
     fn read(self) -> Error {
-        let fix = self.fix.map(|WireFix { property, value }| Fix { property, value });
-        let error = Error::data(self.message).at_line(self.line).with_fix(fix);
+        let alteration = |alteration| match alteration {
+            WireAlteration::Set { property, value } => Alteration::Set { property, value },
+            WireAlteration::Widen { column, r#type } => Alteration::Widen { column, ty: r#type },
+        };
+        let fix = self.tried_fix.into_iter().map(alteration).collect();
+        let candidates = self.fix.into_iter().map(alteration).collect();
+        let error = Error::data(self.message).at_line(self.line).with_fix(fix).with_candidates(candidates);
         match self.column {
             Some(column) => error.in_column(column),
             None => error,

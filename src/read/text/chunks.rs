@@ -7,7 +7,7 @@ use super::{
     split::{self, Flaw, MAX_FIELDS, MAX_RECORD_BYTES, Record, Split},
 };
 use crate::{
-    error::{Error, Fix, Result},
+    error::{Error, Result},
     values::{Dialect, Field, content},
 };
 
@@ -23,8 +23,31 @@ impl Chunk {
         self.first_line + u64::from(record.lines_before)
     }
 
-    pub fn raw(&self, record: &Record) -> &str {
-        &self.text[record.start as usize..record.end as usize]
+    pub fn raw(&self, record: &Record) -> Cow<'_, str> {
+        record.raw(&self.text, self.dialect)
+    }
+
+    /// Ends each record that is too short in NULLs, unless it is a blank line.
+    pub fn fill_records(&mut self, width: usize) {
+        let Split { fields, records, .. } = &mut self.split;
+        for record in records.iter_mut().filter(|record| (record.field_count as usize) < width) {
+            if record.field_count > 1 || !self.text[record.start as usize..record.end as usize].trim().is_empty() {
+                let first = fields.len();
+                fields.extend_from_within(
+                    record.first_field as usize..(record.first_field + record.field_count) as usize,
+                );
+                fields.resize(first + width, Field::new(0, 0, Field::NULL));
+                record.first_field = first as u32;
+                record.field_count = width as u32;
+            }
+        }
+    }
+
+    /// See `Dialect::SHEET`.
+    pub fn mark_typed_cells(&mut self) {
+        for field in self.split.fields.iter_mut().filter(|field| field.has(Field::QUOTED)) {
+            *field = Field::new(field.start(), field.end(), Field::CANONICAL);
+        }
     }
 
     pub fn content(&self, field: Field) -> Cow<'_, str> {
@@ -108,7 +131,8 @@ impl<'a> Chunker<'a> {
             if split.records.len() >= at_least || split.flaw.is_some() || !can_grow {
                 return Ok(split);
             }
-            length = (self.text.len() * 2).clamp(1, MAX_RECORD_BYTES + (2 << 20));
+            // A huge record should not bring another with it.
+            length = (self.text.len() + self.text.len().min(1 << 20)).clamp(1, MAX_RECORD_BYTES + (2 << 20));
         }
     }
 
@@ -145,8 +169,9 @@ impl<'a> Chunker<'a> {
             (None, None) => return None,
         };
         let unclosed = |extent: &str| {
-            Error::data(format!("a quote opens in this record and is {extent}; close it, or if quotes are ordinary text in these files, say so"))
-                .with_fix(Fix::new("quote", "none"))
+            Error::data(format!(
+                "a quote opens in this record and is {extent}; close it, or if quotes are ordinary text in these files, set hivedrop.quote to none"
+            ))
         };
         let error = match flaw {
             Flaw::UnclosedQuote => unclosed("never closed"),
@@ -163,11 +188,9 @@ impl<'a> Chunker<'a> {
 
     /// Drops physical lines, whatever quotes they hold.
     pub fn drop_lines(&mut self, count: usize) -> Result<()> {
-        // U+10FFFF is a noncharacter, so each line is one field.
-        let lines = Dialect { delimiter: char::MAX, ..Dialect::PLAIN };
         let mut left = count;
         while left > 0
-            && let Some(chunk) = self.next(lines, 4 << 10, left)?
+            && let Some(chunk) = self.next(Dialect::LINES, 4 << 10, left)?
         {
             left -= chunk.split.records.len();
         }

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use encoding_rs::{Decoder, DecoderResult, Encoding};
 
-use crate::error::{Error, Fix, Result};
+use crate::error::{Error, Result};
 
 /// Small enough to stay in the processor's cache between reading and decoding.
 const READ_BYTES: usize = 64 << 10;
@@ -15,8 +15,8 @@ const NOT_TEXT: [(&[u8], &str); 9] = [
     (b"\x28\xb5\x2f\xfd", "zstd data; end its name in .zst"),
     (b"BZh91AY&SY", "bzip2 data; end its name in .bz2"),
     (b"PAR1\x15", "Parquet; end its name in .parquet"),
-    (b"PK\x03\x04", "a zip archive or an Excel workbook; upload the CSV itself"),
-    (b"\xd0\xcf\x11\xe0\xa1\xb1", "an Excel workbook; save the sheet as CSV"),
+    (b"PK\x03\x04", "a zip archive or an Excel workbook; end its name in .zip or .xlsx"),
+    (b"\xd0\xcf\x11\xe0\xa1\xb1", "an old or encrypted Excel workbook; save it as .xlsx, with no password"),
     (b"\x89PNG", "a PNG image"),
     (b"\xff\xd8\xff", "a JPEG image"),
     (b"%PDF-", "a PDF document"),
@@ -39,11 +39,11 @@ impl Packing {
             "gz" | "gzip" => Ok(Self::Gzip),
             "zst" | "zstd" => Ok(Self::Zstd),
             "bz2" => Ok(Self::Bzip2),
-            kind @ ("zip" | "7z" | "tar" | "tgz" | "xz" | "lz4" | "lzo" | "snappy") => {
-                refuse(&format!("a .{kind} file cannot be read; upload the CSV itself, plain or as .gz, .zst or .bz2"))
-            }
-            kind @ ("xlsx" | "xls" | "xlsm") => {
-                refuse(&format!("an Excel workbook (.{kind}) cannot be read; save the sheet as CSV"))
+            kind @ ("7z" | "tar" | "tgz" | "xz" | "lz4" | "lzo" | "snappy") => refuse(&format!(
+                "a .{kind} file cannot be read; upload the CSV itself, plain or as .zip, .gz, .zst or .bz2"
+            )),
+            kind @ ("xls" | "xlsb" | "ods") => {
+                refuse(&format!("a .{kind} workbook cannot be read; save it as .xlsx or CSV"))
             }
             _ => Ok(Self::Plain),
         }
@@ -133,11 +133,11 @@ fn refuse_what_is_not_text(start: &[u8]) -> Result<()> {
     }
 }
 
+/// Many encodings would decode the same bytes, each to other text, so none is offered as a fix.
 fn undecodable(encoding: &'static Encoding) -> Error {
-    let other = if encoding == encoding_rs::UTF_8 { "cp932" } else { "utf-8" };
     Error::data(format!(
-        "the bytes are not valid {}; declare the file's encoding, such as cp932 for Japanese Excel or windows-1252 for Western",
+        "the bytes are not valid {}; set hivedrop.encoding to the file's, such as cp932 for Japanese Excel, \
+         windows-1252 for Western Excel, or utf-8",
         encoding.name()
     ))
-    .with_fix(Fix::new("encoding", other))
 }

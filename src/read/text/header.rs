@@ -4,17 +4,18 @@ use std::collections::HashSet;
 
 use super::{
     chunks::{Chunk, Chunker},
-    split::{Record, Split},
+    sample::{SEARCHED_RECORDS, Sample, samples},
 };
 use crate::{
-    error::{Error, Fix, Result},
-    read::binding::{Binder, Binding, list},
-    table::{Layout, Reading, SourceTable, normalise_name},
-    values::{Cause, Dialect, Field, content},
+    error::{Error, Result},
+    read::{
+        binding::{Binder, Binding},
+        labels::list,
+    },
+    table::{Layout, Reading, SourceTable, loose_name, normalise_name},
+    values::{Cause, Dialect},
 };
 
-/// Titles and notes above a header are rarely longer.
-pub const SEARCHED_RECORDS: usize = 100;
 /// In the order that breaks a tie.
 pub const DELIMITERS: [char; 4] = [',', '\t', ';', '|'];
 
@@ -29,35 +30,14 @@ pub struct Shape {
 }
 
 /// Drops the lines that are not part of the table, and lists the dialects that the file may have.
-pub fn begin(chunker: &mut Chunker, reading: &Reading) -> Result<Vec<Dialect>> {
+pub fn begin(chunker: &mut Chunker, reading: &Reading, is_sheet: bool) -> Result<Vec<Dialect>> {
     chunker.drop_lines(reading.skip_lines)?;
+    if is_sheet {
+        return Ok(vec![Dialect::SHEET]);
+    }
     let announced = if matches!(reading.layout, Layout::SourceTable(_)) { None } else { announced_delimiter(chunker)? };
     let delimiters = reading.delimiter.or(announced).map_or(DELIMITERS.to_vec(), |delimiter| vec![delimiter]);
     Ok(dialects(&delimiters, reading))
-}
-
-/// For a file of unknown columns: its dialect, and the first record that is as wide as its rows.
-pub fn survey(chunker: &mut Chunker, dialects: &[Dialect], has_header: bool) -> Result<(Dialect, Vec<String>)> {
-    let samples = samples(chunker, dialects)?;
-    let usual_width = |sample: &Sample| {
-        let count = |width| sample.filled_widths().filter(|other| *other == width).count();
-        sample.filled_widths().map(|width| (count(width), width)).max().unwrap_or((0, 1))
-    };
-    let rank = |sample: &&Sample| {
-        let (count, width) = usual_width(sample);
-        (width > 1, count, width)
-    };
-    let sample = samples.iter().rev().max_by_key(rank).unwrap_or(&samples[0]);
-    let width = usual_width(sample).1;
-    let filled = |index: &usize| sample.records[*index].iter().filter(|field| !field.trim().is_empty()).count();
-    let fullest = (0..sample.records.len()).map(|index| filled(&index)).max().unwrap_or(0);
-    let is_first = |index: &usize| !has_header || filled(index) >= fullest.min(2).max(fullest.div_ceil(2));
-    let first = (0..sample.records.len()).filter(|index| filled(index) > 0).find(is_first);
-    let mut names = sample.records[first.ok_or_else(|| sample.obstacle.clone().unwrap_or_else(no_records))?].clone();
-    if !has_header {
-        names = vec![String::new(); width];
-    }
-    Ok((sample.dialect, names))
 }
 
 pub fn read_shape(chunker: &mut Chunker, binder: &Binder, dialects: &[Dialect]) -> Result<Shape> {
@@ -70,12 +50,13 @@ pub fn read_shape(chunker: &mut Chunker, binder: &Binder, dialects: &[Dialect]) 
 }
 
 fn dialects(delimiters: &[char], reading: &Reading) -> Vec<Dialect> {
-    let Reading { quote, escape, .. } = *reading;
+    let Reading { quote, escape, escapes_name_controls, .. } = *reading;
     let is_free =
         |delimiter: &&char| ![quote, escape].iter().flatten().any(|special| char::from(*special) == **delimiter);
     let free =
         delimiters.iter().chain(&DELIMITERS).filter(is_free).take(delimiters.iter().filter(is_free).count().max(1));
-    free.map(|delimiter| Dialect { delimiter: *delimiter, quote, escape, padded: false }).collect()
+    free.map(|delimiter| Dialect { delimiter: *delimiter, quote, escape, padded: false, escapes_name_controls })
+        .collect()
 }
 
 /// Takes Excel's `sep=;` line.
@@ -89,89 +70,20 @@ fn announced_delimiter(chunker: &mut Chunker) -> Result<Option<char>> {
     Ok(delimiter)
 }
 
-/// The first records of a file under one dialect.
-struct Sample {
-    dialect: Dialect,
-    /// Each record's fields, without empty ones at its end.
-    records: Vec<Vec<String>>,
-    widths: Vec<usize>,
-    /// Whether every delimiter in each record has a space after it.
-    padded: Vec<bool>,
-    has_quotes: Vec<bool>,
-    obstacle: Option<Error>,
-}
-
-impl Sample {
-    fn take(chunker: &mut Chunker, dialect: Dialect, records: usize) -> Result<Self> {
-        let (text, split) = chunker.peek(dialect, records)?;
-        let mut sample = Self {
-            dialect,
-            records: Vec::new(),
-            widths: Vec::new(),
-            padded: Vec::new(),
-            has_quotes: Vec::new(),
-            obstacle: None,
-        };
-        for record in &split.records {
-            sample.add(text, &split, record);
-        }
-        sample.obstacle = if split.records.len() < records { chunker.obstacle(&split) } else { None };
-        Ok(sample)
-    }
-
-    fn add(&mut self, text: &str, split: &Split, record: &Record) {
-        let fields = split.fields_of(record);
-        let names = |text, fields: &[Field], dialect| {
-            let mut names: Vec<String> =
-                fields.iter().map(|field| content(text, *field, dialect).into_owned()).collect();
-            names.truncate(names.iter().rposition(|name| !name.trim().is_empty()).map_or(0, |last| last + 1));
-            names
-        };
-        let mut found = names(text, fields, self.dialect);
-        let is_padded = found.len() > 1
-            && fields[1..found.len()]
-                .iter()
-                .all(|field| !field.has(Field::QUOTED) && text[field.start()..].starts_with(' '));
-        if is_padded {
-            let (raw, dialect) =
-                (&text[record.start as usize..record.end as usize], Dialect { padded: true, ..self.dialect });
-            found = names(raw, &super::split::split(raw.as_bytes(), dialect, true, 1).fields, dialect);
-        }
-        self.records.push(found);
-        self.widths.push(fields.len());
-        self.padded.push(is_padded);
-        self.has_quotes.push(fields.iter().any(|field| field.has(Field::QUOTED)));
-    }
-
-    fn first_filled(&self) -> Option<usize> {
-        self.records.iter().position(|fields| !fields.is_empty())
-    }
-
-    /// The widths of the records that are not blank lines.
-    fn filled_widths(&self) -> impl Iterator<Item = usize> {
-        self.widths
-            .iter()
-            .zip(&self.records)
-            .filter(|(width, fields)| **width > 1 || !fields.is_empty())
-            .map(|(width, _)| *width)
-    }
-}
-
-fn samples(chunker: &mut Chunker, dialects: &[Dialect]) -> Result<Vec<Sample>> {
-    dialects.iter().map(|dialect| Sample::take(chunker, *dialect, SEARCHED_RECORDS)).collect()
-}
-
 fn with_header(chunker: &mut Chunker, binder: &Binder, dialects: &[Dialect]) -> Result<Shape> {
     let wanted = binder.header_names();
-    let score = |names: &[String]| {
-        names.iter().map(|name| normalise_name(name)).filter(|name| wanted.contains(name)).collect::<HashSet<_>>().len()
+    let count = |names: &mut dyn Iterator<Item = &String>| {
+        names.map(|name| loose_name(name)).filter(|name| wanted.contains(name)).collect::<HashSet<_>>().len()
     };
+    // A name still matches with a delimiter beside it, but the dialect that splits there is likelier.
+    let has_no_delimiter = |name: &&String| !name.contains(DELIMITERS);
+    let score = |names: &[String]| (count(&mut names.iter()), count(&mut names.iter().filter(has_no_delimiter)));
     // Nearly always the first record holds every name, and nothing more need be read.
-    let first = Sample::take(chunker, dialects[0], 1)?;
-    if !wanted.is_empty() && first.records.first().is_some_and(|names| score(names) == wanted.len()) {
+    let first = Sample::take(chunker, dialects[0], 1, binder.reading)?;
+    if !wanted.is_empty() && first.records.first().is_some_and(|names| score(names).1 == wanted.len()) {
         return take_header(chunker, binder, &first, 0);
     }
-    let samples = samples(chunker, dialects)?;
+    let samples = samples(chunker, dialects, binder.reading)?;
     if wanted.is_empty() {
         let sample = by_field_counts(&samples, binder.last_position().unwrap_or(1), None)?;
         let header = sample.first_filled().ok_or_else(|| sample.obstacle.clone().unwrap_or_else(no_records))?;
@@ -181,12 +93,12 @@ fn with_header(chunker: &mut Chunker, binder: &Binder, dialects: &[Dialect]) -> 
         sample.records.iter().enumerate().map(move |(index, names)| (std::cmp::Reverse(score(names)), index, rank))
     });
     match candidates.min() {
-        Some((std::cmp::Reverse(1..), index, rank)) => take_header(chunker, binder, &samples[rank], index),
+        Some((std::cmp::Reverse((1.., _)), index, rank)) => take_header(chunker, binder, &samples[rank], index),
         _ => Err(no_header(&samples, binder)),
     }
 }
 
-fn no_records() -> Error {
+pub fn no_records() -> Error {
     Error::data("the file is empty but for blank or skipped lines; a file with no rows keeps its header")
 }
 
@@ -200,13 +112,14 @@ fn no_header(samples: &[Sample], binder: &Binder) -> Error {
         list(binder.required_names())
     );
     if samples[0].records[first].iter().any(|field| field.contains('\0')) {
-        return Error::data(format!("{lacks}, and the text has NUL bytes, as UTF-16 does"))
-            .with_fix(Fix::new("encoding", "utf-16le"));
+        return Error::data(format!(
+            "{lacks}, and the text has NUL bytes, as UTF-16 does; if it is that, set hivedrop.encoding to utf-16le or utf-16be"
+        ));
     }
     Error::data(format!(
-        "{lacks}; give other names in hivedrop.column.NAME.from, an unusual delimiter in hivedrop.delimiter, or say that there is no header"
+        "{lacks}; check that it belongs in this table, and give other names in hivedrop.column.NAME.from or an unusual delimiter in \
+         hivedrop.delimiter. hivedrop.header = false would load every file by position"
     ))
-    .with_fix(Fix::new("header", "false"))
 }
 
 /// Consumes the first `count` records, which have been sampled already.
@@ -220,11 +133,24 @@ fn take_header(chunker: &mut Chunker, binder: &Binder, sample: &Sample, index: u
     let line = chunker.line();
     pass_over(chunker, dialect, 1)?;
     let header = sample.records[index].clone();
+    let (text, next) = chunker.peek(dialect, 1)?;
+    if next.records.first().is_some_and(|record| is_rule(&record.raw(text, dialect), dialect, &header)) {
+        chunker.drop_lines(1)?;
+    }
     let mut names = header.clone();
     names.resize(names.len().max(binder.last_position().unwrap_or(0).min(sample.widths[index])), String::new());
     let binding = binder.bind_header(&names).map_err(|error| error.at_line(line))?;
     let passed_over = above.map(|chunk| (chunk, Cause::RowAboveHeader));
     Ok(Shape { dialect, binding, width: names.len(), header: Some(header), passed_over })
+}
+
+/// Whether a line is the dashes that SQL clients print under a header. A row's `-` or `--` for no value is not.
+fn is_rule(line: &str, dialect: Dialect, header: &[String]) -> bool {
+    let is_drawn = line.chars().all(|c| "-=+|: ".contains(c) || c == dialect.delimiter);
+    let lengths = line.split(dialect.delimiter).map(|dashes| dashes.trim().len());
+    let underlines_names =
+        header.len() > 1 && line.contains("--") && lengths.eq(header.iter().map(|name| name.trim().chars().count()));
+    is_drawn && (line.contains("---") || line.contains("===") || underlines_names)
 }
 
 /// The one delimiter that gives every sampled record the same, sufficient number of fields.
@@ -246,9 +172,8 @@ fn by_field_counts(samples: &[Sample], fewest: usize, exactly: Option<usize>) ->
         (_, []) if fewest <= 1 || samples[0].first_filled().is_none() => Ok(&samples[0]),
         _ => Err(samples.iter().find_map(|sample| sample.obstacle.clone()).unwrap_or_else(|| {
             let how_many = if candidates.is_empty() { "none" } else { "more than one" };
-            let likeliest = candidates.first().map_or(',', |sample| sample.dialect.delimiter);
-            Error::data(format!("{how_many} of comma, tab, semicolon and pipe gives the records {fewest} fields or more; declare the delimiter"))
-                .with_fix(Fix::new("delimiter", if likeliest == '\t' { "\\t".into() } else { likeliest.to_string() }))
+
+            Error::data(format!("{how_many} of comma, tab, semicolon and pipe gives the records {fewest} fields or more; set hivedrop.delimiter, or drop lines that are not rows with hivedrop.skip_pattern"))
         })),
     }
 }
@@ -256,10 +181,12 @@ fn by_field_counts(samples: &[Sample], fewest: usize, exactly: Option<usize>) ->
 fn headerless(chunker: &mut Chunker, binder: &Binder, dialects: &[Dialect]) -> Result<Shape> {
     let mut names = binder.names_by_position();
     let needed = binder.last_position().unwrap_or(names.len());
-    let fewest = if binder.reading.allow_missing_columns { 1 } else { needed };
-    let samples = samples(chunker, dialects)?;
+    let fewest = if binder.reading.allow_missing_columns || binder.reading.fills_short_rows { 1 } else { needed };
+    let samples = samples(chunker, dialects, binder.reading)?;
     let sample = by_field_counts(&samples, fewest, binder.last_position().is_none().then_some(needed))?;
-    let first_width = sample.filled_widths().next().unwrap_or(needed.min(super::split::MAX_FIELDS));
+    let may_be_short = binder.reading.fills_short_rows || sample.dialect.is_sheet();
+    let first_width = if may_be_short { sample.filled_widths().max() } else { sample.filled_widths().next() };
+    let first_width = first_width.unwrap_or(needed.min(super::split::MAX_FIELDS));
     if binder.last_position().is_some() {
         names.resize(first_width, String::new());
     } else if binder.reading.allow_missing_columns {
@@ -282,9 +209,13 @@ fn by_source_table(
         let names: HashSet<String> = names.iter().map(|name| normalise_name(name)).collect();
         columns.iter().all(|column| names.contains(column))
     };
-    let mut sample = Sample::take(chunker, dialect, looked_at)?;
-    if source.header_may_turn_on_quotes && dialect.delimiter != '"' && dialect.escape != Some(b'"') {
-        let quoted = Sample::take(chunker, Dialect { quote: Some(b'"'), ..dialect }, looked_at)?;
+    let mut sample = Sample::take(chunker, dialect, looked_at, binder.reading)?;
+    if source.header_may_turn_on_quotes
+        && dialect.quote.is_none()
+        && dialect.delimiter != '"'
+        && dialect.escape != Some(b'"')
+    {
+        let quoted = Sample::take(chunker, Dialect { quote: Some(b'"'), ..dialect }, looked_at, binder.reading)?;
         let is_header = |index: usize| source.header_lines > 0 || holds_all(&quoted.records[index]);
         if quoted.records.len().checked_sub(1).is_some_and(|last| quoted.has_quotes[last] && is_header(last)) {
             (dialect, sample) = (quoted.dialect, quoted);

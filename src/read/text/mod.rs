@@ -4,9 +4,12 @@ pub mod chunks;
 pub mod decode;
 mod file;
 pub mod header;
+mod pace;
 pub mod records;
+pub mod sample;
 pub mod split;
 #[cfg(test)]
 mod tests;
 
-pub use file::TextFile;
+pub use file::{Text, TextFile};
+pub use pace::Pace;

@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use regex::Regex;
+
 use super::{chunks::Chunk, header::Shape, split::Record};
 use crate::{
     error::Result,
@@ -11,7 +13,7 @@ use crate::{
         binding::Binding,
         rejects::{Evidence, Flagged},
     },
-    table::{Column, Spelling, Type},
+    table::{Column, Reading, Spelling, Type},
     values::{Cause, Cells, Field, Parser, Typed},
 };
 
@@ -19,18 +21,40 @@ pub struct Records {
     shape: Shape,
     columns: Vec<Column>,
     spelling: Spelling,
+    skip_pattern: Option<Regex>,
+    fills_short_rows: bool,
+    /// Most TSV has no quoting, so a quote that was not declared may be ordinary text.
+    doubts_quotes: bool,
 }
 
 enum Kind {
     Row,
-    Blank,
+    /// Blank, or matched by `hivedrop.skip_pattern`.
+    Skipped,
     Bad(Cause),
 }
 
 impl Records {
-    pub fn new(shape: Shape, columns: &[Column], spelling: &Spelling) -> Self {
-        let spelling = Spelling { points_may_group: shape.dialect.points_may_group(), ..spelling.clone() };
-        Self { shape, columns: columns.to_vec(), spelling }
+    pub fn new(shape: Shape, columns: &[Column], reading: &Reading) -> Self {
+        let spelling = Spelling { points_may_group: shape.dialect.points_may_group(), ..reading.spelling.clone() };
+        Self {
+            columns: columns.to_vec(),
+            spelling,
+            skip_pattern: reading.skip_pattern.clone(),
+            fills_short_rows: reading.fills_short_rows || shape.dialect.is_sheet(),
+            doubts_quotes: shape.dialect.delimiter == '\t' && !reading.is_quote_declared && shape.width > 1,
+            shape,
+        }
+    }
+
+    pub fn prepare(&self, mut chunk: Chunk) -> Chunk {
+        if self.fills_short_rows {
+            chunk.fill_records(self.shape.width);
+        }
+        if chunk.dialect.is_sheet() {
+            chunk.mark_typed_cells();
+        }
+        chunk
     }
 
     pub fn spelling(&self) -> &Spelling {
@@ -42,21 +66,17 @@ impl Records {
     }
 
     pub fn convert(&self, chunk: &Chunk, finisher: &Finisher) -> Result<Batch> {
-        let (rows, mut flagged, blank_lines) = self.sort(chunk);
+        let (rows, mut flagged, skipped) = self.sort(chunk);
         let mut assembled = assemble(&rows, self.binding(), &self.columns, &self.spelling)?;
         let grouping = finisher.group(&mut assembled);
-        flagged.extend(assembled.bad.iter().map(|cell| Flagged {
-            record: rows.records[cell.row as usize],
-            column: Some(cell.column),
-            cause: cell.cause,
-        }));
+        flagged.extend(assembled.flagged(|row| rows.records[row as usize]));
         let found = finisher.describe(flagged, &rows, &self.columns, &self.spelling);
         Ok(Batch {
             arrays: assembled.arrays,
             grouping,
             found,
-            rows_read: chunk.split.records.len() as u64 - blank_lines,
-            lines_skipped: blank_lines,
+            rows_read: chunk.split.records.len() as u64 - skipped,
+            lines_skipped: skipped,
         })
     }
 
@@ -71,9 +91,20 @@ impl Records {
             })
             .map(|(_, array)| array)
             .collect();
+        // With only text columns any line converts, so a title is known by being mostly empty.
+        let is_full = |record: u32| {
+            let filled =
+                chunk.split.fields_of(rows.record(record)).iter().filter(|field| field.start() < field.end()).count();
+            let is_set_apart = self.shape.width == 1 && chunk.text.lines().any(|line| line.trim().is_empty());
+            cause == Cause::RowAboveHeader && 2 * filled > self.shape.width && !is_set_apart
+        };
+        let is_row = |row: u32, record: u32| match telling[..] {
+            [] => is_full(record),
+            _ => telling.iter().any(|array| array.is_valid(row as usize)),
+        };
         let flagged: Vec<Flagged> = (0..)
             .zip(&rows.records)
-            .filter(|(row, _)| !bad.contains(row) && telling.iter().any(|array| array.is_valid(*row as usize)))
+            .filter(|(row, record)| !bad.contains(row) && is_row(*row, **record))
             .map(|(_, record)| Flagged { record: *record, column: None, cause })
             .collect();
         let rows_read = flagged.len() as u64;
@@ -83,7 +114,7 @@ impl Records {
         Ok(Batch { found, rows_read, lines_skipped, ..Batch::default() })
     }
 
-    /// The rows, the misshapen records, and how many lines were blank.
+    /// The rows, the misshapen records, and how many were skipped.
     pub fn sort<'c>(&'c self, chunk: &'c Chunk) -> (Rows<'c>, Vec<Flagged>, u64) {
         self.sort_against(chunk, self.shape.header.as_deref())
     }
@@ -98,18 +129,18 @@ impl Records {
             records: Vec::with_capacity(count),
             first_fields: Vec::with_capacity(count),
         };
-        let (mut flagged, mut blank_lines) = (Vec::new(), 0);
+        let (mut flagged, mut skipped) = (Vec::new(), 0);
         for (index, record) in (0..).zip(&chunk.split.records) {
             match self.classify(chunk, record, header) {
                 Kind::Row => {
                     rows.records.push(index);
                     rows.first_fields.push(record.first_field);
                 }
-                Kind::Blank => blank_lines += 1,
+                Kind::Skipped => skipped += 1,
                 Kind::Bad(cause) => flagged.push(Flagged { record: index, column: None, cause }),
             }
         }
-        (rows, flagged, blank_lines)
+        (rows, flagged, skipped)
     }
 
     #[inline]
@@ -118,17 +149,31 @@ impl Records {
         let fields = chunk.split.fields_of(record);
         let bytes = |field: &Field| &chunk.text.as_bytes()[field.start()..field.end()];
         let is_empty = |field: &Field| bytes(field).iter().all(|byte| *byte == b' ');
+        if self.skip_pattern.as_ref().is_some_and(|pattern| pattern.is_match(&chunk.raw(record))) {
+            return Kind::Skipped;
+        }
         if record.has_text_after_quote {
             return Kind::Bad(Cause::TextAfterQuote);
         }
         if fields.iter().all(|field| is_empty(field) && !field.has(Field::QUOTED)) {
             let is_row = if fields.len() == 1 { *width == 1 } else { header.is_none() };
             if !is_row {
-                return Kind::Blank;
+                return Kind::Skipped;
             }
         }
         if fields.len() < *width || !fields[*width..].iter().all(is_empty) {
+            if chunk.dialect.escape.is_none()
+                && fields.iter().any(|field| !field.has(Field::QUOTED) && bytes(field).ends_with(b"\\"))
+            {
+                return Kind::Bad(Cause::EndsInBackslash);
+            }
             return Kind::Bad(Cause::FieldCount { found: fields.len() as u16, expected: *width as u16 });
+        }
+        if self.doubts_quotes
+            && fields.iter().any(|field| field.has(Field::QUOTED))
+            && is_several_rows(&chunk.raw(record), *width)
+        {
+            return Kind::Bad(Cause::QuotesSpanRows);
         }
         // Joined files repeat the byte-order mark too, which leaves the first name's quotes in its text.
         let is_name = |(name, field): (&String, &Field)| {
@@ -145,6 +190,13 @@ impl Records {
             _ => Kind::Row,
         }
     }
+}
+
+/// Whether a record of a TSV would start and end in whole rows, were its quotes ordinary text.
+fn is_several_rows(record: &str, width: usize) -> bool {
+    let mut lines = record.split(['\n', '\r']);
+    let is_row = |line: Option<&str>| line.is_some_and(|line| line.matches('\t').count() + 1 >= width);
+    is_row(lines.next_back()) && is_row(lines.next())
 }
 
 /// The well-shaped records of a chunk.
@@ -178,7 +230,16 @@ impl Fields for Rows<'_> {
     }
 
     fn typed(&self, field: usize, parser: Parser, ty: &Type) -> Result<Typed> {
-        Ok(parser.parse(self.cells(field), ty))
+        let cells = self.cells(field);
+        let mut typed = parser.parse(cells, ty);
+        if cells.dialect.is_sheet() {
+            let is_error = |cell: Field| cell.has(Field::CANONICAL) && cells.raw(cell).starts_with('#');
+            typed.bad.retain(|(row, _)| !is_error(cells.at(*row as usize)));
+            typed.bad.extend(
+                (0..).zip(cells.iter()).filter(|(_, cell)| is_error(*cell)).map(|(row, _)| (row, Cause::ErrorCell)),
+            );
+        }
+        Ok(typed)
     }
 
     fn line(&self, row: usize) -> u64 {
@@ -207,6 +268,6 @@ impl Evidence for Rows<'_> {
     }
 
     fn raw(&self, record: u32) -> String {
-        self.chunk.raw(self.record(record)).to_owned()
+        self.chunk.raw(self.record(record)).into_owned()
     }
 }

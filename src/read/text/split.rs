@@ -3,6 +3,8 @@
 //! Vector compares find the few bytes that can matter, 64 at a time, and a state machine visits only those. Since it
 //! follows the real state instead of counting quotes, a stray `5" disk` cannot swallow the rows after it.
 
+use std::borrow::Cow;
+
 use wide::u8x16;
 
 use crate::values::{Dialect, Field};
@@ -24,6 +26,13 @@ pub struct Record {
     /// Line ends between the start of the text and this record.
     pub lines_before: u32,
     pub has_text_after_quote: bool,
+}
+
+impl Record {
+    pub fn raw<'t>(&self, text: &'t str, dialect: Dialect) -> Cow<'t, str> {
+        let raw = &text[self.start as usize..self.end as usize];
+        if dialect.is_sheet() { raw.replace(char::from(Dialect::TYPED_CELL), "").into() } else { raw.into() }
+    }
 }
 
 /// Why splitting cannot go past the last record found.

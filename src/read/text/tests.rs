@@ -73,6 +73,7 @@ fn any_bytes_give_the_same_answer_at_any_chunk_size() {
             quote: random.bool().then_some(b'"'),
             escape: random.bool().then_some(b'\\'),
             padded: random.bool(),
+            ..Dialect::PLAIN
         };
         assert_eq!(read(&bytes, dialect, random.usize(0..70)), read(&bytes, dialect, 1 << 10), "seed {seed}");
     }

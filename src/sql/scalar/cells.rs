@@ -10,7 +10,7 @@ use super::{
     value::Value,
 };
 use crate::{
-    error::Error,
+    error::{Alteration, Error},
     table::{Column, Spelling, Type},
     values::{Cause, Parser, Typed, cast::Caster},
 };
@@ -53,11 +53,14 @@ impl Reader {
     }
 
     fn explain(&self, cause: Cause, ty: &Type, text: &str) -> Failure {
-        let (reason, fix) = cause.explain(Some(&Column::plain("", ty.clone())), text, &self.spelling);
-        let fix = fix.filter(|fix| !fix.property.starts_with("hivedrop.column."));
+        let column = Column::plain("", ty.clone());
+        let reason = cause.reason(ty, text);
+        let mut candidates = cause.candidates(&column, text, &self.spelling);
+        // The type is the query's, and no column's.
+        candidates.retain(|candidate| matches!(candidate, Alteration::Set { property, .. } if !property.starts_with("hivedrop.column.")));
         let reason =
             reason.replace("change the column's type", "write TRY_CAST for a NULL").replace("the column", "the type");
-        Error::data(reason).with_value(text).with_fix(fix).into()
+        Error::data(reason).with_value(text).with_candidates(candidates).into()
     }
 
     /// Parsing a whole column at once is many times quicker. NULL where that gave nothing.

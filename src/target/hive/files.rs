@@ -7,7 +7,7 @@ use crate::{
     error::{Fault, Result},
     partition::Partition,
     ports::{Store, Version, list_all},
-    read::footer,
+    read::parquet::footer,
     table::{Recipe, StoredColumn, hive_path},
     target::{folders, interface::TableFile, naming},
 };
@@ -87,7 +87,7 @@ impl Files<'_> {
         let read = async {
             let guess = ending(FOOTER_GUESS_BYTES).await?;
             let length = footer::length(&guess)?;
-            footer::columns(&if length > guess.len() { ending(length).await? } else { guess })
+            footer::columns(&footer::metadata(&if length > guess.len() { ending(length).await? } else { guess })?)
         };
         match read.await {
             Err(error) if error.fault == Fault::Changed => Ok(Vec::new()),

@@ -35,6 +35,12 @@ impl UploadMemory {
         Self { spool: budget.spool.clone(), room: Semaphore::new(allowance), allowance }
     }
 
+    /// Reads `blob` once there is room, which is held until the second value is dropped.
+    pub async fn read(&self, blob: &Blob) -> Result<(Bytes, impl Sized)> {
+        let room = self.room.acquire_many(blob.size().min(self.allowance) as u32).await;
+        Ok((blob.read()?, room))
+    }
+
     /// Joins `blobs` once there is room, which is held until the second value is dropped.
     pub(super) async fn join(&self, blobs: Vec<Blob>) -> Result<(Bytes, impl Sized)> {
         let room = self.room.acquire_many(size(&blobs).min(self.allowance) as u32).await;

@@ -1,11 +1,17 @@
 //! What a Parquet file's footer tells of its columns.
 
+use std::fs::File;
+
+use bytes::Bytes;
 use parquet::{
     arrow::parquet_to_arrow_schema,
-    file::metadata::{ColumnChunkMetaData, FooterTail, ParquetMetaDataReader},
+    file::{
+        metadata::{ColumnChunkMetaData, FooterTail, ParquetMetaData, ParquetMetaDataReader},
+        reader::{ChunkReader, Length},
+    },
 };
 
-use super::parquet_file::guarded;
+use super::{damage::guarded, depth};
 use crate::{
     error::Result,
     table::{StoredColumn, Type},
@@ -20,11 +26,23 @@ pub fn length(ending: &[u8]) -> Result<usize> {
     Ok(guarded(|| FooterTail::try_new(tail))?.metadata_length() + TAIL_BYTES)
 }
 
+pub(super) fn of_file(file: &File) -> Result<Bytes> {
+    let ending = |bytes: usize| {
+        let start = guarded(|| file.len().checked_sub(bytes as u64).ok_or("it is too short"))?;
+        guarded(|| file.get_bytes(start, bytes))
+    };
+    ending(length(&ending(TAIL_BYTES)?)?)
+}
+
 /// `ending` holds at least the whole footer.
-pub fn columns(ending: &[u8]) -> Result<Vec<StoredColumn>> {
+pub fn metadata(ending: &[u8]) -> Result<ParquetMetaData> {
     let length = length(ending)?;
     let start = guarded(|| ending.len().checked_sub(length).ok_or("its footer is longer than it is"))?;
-    let metadata = guarded(|| ParquetMetaDataReader::decode_metadata(&ending[start..ending.len() - TAIL_BYTES]))?;
+    depth::check(&ending[start..])?;
+    guarded(|| ParquetMetaDataReader::decode_metadata(&ending[start..ending.len() - TAIL_BYTES]))
+}
+
+pub fn columns(metadata: &ParquetMetaData) -> Result<Vec<StoredColumn>> {
     let schema = guarded(|| parquet_to_arrow_schema(metadata.file_metadata().schema_descr(), None))?;
     let has_values = |name: &String| {
         let may_have = |chunk: &ColumnChunkMetaData| {

@@ -1,74 +1,60 @@
 //! A Parquet file as a stream of batches, a few pages at a time. Its footer is at its end, so it waits on disk.
 
-use std::{
-    fmt::Display,
-    fs::File,
-    io::Read,
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
-};
+use std::{fs::File, io::Read, sync::Arc};
 
 use arrow::{
     array::{ArrayRef, AsArray, NullArray, RecordBatch, RecordBatchOptions, StringArray},
     datatypes::*,
 };
 use parquet::{
-    arrow::{
-        ProjectionMask,
-        arrow_reader::{
-            ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
-        },
-    },
+    arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions},
     basic::{Compression, LogicalType, Type as Physical},
 };
 
 use super::{
-    batch::{Batches, Job},
-    binding::{Binder, Binding, Feed},
-    columnar::{self, Columnar},
-    labels::Mismatch,
-    text::split::MAX_FIELDS,
+    damage::{damaged, guarded},
+    depth, footer,
+    int96::{drops_digits, with_nanos},
+    row_group::RowGroup,
 };
 use crate::{
     error::{Error, Result},
-    memory::Spool,
-    table::{Column, MAX_NESTING, Spelling, Type},
-    values::time,
+    memory::{Budget, Spool},
+    read::{
+        batch::{Batches, Job},
+        binding::{Binder, Binding, Feed},
+        columnar::{self, Columnar},
+        labels::Mismatch,
+        text::split::MAX_FIELDS,
+    },
+    table::{Column, Spelling, Type},
 };
 
 const MAX_ROWS_PER_BATCH: usize = 8192;
 const HOLDER: &str = "the Parquet file";
 
-/// The reader trusts parts of the file, and panics on some damage.
-pub fn guarded<T, E: Display>(read: impl FnOnce() -> Result<T, E>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(read)).map_err(|_| damaged("its parts disagree"))?.map_err(damaged)
-}
-
-fn damaged(cause: impl Display) -> Error {
-    Error::data(format!("the file cannot be read as Parquet ({cause}); export and upload it again"))
+/// A file of which only the footer has been read.
+pub struct Schemas {
+    file: File,
+    /// Reads INT96 as microseconds.
+    pub metadata: ArrowReaderMetadata,
+    nanosecond_metadata: ArrowReaderMetadata,
 }
 
 pub struct ParquetFile {
-    file: File,
-    /// Reads INT96 as microseconds, which reach the year 9999.
-    metadata: ArrowReaderMetadata,
-    /// Reads INT96 as nanoseconds, which wrap around but show the digits that microseconds drop.
-    nanosecond_metadata: ArrowReaderMetadata,
+    schemas: Schemas,
     pub binding: Binding,
 }
 
-impl ParquetFile {
-    pub fn open(bytes: impl Read, binder: &Binder, spool: &Spool) -> Result<Self> {
+impl Schemas {
+    pub fn read(bytes: impl Read, spool: &Spool) -> Result<Self> {
         let file = spool.copy_to_file(bytes)?;
+        depth::check(&footer::of_file(&file)?)?;
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
         let nanosecond_metadata = guarded(|| ArrowReaderMetadata::load(&file, options.clone()))?;
         let leaves = nanosecond_metadata.parquet_schema().columns();
         if leaves.len() > MAX_FIELDS {
             return Err(Error::data(format!("{HOLDER} has more than the limit of {MAX_FIELDS} columns")));
-        }
-        // A list or a map takes two levels of the path.
-        if leaves.iter().any(|leaf| leaf.path().parts().len() > 2 * MAX_NESTING + 1) {
-            return Err(Error::data(format!("{HOLDER} nests deeper than the limit of {MAX_NESTING} levels")));
         }
         let mut chunks = nanosecond_metadata.metadata().row_groups().iter().flat_map(|group| group.columns());
         if chunks.any(|chunk| matches!(chunk.compression(), Compression::BROTLI(_) | Compression::LZO)) {
@@ -77,27 +63,29 @@ impl ParquetFile {
         let mut is_int96 = leaves.iter().map(|leaf| leaf.physical_type() == Physical::INT96);
         let fields: Fields =
             nanosecond_metadata.schema().fields().iter().map(|field| as_read(field, &mut is_int96)).collect();
-        let names: Vec<String> = fields.iter().map(|field| field.name().clone()).collect();
+
         let options = options.with_schema(Schema::new(fields).into());
         let metadata = guarded(|| ArrowReaderMetadata::try_new(nanosecond_metadata.metadata().clone(), options))?;
-        Ok(Self { binding: binder.bind(&names, HOLDER)?, file, metadata, nanosecond_metadata })
+        Ok(Self { file, metadata, nanosecond_metadata })
     }
 
+    pub fn bind(self, binder: &Binder) -> Result<ParquetFile> {
+        let names: Vec<String> = self.metadata.schema().fields().iter().map(|field| field.name().clone()).collect();
+        Ok(ParquetFile { binding: binder.bind(&names, HOLDER)?, schemas: self })
+    }
+}
+
+impl ParquetFile {
     /// The name of a field of plain bytes that feeds a column, if there is one.
-    #[cfg(feature = "sql")]
     pub fn binary_field(&self) -> Option<&str> {
         let mut fed =
-            self.binding.feeds.iter().filter_map(Feed::field).map(|field| self.metadata.schema().field(field));
+            self.binding.feeds.iter().filter_map(Feed::field).map(|field| self.schemas.metadata.schema().field(field));
         fed.find(|field| *field.data_type() == DataType::BinaryView).map(|field| field.name().as_str())
     }
 
-    pub fn into_batches(self, columns: &[Column], spelling: &Spelling, chunk_bytes: usize) -> Result<ParquetBatches> {
-        let Self { file, metadata, nanosecond_metadata, binding } = self;
-        let rescues_extras = binding.rescues_extras();
-        let extras = binding.extras.iter().filter(|_| rescues_extras).map(|(_, field)| *field);
-        let mut wanted: Vec<usize> = binding.feeds.iter().filter_map(Feed::field).chain(extras).collect();
-        wanted.sort_unstable();
-        wanted.dedup();
+    pub fn into_batches(self, columns: &[Column], spelling: &Spelling, budget: &Budget) -> Result<ParquetBatches> {
+        let Self { schemas: Schemas { file, metadata, nanosecond_metadata }, binding } = self;
+        let wanted = binding.wanted_fields();
         let has_int96 =
             |field: &&usize| metadata.schema().field(**field) != as_views(&nanosecond_metadata, **field).as_ref();
         let with_int96 = wanted.iter().filter(has_int96).copied().collect();
@@ -125,7 +113,8 @@ impl ParquetFile {
             wanted,
             with_int96,
             uuids,
-            chunk_bytes,
+            budget: budget.clone(),
+            last_bytes: 0,
             readers: None,
             slices: Vec::new(),
             rows_read: 0,
@@ -162,26 +151,23 @@ pub struct ParquetBatches {
     wanted: Vec<usize>,
     with_int96: Vec<usize>,
     uuids: Vec<usize>,
-    chunk_bytes: usize,
+    budget: Budget,
+    last_bytes: usize,
     row_groups: std::ops::Range<usize>,
-    readers: Option<[ParquetRecordBatchReader; 2]>,
+    readers: Option<[RowGroup; 2]>,
     slices: Vec<RecordBatch>,
     rows_read: u64,
 }
 
 impl ParquetBatches {
-    fn open_row_group(&self, index: usize) -> Result<[ParquetRecordBatchReader; 2]> {
+    fn open_row_group(&self, index: usize) -> Result<[RowGroup; 2]> {
+        let Columnar { binding, columns, .. } = &*self.columnar;
         let group = self.metadata.metadata().row_group(index);
         let stored_per_row = usize::try_from(group.total_byte_size() / group.num_rows().max(1)).unwrap_or(0);
-        let rows = self.chunk_bytes / stored_per_row.saturating_add(self.columnar.binding.overhead_per_row()).max(1);
-        let open = |metadata: &ArrowReaderMetadata, fields: &[usize]| {
-            guarded(|| {
-                ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.try_clone()?, metadata.clone())
-                    .with_projection(ProjectionMask::roots(metadata.parquet_schema(), fields.iter().copied()))
-                    .with_row_groups(vec![index])
-                    .with_batch_size(rows.clamp(1, MAX_ROWS_PER_BATCH))
-                    .build()
-            })
+        let rows = self.budget.chunk_bytes_for(columns)
+            / stored_per_row.saturating_add(binding.overhead_per_row(columns)).max(1);
+        let open = |metadata, fields| {
+            RowGroup::open(&self.file, metadata, index, fields, rows.clamp(1, MAX_ROWS_PER_BATCH), &self.budget)
         };
         Ok([open(&self.metadata, &self.wanted)?, open(&self.nanosecond_metadata, &self.with_int96)?])
     }
@@ -190,10 +176,11 @@ impl ParquetBatches {
     fn read(&mut self) -> Result<Option<RecordBatch>> {
         let (batch, in_nanos) = loop {
             if let Some([reader, nanosecond_reader]) = &mut self.readers
-                && let Some(batch) = guarded(|| reader.next().transpose())?
+                && let Some(batch) = reader.next()?
             {
-                break (batch, guarded(|| nanosecond_reader.next().transpose())?);
+                break (batch, nanosecond_reader.next()?);
             }
+            self.readers = None;
             let Some(index) = self.row_groups.next() else { return Ok(None) };
             self.readers = Some(self.open_row_group(index)?);
         };
@@ -221,42 +208,13 @@ impl ParquetBatches {
     }
 }
 
-/// Each INT96 as microseconds, and the nanoseconds beyond them.
-fn moments<'a>(micros: &'a ArrayRef, nanos: &'a ArrayRef) -> Option<impl Iterator<Item = Option<(i64, i64)>> + 'a> {
-    let micros = micros.as_primitive_opt::<TimestampMicrosecondType>()?;
-    let pairs = micros.iter().zip(nanos.as_primitive_opt::<TimestampNanosecondType>()?.values());
-    Some(pairs.map(|(micros, nanos)| Some((micros?, nanos.wrapping_sub(micros?.wrapping_mul(1000))))))
-}
-
-fn drops_digits(micros: &ArrayRef, nanos: &ArrayRef) -> bool {
-    match micros.data_type() {
-        DataType::List(_) => drops_digits(micros.as_list::<i32>().values(), nanos.as_list::<i32>().values()),
-        DataType::Map(..) => (0..2)
-            .any(|part| drops_digits(micros.as_map().entries().column(part), nanos.as_map().entries().column(part))),
-        DataType::Struct(_) => {
-            micros.as_struct().columns().iter().zip(nanos.as_struct().columns()).any(|(a, b)| drops_digits(a, b))
-        }
-        _ => moments(micros, nanos).into_iter().flatten().flatten().any(|(_, beyond)| beyond != 0),
-    }
-}
-
-/// As text, since no Arrow type has both nanoseconds and the year 9999.
-fn with_nanos(micros: &ArrayRef, nanos: &ArrayRef) -> Result<ArrayRef> {
-    let moments = moments(micros, nanos).ok_or_else(|| {
-        Error::data("INT96 timestamps inside a nested value cannot be read to the nanosecond; export microseconds")
-    })?;
-    let spell = |(micros, beyond)| {
-        if time::RANGE.contains(&micros) { time::spell(micros, beyond) } else { format!("{micros} µs") }
-    };
-    Ok(Arc::new(moments.map(|moment| moment.map(spell)).collect::<StringArray>()))
-}
-
 impl<'a> Batches<'a> for ParquetBatches {
     fn next(&mut self) -> Result<Option<Job<'a>>> {
         loop {
             if let Some(slice) = self.slices.pop() {
                 let (columnar, first_line) = (Arc::clone(&self.columnar), self.rows_read + 1);
                 self.rows_read += slice.num_rows() as u64;
+                self.last_bytes = columnar::batch_weight(&slice);
                 return Ok(Some(Box::new(move |finisher| columnar.convert(&slice, Some(first_line), finisher))));
             }
             match self.read()? {
@@ -271,6 +229,14 @@ impl<'a> Batches<'a> for ParquetBatches {
 
     fn mismatch(&self) -> Mismatch {
         self.columnar.binding.mismatch()
+    }
+
+    fn last_job_bytes(&self) -> usize {
+        self.last_bytes
+    }
+
+    fn last_line(&self) -> u64 {
+        self.rows_read
     }
 
     fn lines_dropped(&self) -> u64 {

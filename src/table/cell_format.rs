@@ -1,17 +1,19 @@
-//! A declared spelling of dates and times.
+//! A declared spelling of dates, times or bytes.
 
 use jiff::{fmt::strtime::BrokenDownTime, tz::Offset};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum TimeFormat {
+pub enum CellFormat {
     Pattern(String),
     EpochDays,
     EpochSeconds,
     EpochMillis,
     Excel,
+    Hex,
+    Base64,
 }
 
-impl TimeFormat {
+impl CellFormat {
     /// Fails with what was expected.
     pub fn parse(text: &str) -> Result<Self, &'static str> {
         Ok(match text.trim().to_ascii_lowercase().as_str() {
@@ -25,6 +27,14 @@ impl TimeFormat {
                             or epoch_days, epoch_seconds, epoch_millis or excel");
             }
         })
+    }
+
+    pub fn parse_for_bytes(text: &str) -> Result<Self, &'static str> {
+        match text.trim().to_ascii_lowercase().as_str() {
+            "hex" => Ok(Self::Hex),
+            "base64" => Ok(Self::Base64),
+            _ => Err("`hex` or `base64`"),
+        }
     }
 
     /// Translates one of the Java patterns in Hive's `timestamp.formats`.
@@ -87,16 +97,16 @@ mod tests {
     #[test]
     fn patterns_that_lose_something_are_refused() {
         for pattern in ["dd/MM/yyyy", "%d/%m", "%Y-%m-%d %I:%M", "%Y-%M-%d", "%Y-%m-%d %Z", "%"] {
-            assert!(TimeFormat::parse(pattern).is_err(), "{pattern}");
+            assert!(CellFormat::parse(pattern).is_err(), "{pattern}");
         }
         for pattern in ["%Y%m", "%d.%m.%y", "%m/%d/%Y %I:%M:%S %p", "%Y年%m月%d日", "%Y-%j"] {
-            assert!(TimeFormat::parse(pattern).is_ok(), "{pattern}");
+            assert!(CellFormat::parse(pattern).is_ok(), "{pattern}");
         }
     }
 
     #[test]
     fn java_patterns_are_translated() {
-        let translated = TimeFormat::from_java("dd/MM/yyyy'T'HH:mm:ss.SSS");
-        assert_eq!(translated, Some(TimeFormat::Pattern("%d/%m/%YT%H:%M:%S.%f".into())));
+        let translated = CellFormat::from_java("dd/MM/yyyy'T'HH:mm:ss.SSS");
+        assert_eq!(translated, Some(CellFormat::Pattern("%d/%m/%YT%H:%M:%S.%f".into())));
     }
 }

@@ -11,6 +11,7 @@ pub fn to_half_width(text: &str) -> Cow<'_, str> {
         '！'..='～' => char::from((c as u32 - 0xfee0) as u8),
         '\u{3000}' => ' ',
         '−' => '-',
+        '￥' => '¥',
         _ => c,
     };
     text.chars().map(narrow).collect()

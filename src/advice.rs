@@ -1,0 +1,81 @@
+//! Finds a fix that is safe to paste: one under which the whole file converts, and no value changes.
+//!
+//! The caller converts the file with each recipe that the search gives, and tells how that ended. A trial that gets
+//! further and meets another problem goes on with that problem's candidates.
+
+use std::collections::VecDeque;
+
+use crate::{
+    error::{Alteration, Error, Fault},
+    sql,
+    table::Recipe,
+};
+
+/// Each reads the file again, as far as its first problem.
+const MAX_TRIALS: usize = 16;
+
+type Fix = Vec<Alteration>;
+
+pub struct FixSearch<'a> {
+    recipe: &'a Recipe,
+    /// Each with how many problems it is meant for, the fewest first.
+    untried: VecDeque<(usize, Fix)>,
+    mending: Vec<(usize, Fix)>,
+    trials: usize,
+}
+
+impl<'a> FixSearch<'a> {
+    pub fn new(recipe: &'a Recipe, error: &Error) -> Self {
+        let mut search = Self { recipe, untried: VecDeque::new(), mending: Vec::new(), trials: 0 };
+        search.branch(0, &[], error);
+        search
+    }
+
+    pub fn next_trial(&mut self) -> Option<Recipe> {
+        while self.is_open() && self.trials < MAX_TRIALS {
+            self.trials += 1;
+            match self.recipe.on_trial(&self.untried[0].1, sql::tables_named) {
+                Some(trial) => return Some(trial),
+                None => drop(self.untried.pop_front()),
+            }
+        }
+        None
+    }
+
+    /// `error` is that of the last trial.
+    pub fn record(&mut self, error: Option<&Error>) {
+        let Some((steps, fix)) = self.untried.pop_front() else { return };
+        match error {
+            None => self.mending.push((steps, fix)),
+            Some(error) if error.fault == Fault::Data => self.branch(steps, &fix, error),
+            // It might have mended the file too, so no other can be called the only one.
+            Some(_) => {
+                self.untried.push_front((steps, fix));
+                self.trials = MAX_TRIALS;
+            }
+        }
+    }
+
+    /// Empty unless one fix mends the file, and no other as short does.
+    pub fn finish(mut self) -> Fix {
+        if self.is_open() || self.mending.len() != 1 { Vec::new() } else { self.mending.remove(0).1 }
+    }
+
+    fn is_open(&self) -> bool {
+        self.untried.front().is_some_and(|(steps, _)| self.mending.first().is_none_or(|(fewest, _)| steps <= fewest))
+    }
+
+    fn branch(&mut self, steps: usize, fix: &[Alteration], error: &Error) {
+        for candidate in error.candidates.iter().filter(|candidate| !fix.contains(candidate)) {
+            let kept = fix.iter().filter(|earlier| subject(earlier) != subject(candidate));
+            self.untried.push_back((steps + 1, kept.chain([candidate]).cloned().collect()));
+        }
+    }
+}
+
+fn subject(alteration: &Alteration) -> &str {
+    match alteration {
+        Alteration::Set { property, .. } => property,
+        Alteration::Widen { column, .. } => column,
+    }
+}

@@ -1,0 +1,148 @@
+//! The data files that commands are given: local, in S3, or on standard input.
+
+use std::{
+    fmt,
+    fs::{self, File},
+    io::{self, Read, Seek},
+    path::{Component, Path, PathBuf},
+};
+
+use super::terminal;
+use crate::{
+    aws,
+    download::Body,
+    error::{Error, Result},
+    memory::Spool,
+    ports::{Store, list_all},
+    read::Input,
+    table::{Exclusion, Uri},
+};
+
+/// Each can be read any number of times.
+pub enum Place {
+    Local(PathBuf),
+    /// What came through a pipe, under the name that it was given by.
+    Piped(PathBuf, File),
+    Object(Uri),
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Local(path) | Self::Piped(path, _) => path.display().fmt(f),
+            Self::Object(uri) => uri.fmt(f),
+        }
+    }
+}
+
+/// A folder or a prefix stands for the files below it that are not hidden.
+pub async fn expand(paths: &[PathBuf], spool: &Spool) -> Result<Vec<Place>> {
+    let mut places = Vec::new();
+    for path in paths {
+        let before = places.len();
+        if path == Path::new("-") {
+            places.push(Place::Piped(path.clone(), spool.copy_to_file(io::stdin())?));
+        } else if let Some(uri) = path.to_str().and_then(|path| path.parse::<Uri>().ok()) {
+            places.extend(objects_within(uri).await?.into_iter().map(Place::Object));
+        } else if path.is_dir() {
+            add_folder(path, &mut places)
+                .map_err(|error| Error::usage(format!("cannot read {}: {error}", path.display())))?;
+        } else if !path.is_file()
+            && let Ok(pipe) = File::open(path)
+        {
+            places.push(Place::Piped(path.clone(), spool.copy_to_file(pipe)?));
+        } else {
+            places.push(Place::Local(path.clone()));
+        }
+        if places.len() == before {
+            return Err(Error::usage(format!("{} is no file, and holds none", path.display())));
+        }
+    }
+    Ok(places)
+}
+
+async fn objects_within(uri: Uri) -> Result<Vec<Uri>> {
+    let store = aws::S3::new(&aws::config().await);
+    if !uri.key.is_empty() && !uri.key.ends_with('/') && store.head(&uri).await?.is_some() {
+        return Ok(vec![uri]);
+    }
+    let folder = uri.into_folder();
+    let objects = list_all(&store, &folder).await?.into_iter().map(|object| object.uri);
+    Ok(objects.filter(|object| object.below(&folder).is_some_and(|key| Exclusion::by_name(key).is_none())).collect())
+}
+
+fn add_folder(folder: &Path, places: &mut Vec<Place>) -> io::Result<()> {
+    let mut entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
+    entries.retain(|entry| Exclusion::by_name(&entry.file_name().to_string_lossy()).is_none());
+    entries.sort_by_key(fs::DirEntry::file_name);
+    for entry in entries {
+        if entry.file_type()?.is_dir() {
+            add_folder(&entry.path(), places)?;
+        } else if entry.path().is_file() {
+            places.push(Place::Local(entry.path()));
+        }
+    }
+    Ok(())
+}
+
+impl Place {
+    /// Runs `work` on its bytes, showing progress. An object's key is taken below `source`.
+    pub async fn read<T: Send>(
+        &self,
+        source: &Uri,
+        work: impl FnOnce(&Input, &mut (dyn Read + Send)) -> T + Send,
+    ) -> Result<T> {
+        let (input, file, size) = match self {
+            Self::Local(path) => open_local(path)?,
+            Self::Piped(path, file) => {
+                describe(path, file.try_clone().and_then(|mut file| file.rewind().map(|()| file)))?
+            }
+            Self::Object(uri) => return read_object(uri, source, work).await,
+        };
+        Ok(work(&input, &mut terminal::byte_progress(size).wrap_read(file)))
+    }
+}
+
+async fn read_object<T: Send>(
+    uri: &Uri,
+    source: &Uri,
+    work: impl FnOnce(&Input, &mut (dyn Read + Send)) -> T + Send,
+) -> Result<T> {
+    let store = aws::S3::new(&aws::config().await);
+    let mut body = Body::open(&store, uri).await?.ok_or_else(|| Error::usage("there is no such object"))?;
+    let input = Input {
+        key: uri.below(source).unwrap_or(&uri.key).to_owned(),
+        path: uri.to_string(),
+        modified: body.version.modified,
+    };
+    let progress = terminal::byte_progress(body.version.size);
+    let (reader, download) = body.reader(8 << 20);
+    let worked = std::thread::scope(|scope| {
+        let worker = scope.spawn(move || work(&input, &mut progress.wrap_read(reader)));
+        tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(download));
+        worker.join()
+    });
+    worked.map_err(|_| Error::service("the conversion crashed, which is a bug in hivedrop"))
+}
+
+/// A local file, whose path stands for its key below the source, and its size.
+pub fn open_local(path: &Path) -> Result<(Input, File, u64)> {
+    describe(path, File::open(path))
+}
+
+fn describe(path: &Path, file: io::Result<File>) -> Result<(Input, File, u64)> {
+    let unreadable = |error: std::io::Error| Error::usage(format!("cannot be read: {error}"));
+    let file = file.map_err(unreadable)?;
+    let metadata = file.metadata().map_err(unreadable)?;
+    if metadata.is_dir() {
+        return Err(Error::usage("is a folder; name the files in it"));
+    }
+
+    let modified = metadata.modified().ok().and_then(|time| jiff::Timestamp::try_from(time).ok()).unwrap_or_default();
+    Ok((Input { key: key_of(path), path: path.display().to_string(), modified }, file, metadata.len()))
+}
+
+pub fn key_of(path: &Path) -> String {
+    let parts = path.components().filter(|part| matches!(part, Component::Normal(_) | Component::ParentDir));
+    parts.map(|part| part.as_os_str().to_string_lossy()).collect::<Vec<_>>().join("/")
+}

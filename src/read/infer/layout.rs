@@ -1,0 +1,179 @@
+//! Tells, from the top of a file of unknown columns, its delimiter, where its table starts, and whether that is a header.
+
+use crate::{
+    error::{Error, Result},
+    read::text::{
+        Text,
+        header::no_records,
+        sample::{Sample, samples},
+    },
+    table::{Layout, Reading, Spelling, Type},
+    values::{Dialect, Field, Gathered, Parser},
+};
+
+pub struct Top {
+    pub dialect: Dialect,
+    /// Absent if the first row is data.
+    pub header: Option<Vec<String>>,
+    pub width: usize,
+    /// From the top of the file.
+    pub lines_above: u64,
+    /// Whether all is text, so that only habit says that the first row is a header.
+    pub is_header_assumed: bool,
+}
+
+pub fn survey(text: &mut Text, reading: &Reading, is_header_declared: bool) -> Result<Top> {
+    let samples = samples(&mut text.chunker, &text.dialects, reading)?;
+    let tables: Vec<Table> = samples.iter().map(Table::in_sample).collect();
+    let table =
+        tables.iter().rev().max_by_key(|table| (table.width > 1, table.count, table.width)).unwrap_or(&tables[0]);
+    let sample = table.sample;
+    let first_row = table.records.iter().copied().find(|index| table.is_row(*index));
+    let first_row = first_row.ok_or_else(|| sample.obstacle.clone().unwrap_or_else(no_records))?;
+    let top = table.records.iter().copied().find(|index| table.may_be_header(*index)).unwrap_or(first_row);
+    let verdict = match reading.layout {
+        Layout::Headerless => Verdict::Data,
+        _ if is_header_declared => Verdict::Header,
+        _ => table.judge(top, &reading.spelling)?,
+    };
+    let has_header = verdict != Verdict::Data;
+    Ok(Top {
+        dialect: sample.dialect,
+        header: has_header.then(|| sample.records[top].clone()),
+        width: table.width,
+        lines_above: text.chunker.line() - 1 + u64::from(sample.lines_before[if has_header { top } else { first_row }]),
+        is_header_assumed: verdict == Verdict::Unknown,
+    })
+}
+
+#[derive(PartialEq, Eq)]
+enum Verdict {
+    Header,
+    Data,
+    Unknown,
+}
+
+/// The sampled records that are not blank lines or leading comments.
+struct Table<'a> {
+    sample: &'a Sample,
+    records: Vec<usize>,
+    /// The usual number of fields, and how many records have it.
+    width: usize,
+    count: usize,
+}
+
+impl<'a> Table<'a> {
+    fn in_sample(sample: &'a Sample) -> Self {
+        let is_filled = |index: &usize| !sample.records[*index].is_empty() && !sample.is_skipped[*index];
+        let mut records: Vec<usize> = (0..sample.records.len()).filter(is_filled).collect();
+        let widths = |records: &[usize]| records.iter().map(|index| sample.widths[*index]).collect::<Vec<_>>();
+        let comments = records.iter().take_while(|index| sample.records[**index][0].starts_with('#')).count();
+        // Titles have one field, and there may be more of them than rows.
+        let titles = widths(&records[comments..]).iter().position(|width| *width > 1).unwrap_or(0);
+        let body = widths(if comments == records.len() { &records } else { &records[comments + titles..] });
+        let usual = body.iter().map(|width| (body.iter().filter(|other| *other == width).count(), *width));
+        let (count, width) = match sample.dialect.is_sheet() {
+            true => (body.len(), body.iter().copied().max().unwrap_or(1)),
+            false => usual.max().unwrap_or((0, 1)),
+        };
+        // `#id,name` is a header, and `#ff0000` a value.
+        let prose = records[..comments].iter().take_while(|index| sample.widths[**index] != width).count();
+        records.drain(..prose);
+        Self { sample, records, width, count }
+    }
+
+    fn filled(&self, index: usize) -> usize {
+        self.sample.records[index].iter().filter(|field| !field.trim().is_empty()).count()
+    }
+
+    fn is_row(&self, index: usize) -> bool {
+        self.sample.widths[index] == self.width || self.sample.dialect.is_sheet()
+    }
+
+    /// A spreadsheet pads its titles to the table's width, so they are known by being mostly empty.
+    fn may_be_header(&self, index: usize) -> bool {
+        let rows = || self.records.iter().copied().filter(|index| self.is_row(*index));
+        let fullest = rows().map(|index| self.filled(index)).max().unwrap_or(0);
+        let names = &self.sample.records[index];
+        let has_unnamed_index =
+            names[0].trim().is_empty() && self.filled(index) + 1 == fullest && names.len() == fullest;
+        let is_wide = self.is_row(index) || names.len() >= fullest;
+        is_wide && (has_unnamed_index || self.filled(index) >= fullest.min(2).max(fullest.div_ceil(2)))
+    }
+
+    fn judge(&self, top: usize, spelling: &Spelling) -> Result<Verdict> {
+        let is_null = |cell: &str| cell.is_empty() || spelling.null_markers.iter().any(|marker| marker == cell);
+        let mut values_on_top = Vec::new();
+        let mut resembles_rows = false;
+        for (field, first) in self.sample.records[top].iter().map(|cell| cell.trim()).enumerate() {
+            let below = self
+                .records
+                .iter()
+                .filter(|index| **index > top)
+                .filter_map(|index| self.sample.records[*index].get(field));
+            let below: Vec<&str> = below.map(|cell| cell.trim()).filter(|cell| !is_null(cell)).collect();
+            let is_typed = 2 * below.iter().filter(|cell| is_value(cell)).count() > below.len();
+            if is_null(first) {
+                resembles_rows |= !first.is_empty();
+            } else if is_value(first) {
+                values_on_top.push(first);
+            } else if is_typed && first != "NULL" && !shape(first).contains('9') {
+                return Ok(Verdict::Header);
+            } else if !below.is_empty() {
+                let is_alike =
+                    shape(first).contains(['9', '@']) && below.iter().all(|cell| shape(cell) == shape(first));
+                resembles_rows |= is_alike || below.iter().filter(|cell| **cell == first).count() > 1;
+                if is_typed && !is_alike {
+                    return Ok(Verdict::Header);
+                }
+            }
+        }
+        if are_labels(&values_on_top) && !resembles_rows {
+            return Err(Error::data(
+                "the first row could be a header of years, dates or positions, or could be data; say which with --set header=true or --set header=false",
+            ));
+        }
+        Ok(if resembles_rows || !values_on_top.is_empty() { Verdict::Data } else { Verdict::Unknown })
+    }
+}
+
+/// Whether it looks like a number, a date or a time, in any convention.
+fn is_value(cell: &str) -> bool {
+    let is_numeral = cell.contains(|c: char| c.is_ascii_digit())
+        && cell.chars().all(|c| c.is_ascii_digit() || " +-.,/:$%".contains(c));
+    let mut cells = Gathered::default();
+    cells.push(cell, Field::QUOTED);
+    let is = |ty| Parser::new(&Spelling::default(), None).parse(cells.cells(Dialect::PLAIN), &ty).bad.is_empty();
+    is_numeral
+        || (cell.contains(char::is_numeric) && (is(Type::Double) || is(Type::Timestamp)))
+        || ["true", "false"].contains(&cell)
+}
+
+/// `A001` and `BC12` are both `a9`.
+fn shape(cell: &str) -> String {
+    let mut classes: Vec<char> = cell
+        .chars()
+        .map(|c| {
+            if c.is_numeric() {
+                '9'
+            } else if c.is_alphabetic() {
+                'a'
+            } else {
+                c
+            }
+        })
+        .collect();
+    classes.dedup();
+    classes.into_iter().collect()
+}
+
+/// Whether the values are a series, as a header of `2023,2024` or `0,1,2` is.
+fn are_labels(values: &[&str]) -> bool {
+    let starts_with_year = |value: &&str| {
+        value.get(..4).and_then(|year| year.parse().ok()).is_some_and(|year: u16| (1900..2100).contains(&year))
+    };
+    let are_periods = values.iter().all(starts_with_year)
+        && values.windows(2).all(|pair| shape(pair[0]) == shape(pair[1]) && pair[0] != pair[1]);
+    let are_positions = values.iter().zip(0..).all(|(value, position)| value.parse() == Ok(position));
+    values.len() > 1 && (are_periods || are_positions)
+}

@@ -1,0 +1,10 @@
+//! Parquet files, as sources and as a table's own.
+
+mod damage;
+mod depth;
+mod file;
+pub mod footer;
+mod int96;
+mod row_group;
+
+pub use file::{ParquetFile, Schemas};
