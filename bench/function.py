@@ -7,7 +7,6 @@ import contextlib
 import gzip
 import http.client
 import os
-import re
 import statistics
 import subprocess
 import sys
@@ -124,11 +123,11 @@ def large_objects(moto: str) -> None:
         size = sum(map(len, s3.pieces))
         key = f"in/{name}/{number}.{'gz' if form == 'gzip' else 'csv'}"
         seconds, function = invoke([BINARY], environment, key, megabytes)
-        peak = int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{function.process.pid}/status").read_text())[0]) * 1024
+        peak = function.peak_megabytes()
         function.kill()
         ratio = seconds / (size / BYTES_PER_SECOND)
         print(
-            f"| {name}, {form} | {megabytes} | {size / 1e6:.0f} | {seconds:.1f} | {ratio:.2f} | {peak / 1e6:.0f} |",
+            f"| {name}, {form} | {megabytes} | {size / 1e6:.0f} | {seconds:.1f} | {ratio:.2f} | {peak:.0f} |",
             flush=True,
         )
 

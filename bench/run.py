@@ -1,4 +1,4 @@
-"""`make bench`, on Linux. Usage: run.py TARGET [speed] [scale] [function]
+"""`make bench`, on Linux. Usage: run.py TARGET [speed] [scale] [function] [formats]
 
 This process imports nothing large, since a child's peak memory starts from its parent's.
 """
@@ -138,13 +138,17 @@ def function() -> None:
     subprocess.run(script("function.py", RELEASE / "hivedrop", FOLDER), check=True)
 
 
+def formats() -> None:
+    subprocess.run(script("formats.py", RELEASE / "hivedrop", FOLDER), check=True)
+
+
 def main() -> None:
     FOLDER.mkdir(exist_ok=True)
     for workload in COMPARED + EXTREME:
         (FOLDER / f"{workload.name}.sql").write_text(workload.ddl())
         if not workload.file(FOLDER).exists():
             subprocess.run(script("data.py", workload.name, FOLDER), check=True)
-    for part in (speed, scale, function):
+    for part in (speed, scale, function, formats):
         if part.__name__ in sys.argv[2:] or not sys.argv[2:]:
             part()
 

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Sequence
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote_plus
 
@@ -79,6 +80,10 @@ class Function:
     def log(self) -> str:
         self.output.seek(0)
         return self.output.read().decode()
+
+    def peak_megabytes(self) -> float:
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
     def kill(self) -> None:
         self.process.kill()

@@ -34,7 +34,7 @@ pub fn open_zip(file: &File, encoding: &'static Encoding) -> Result<(Zip, Vec<Pa
     let mut metered = Metered { bytes: BufReader::new(file), read: 0 };
     let count = ZipArchive::new(&mut metered).map(|zip| zip.len());
     if metered.read > MAX_DIRECTORY_BYTES && count.is_err() {
-        return Err(damaged(format!("no directory of at most {MAX_MEMBERS} members was found")));
+        return Err(Error::data(format!("the zip has more than the limit of {MAX_MEMBERS} members, or is cut short")));
     } else if count.map_err(damaged)? > MAX_MEMBERS {
         return Err(Error::data(format!("the zip has more than the limit of {MAX_MEMBERS} members; split it")));
     }

@@ -1,0 +1,86 @@
+"""Each recipe's table, as the manual prints it, loads a file of its kind."""
+
+import io
+import re
+import zipfile
+from datetime import date, datetime
+from decimal import Decimal
+
+import openpyxl
+import pytest
+import stack
+from conftest import outcome
+from runtime import s3_event
+
+RECIPES = (stack.ROOT / "docs" / "recipes.md").read_text()
+
+
+def create(lake, table):
+    (ddl,) = [block for block in re.findall(r"```sql\n(.*?)```", RECIPES, re.S) if re.match(rf"CREATE .*TABLE sales\.{table} ", block)]
+    (lake.folder / "recipe.sql").write_text(ddl)
+    lake.run("create", "--ddl", "recipe.sql")
+    lake.environment["HIVEDROP_DATABASES"] = "sales"
+    return lake.function()
+
+
+def drop(lake, function, key, body):
+    lake.s3.put_object(Bucket="lake", Key=f"incoming/{key}", Body=body)
+    return outcome(function.invoke(s3_event("lake", f"incoming/{key}")))
+
+
+def zipped(**members):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in members.items():
+            archive.writestr(name, text)
+    return buffer.getvalue()
+
+
+def workbook(*rows):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+MARCH_5 = date(2024, 3, 5)
+SAMPLES = [
+    ("takings/a.csv", "Kasse Süd\nDay;Amount\n05.03.2024;1.200,50\nSumme;1.200,50\n".encode("cp1252"), [(MARCH_5, Decimal("1200.50"))]),
+    ("takings/a.xlsx", workbook(["Day", "Amount"], [MARCH_5, 0.1 + 0.2], ["Summe", 0.3]), [(MARCH_5, Decimal("0.30"))]),
+    ("uriage/売上_20240305.csv", '店舗コード,金額\r\n①,"1,200"\r\n'.encode("cp932"), [("①", 1200, MARCH_5)]),
+    (
+        "spend/a.csv",
+        'Spend by campaign\n\nCampaign,Cost,Click rate\nA,"$1,200.00",4.2%\nB,(35.00),0%\nTotal,"$1,165.00",\n',
+        [("A", Decimal("1200.00"), Decimal("4.20")), ("B", Decimal("-35.00"), Decimal("0.00"))],
+    ),
+    ("stock/a.zip", zipped(north="shop,sku,units\nn,a,1\n", south="units,sku,shop\n2,b,s\n", README="hi"), [("n", "a", 1), ("s", "b", 2)]),
+    ("films/a.txt", '1\t"A"\\nB\t{x,y}\t2024-03-05 10:00:00+09\n2\t\\N\t\\N\t\\N\n', [(1, '"A"\nB', ["x", "y"], datetime(2024, 3, 5, 1)), (2, None, None, None)]),
+]
+
+
+@pytest.mark.parametrize(("key", "body", "rows"), SAMPLES, ids=[key for key, *_ in SAMPLES])
+def test_a_recipe_loads_its_file(lake, key, body, rows):
+    table = key.split("/")[0]
+    assert drop(lake, create(lake, table), key, body) == "loaded"
+    assert lake.query(f"SELECT * FROM sales.{table} ORDER BY 1") == rows
+
+
+def test_the_function_offers_a_fix_that_works_and_repeats_it(lake):
+    lake.create(columns="id string, d date", partitions=None)
+    event, function = lake.upload("a.csv", "id,d\nx,3/5/2024\ny,3/25/2024\n"), lake.function()
+    fix = "Fix: ALTER TABLE `db`.`t` SET TBLPROPERTIES ('hivedrop.date_format' = '%m/%d/%Y')"
+    assert all(function.invoke(event)["errorMessage"].endswith(fix) for _ in range(2))
+    lake.alter(date_format="%m/%d/%Y")
+    assert outcome(function.invoke(event)) == "loaded"
+    assert lake.rows()[0] == ("x", MARCH_5)
+
+
+def test_infer_takes_a_prefix_and_its_japanese_names_can_be_queried(lake):
+    lake.upload("a.csv", "店舗,金額\n東京,120\n")
+    lake.upload("later/b.jsonl", '{"金額": 1.5, "memo": "x"}')
+    lake.upload("_SUCCESS", "")
+    ddl = lake.run("infer", "s3://lake/in/", "--set", "source=s3://lake/in/")
+    (lake.folder / "t.sql").write_text(ddl.replace("`default`.`in`", "db.t").replace("your-bucket/in/", "lake/t/"))
+    lake.run("create", "--ddl", "t.sql")
+    lake.run("load", "db.t")
+    assert lake.query('SELECT "店舗", "金額", memo FROM db.t ORDER BY 2') == [(None, Decimal("1.5"), "x"), ("東京", 120, None)]
