@@ -58,7 +58,16 @@ impl<'a> FixSearch<'a> {
 
     /// Empty unless one fix mends the file, and no other as short does.
     pub fn finish(mut self) -> Fix {
-        if self.is_open() || self.mending.len() != 1 { Vec::new() } else { self.mending.remove(0).1 }
+        if self.is_open() || self.mending.len() != 1 {
+            return Vec::new();
+        }
+        let in_its_place = |alteration| match alteration {
+            Alteration::Set { property, value } if self.recipe.iceberg().is_some() => {
+                Alteration::SetOnDatabase { property, value }
+            }
+            other => other,
+        };
+        self.mending.remove(0).1.into_iter().map(in_its_place).collect()
     }
 
     fn is_open(&self) -> bool {
@@ -75,7 +84,7 @@ impl<'a> FixSearch<'a> {
 
 fn subject(alteration: &Alteration) -> &str {
     match alteration {
-        Alteration::Set { property, .. } => property,
+        Alteration::Set { property, .. } | Alteration::SetOnDatabase { property, .. } => property,
         Alteration::Widen { column, .. } => column,
     }
 }

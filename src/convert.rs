@@ -21,7 +21,7 @@ use crate::{
         binding::Binder,
         rejects::{Problem, Rejects},
     },
-    report::{Counts, Report},
+    report::{Counts, Report, RowChanges},
     sql::{self, LookupFile},
     table::{BadRowLimit, Recipe, StoredColumn},
     values::show,
@@ -33,6 +33,8 @@ const SAMPLE_ROWS: usize = 5;
 #[derive(Debug, Default)]
 pub struct Conversion {
     pub counts: Counts,
+    /// The good rows, whether or not they were selected.
+    pub rows_given: u64,
     pub mismatch: Mismatch,
     /// The columns of the outputs.
     pub columns: Vec<StoredColumn>,
@@ -47,9 +49,10 @@ pub struct Conversion {
 impl Conversion {
     /// `report`, with this conversion's figures and error.
     pub fn report(&self, recipe: &Recipe, report: Report) -> Report {
-        let partitions = if recipe.partition_keys().is_empty() { 0 } else { self.outputs.len() };
+        let partitions = if recipe.is_partitioned() { self.outputs.len() } else { 0 };
         let report = Report {
             counts: self.counts,
+            changes: RowChanges { inserted: self.counts.rows_written, ..RowChanges::default() },
             partitions,
             new_columns: recipe.new_columns(&self.mismatch.ignored),
             ignored_columns: self.mismatch.ignored.clone(),
@@ -63,12 +66,20 @@ impl Conversion {
     }
 }
 
+/// Chooses the rows of a file that newer ones have not displaced.
+pub trait Selection: Send + Sync {
+    /// Is given every batch, in the file's order.
+    fn select(&self, batch: &mut Batch) -> Result<()>;
+}
+
 /// Converts one file.
 pub struct Converter<'a> {
     pub recipe: &'a Recipe,
     pub input: &'a Input,
     pub lookups: &'a [LookupFile],
     pub partitioning: &'a dyn Partitioning,
+    /// Without one, every good row is written.
+    pub selection: Option<&'a dyn Selection>,
     /// Without one, the file is only checked.
     pub sink: Option<&'a dyn Sink>,
     pub budget: &'a Budget,
@@ -151,6 +162,9 @@ impl<'a> Converter<'a> {
             let mut pieces = Vec::new();
             for batch in &mut run {
                 self.count(batch, conversion);
+                if let Some(selection) = self.selection {
+                    selection.select(batch)?;
+                }
                 self.cut_into_pieces(batch, conversion, &mut output_numbers, &mut pieces)?;
             }
             // A file that is sure to be rejected is still read to its end, so that one run shows every problem.
@@ -182,14 +196,15 @@ impl<'a> Converter<'a> {
             }
         }
         match writer {
-            Some(writer) if self.rejection(conversion).is_none() => writer.finish(&conversion.outputs),
+            Some(writer) if self.rejection(conversion).is_none() => writer.finish(&mut conversion.outputs),
             _ => Ok(()),
         }
     }
 
     /// Batches must come in the file's order.
     fn count(&self, batch: &mut Batch, conversion: &mut Conversion) {
-        let Conversion { counts, columns, rejects, sample, .. } = conversion;
+        let Conversion { counts, columns, rejects, sample, rows_given, .. } = conversion;
+        *rows_given += batch.grouping.partitions.iter().map(|(_, rows)| rows.len() as u64).sum::<u64>();
         counts.rows_read += batch.rows_read;
         counts.rows_rejected += batch.found.rows;
         counts.lines_skipped += batch.lines_skipped;
@@ -218,7 +233,7 @@ impl<'a> Converter<'a> {
         let Conversion { counts, outputs, .. } = conversion;
         for (partition, range) in &batch.grouping.partitions {
             let number = *output_numbers.entry_ref(partition).or_insert_with(|| {
-                outputs.push(DataFile { partition: partition.clone(), rows: 0 });
+                outputs.push(DataFile { partition: partition.clone(), ..DataFile::default() });
                 outputs.len() - 1
             });
             outputs[number].rows += range.len() as u64;
@@ -238,7 +253,7 @@ impl<'a> Converter<'a> {
 
     /// Why a file that has been read to its end must not load, if it must not.
     fn rejection(&self, conversion: &Conversion) -> Option<Error> {
-        let rows = conversion.counts.rows_written;
+        let rows = conversion.rows_given;
         let fewest = self.recipe.min_rows;
         let too_few = || {
             Error::data(format!(

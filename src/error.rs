@@ -42,8 +42,19 @@ impl Fault {
 /// One change to a table.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Alteration {
-    Set { property: String, value: String },
-    Widen { column: String, ty: String },
+    Set {
+        property: String,
+        value: String,
+    },
+    /// The same, for a table whose settings are on its database.
+    SetOnDatabase {
+        property: String,
+        value: String,
+    },
+    Widen {
+        column: String,
+        ty: String,
+    },
 }
 
 impl Alteration {

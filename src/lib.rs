@@ -12,6 +12,7 @@ mod cli;
 mod convert;
 mod download;
 mod error;
+mod gathering;
 mod lambda;
 mod load;
 mod memory;
@@ -20,6 +21,7 @@ mod ports;
 mod read;
 mod report;
 mod retry;
+mod row_keys;
 #[cfg_attr(not(feature = "sql"), path = "sql/absent.rs")]
 mod sql;
 mod table;

@@ -2,7 +2,7 @@
 
 use arrow::array::ArrayRef;
 
-use crate::values::Cause;
+use crate::{error::Result, values::Cause};
 
 /// The target's name for a set of rows that share a file. Empty for an unpartitioned table.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -11,6 +11,11 @@ pub struct Partition(String);
 impl Partition {
     pub fn named(name: impl Into<String>) -> Self {
         Self(name.into())
+    }
+
+    /// Stands for rows that were partitioned in some earlier way.
+    pub fn unknown() -> Self {
+        Self::named("?/")
     }
 
     /// Holds cell values.
@@ -28,8 +33,13 @@ pub struct Unplaceable {
 
 pub trait Partitioning: Send + Sync {
     /// Given the table's columns, the arrays in which rows must agree to share a partition.
-    fn keys(&self, columns: &[ArrayRef]) -> Vec<ArrayRef>;
+    fn keys(&self, columns: &[ArrayRef]) -> Result<Vec<ArrayRef>>;
     fn partition_of(&self, keys: &[ArrayRef], row: usize) -> Result<Partition, Unplaceable>;
+
+    /// The rows that the table cannot hold in any partition.
+    fn unfit_rows(&self, _columns: &[ArrayRef]) -> Vec<(u32, Unplaceable)> {
+        Vec::new()
+    }
 }
 
 /// Puts every row in the same partition.
@@ -37,8 +47,8 @@ pub trait Partitioning: Send + Sync {
 pub struct OnePartition(pub Partition);
 
 impl Partitioning for OnePartition {
-    fn keys(&self, _: &[ArrayRef]) -> Vec<ArrayRef> {
-        Vec::new()
+    fn keys(&self, _: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
+        Ok(Vec::new())
     }
 
     fn partition_of(&self, _: &[ArrayRef], _: usize) -> Result<Partition, Unplaceable> {

@@ -1,6 +1,6 @@
 //! What loading needs from object storage and from the catalog. Each method is one call to the service.
 
-use std::{collections::BTreeMap, future::Future};
+use std::{collections::BTreeMap, future::Future, ops::Range};
 
 use async_trait::async_trait;
 use aws_smithy_checksums::ChecksumAlgorithm;
@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use crate::{
     error::Result,
-    table::{ColumnDefinition, Definition, TableName, Uri},
+    table::{ColumnDefinition, DatabaseSettings, Definition, TableName, Uri},
 };
 
 /// The limits of S3 and Glue.
@@ -81,6 +81,8 @@ pub trait Store: Send + Sync {
 
     async fn head(&self, uri: &Uri) -> Result<Option<Version>>;
     async fn get(&self, uri: &Uri, resume: Option<Resume<'_>>) -> Result<Option<Download>>;
+    /// Some bytes, of the version with `etag` if one is given. A missing object is an error with `Fault::Changed`.
+    async fn get_range(&self, uri: &Uri, range: Range<u64>, etag: Option<&str>) -> Result<Bytes>;
     /// Returns the ETag.
     async fn put(&self, uri: &Uri, body: Bytes, condition: Condition<'_>) -> Result<String>;
     /// Absent keys count as deleted.
@@ -135,12 +137,16 @@ pub struct PartitionError {
 pub trait Catalog: Send + Sync {
     async fn table(&self, name: &TableName) -> Result<Option<Definition>>;
     async fn tables(&self, database: &str, page: Option<String>) -> Result<Page<Definition>>;
-    /// Whether it had to be created.
-    async fn ensure_database(&self, name: &str) -> Result<bool>;
+    /// Empty if there is no such database.
+    async fn database_settings(&self, database: &str) -> Result<DatabaseSettings>;
+    /// Leaves its other properties as they are. An empty value removes one.
+    async fn set_database_settings(&self, database: &str, settings: &DatabaseSettings) -> Result<()>;
+    async fn has_database(&self, name: &str) -> Result<bool>;
+    async fn create_database(&self, name: &str) -> Result<()>;
     /// False if the table exists already.
     async fn create_table(&self, table: &Definition) -> Result<bool>;
-    /// Gives the table `read` the further columns and the properties of `grown`. False if it has changed since.
-    async fn add_columns(&self, read: &Definition, grown: &Definition) -> Result<bool>;
+    /// Gives the table `read` the columns, format, location, properties and comment of `new`, in one attempt. False if it has changed since.
+    async fn update_table(&self, read: &Definition, new: &Definition) -> Result<bool>;
     async fn all_partitions(&self, table: &TableName, page: Option<String>) -> Result<Page<CatalogPartition>>;
     /// Makes one attempt, as a `Store` does.
     async fn delete_partitions(&self, table: &TableName, values: &[Vec<String>]) -> Result<Vec<PartitionError>>;

@@ -18,11 +18,20 @@ pub struct Counts {
     pub lines_skipped: u64,
 }
 
+/// What a load did to the table's rows. Only an upsert updates; other modes delete and insert.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RowChanges {
+    pub inserted: u64,
+    pub updated: u64,
+    pub deleted: u64,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outcome {
     Loaded,
     Unchanged,
     Duplicate,
+    Superseded,
     Removed,
     Repaired,
     Skipped,
@@ -38,6 +47,7 @@ impl Outcome {
             Self::Loaded => "loaded",
             Self::Unchanged => "unchanged",
             Self::Duplicate => "duplicate",
+            Self::Superseded => "superseded",
             Self::Removed => "removed",
             Self::Repaired => "repaired",
             Self::Skipped => "skipped",
@@ -66,6 +76,7 @@ pub struct Report {
     pub table: Option<TableName>,
     pub outcome: Outcome,
     pub counts: Counts,
+    pub changes: RowChanges,
     pub partitions: usize,
     pub ignored_columns: Vec<String>,
     /// Those of `ignored_columns` that nobody has decided about.
@@ -87,6 +98,7 @@ impl Report {
             table: table.cloned(),
             outcome,
             counts: Counts::default(),
+            changes: RowChanges::default(),
             partitions: 0,
             ignored_columns: Vec::new(),
             new_columns: Vec::new(),
@@ -109,7 +121,14 @@ impl Report {
             Fault::Waiting => Outcome::Waiting,
             _ => Outcome::Failed,
         };
-        Self { outcome, error: Some(error), partitions: 0, counts: Counts { rows_written: 0, ..self.counts }, ..self }
+        Self {
+            outcome,
+            error: Some(error),
+            changes: RowChanges::default(),
+            partitions: 0,
+            counts: Counts { rows_written: 0, ..self.counts },
+            ..self
+        }
     }
 
     pub fn exit_status(&self) -> u8 {
@@ -134,7 +153,10 @@ impl Report {
             "rows_read": self.counts.rows_read,
             "rows_written": self.counts.rows_written,
             "rows_rejected": self.counts.rows_rejected,
-            "lines_skipped": self.counts.lines_skipped,
+            "rows_inserted": self.changes.inserted,
+        "rows_updated": self.changes.updated,
+        "rows_deleted": self.changes.deleted,
+        "lines_skipped": self.counts.lines_skipped,
             "partitions": self.partitions,
             "ignored_columns": self.ignored_columns,
             "new_columns": self.new_columns,
@@ -168,7 +190,9 @@ pub fn explain(error: &Error, table: Option<&TableName>, audience: Audience) -> 
 
 pub fn fix_to_paste(error: &Error, table: Option<&TableName>, audience: Audience) -> Option<String> {
     let as_option = |alteration: &Alteration| match alteration {
-        Alteration::Set { property, value } => Some(format!("--set {}", shell_word(&format!("{property}={value}")))),
+        Alteration::Set { property, value } | Alteration::SetOnDatabase { property, value } => {
+            Some(format!("--set {}", shell_word(&format!("{property}={value}"))))
+        }
         Alteration::Widen { .. } => None,
     };
     match error.fix.iter().map(as_option).collect::<Option<Vec<_>>>() {

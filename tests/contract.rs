@@ -10,7 +10,7 @@ use crate::{
     aws,
     error::Fault,
     ports::*,
-    table::{TableName, Uri},
+    table::{DatabaseSettings, TableName, Uri},
 };
 use bytes::Bytes;
 use futures::TryStreamExt;
@@ -41,6 +41,9 @@ async fn store_contract(store: &dyn Store) {
     assert_eq!((listed.len(), &listed[0].uri, &listed[0].version), (1, &uri, &version));
     assert_eq!(read(store, &uri, Some(Resume { etag: &second, offset: 2 })).await, b"cond");
     assert_eq!(store.get(&uri, Some(Resume { etag: &first, offset: 2 })).await.err().unwrap().fault, Fault::Changed);
+
+    assert_eq!(store.get_range(&uri, 1..4, Some(&second)).await.unwrap(), "eco");
+    assert_eq!(store.get_range(&uri, 1..4, Some(&first)).await.unwrap_err().fault, Fault::Changed);
 
     let big = Bytes::from(vec![7; MIN_PART_BYTES]);
     for (first_part, is_accepted) in [(big.slice(1..), false), (big, true)] {
@@ -80,7 +83,15 @@ async fn store_contract(store: &dyn Store) {
 
 async fn catalog_contract(catalog: &dyn Catalog) {
     let mut table = definition("id int, tags array<string>) PARTITIONED BY (p string", &["null=NA"]);
-    assert!(catalog.ensure_database("db").await.unwrap() && !catalog.ensure_database("db").await.unwrap());
+    assert!(!catalog.has_database("db").await.unwrap() && catalog.database_settings("db").await.unwrap().0.is_empty());
+    catalog.create_database("db").await.unwrap();
+    assert!(catalog.has_database("db").await.unwrap());
+    let settings = |pairs: &[(&str, &str)]| {
+        DatabaseSettings(pairs.iter().map(|(name, value)| ((*name).into(), (*value).into())).collect())
+    };
+    catalog.set_database_settings("db", &settings(&[("a", "1"), ("b", "2")])).await.unwrap();
+    catalog.set_database_settings("db", &settings(&[("a", ""), ("c", "3")])).await.unwrap();
+    assert_eq!(catalog.database_settings("db").await.unwrap().0, settings(&[("b", "2"), ("c", "3")]).0);
     assert_eq!(catalog.table(&table.name).await.unwrap(), None);
     assert!(catalog.create_table(&table).await.unwrap() && !catalog.create_table(&table).await.unwrap());
     let found = catalog.table(&table.name).await.unwrap().unwrap();
@@ -117,7 +128,9 @@ async fn catalog_contract(catalog: &dyn Catalog) {
         .unwrap()
         .with_columns_for(&["Colour".into()])
         .unwrap();
-    assert!(catalog.add_columns(&found, &grown).await.unwrap() && !catalog.add_columns(&found, &grown).await.unwrap());
+    assert!(
+        catalog.update_table(&found, &grown).await.unwrap() && !catalog.update_table(&found, &grown).await.unwrap()
+    );
     assert_eq!(catalog.table(&table.name).await.unwrap(), Some(grown));
 
     for number in 0..101 {

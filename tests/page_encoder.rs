@@ -24,7 +24,6 @@ use parquet::{
 
 use super::support::{Files, budget, table};
 use crate::{
-    partition::Partition,
     table::{Recipe, Spelling},
     values::{Dialect, Field, Gathered, Parser},
     write::{DataFile, Piece, Writer},
@@ -128,12 +127,12 @@ fn random_batch(random: &mut Rng, recipe: &Recipe, rows: usize) -> RecordBatch {
 fn by_our_encoder(recipe: &Recipe, batch: &RecordBatch, runs: &[Vec<u32>]) -> Bytes {
     let files = Files::default();
     let budget = budget();
-    let outputs = [DataFile { partition: Partition::default(), rows: 0 }];
+    let mut outputs = [DataFile::default()];
     let mut writer = Writer::new(recipe, &budget, &files).unwrap();
     for rows in runs {
         writer.write(&[Piece { output: 0, arrays: batch.columns(), rows }], &outputs).unwrap();
     }
-    writer.finish(&outputs).unwrap();
+    writer.finish(&mut outputs).unwrap();
     files.0.into_inner().into_values().next().unwrap().into()
 }
 

@@ -9,19 +9,20 @@ use aws_sdk_glue::{
         retry::{ClassifyRetry, RetryAction},
     },
     error::ProvideErrorMetadata,
-    types::{BatchUpdatePartitionRequestEntry, DatabaseInput, TableInput},
+    types::{BatchUpdatePartitionRequestEntry, Database, DatabaseInput, TableInput},
 };
 
 use super::{
     errors::{CONTENTION, Subject, describe},
     glue_types::{
-        catalog_partition, definition, glue_columns, partition_error, partition_input, storage, unordered, value_lists,
+        catalog_partition, definition, glue_columns, ordered, partition_error, partition_input, storage, unordered,
+        value_lists,
     },
 };
 use crate::{
-    error::Result,
+    error::{Error, Result},
     ports::{Catalog, CatalogPartition, Page, PartitionError, PartitionsFound},
-    table::{Definition, TableName},
+    table::{DatabaseSettings, Definition, TableName},
 };
 
 pub struct Glue(Client);
@@ -29,6 +30,14 @@ pub struct Glue(Client);
 impl Glue {
     pub fn new(config: &SdkConfig) -> Self {
         Self(Client::from_conf(aws_sdk_glue::config::Builder::from(config).retry_classifier(Contention).build()))
+    }
+
+    async fn database(&self, name: &str) -> Result<Option<Database>> {
+        match self.0.get_database().name(name).send().await {
+            Ok(found) => Ok(found.database),
+            Err(error) if error.code() == Some("EntityNotFoundException") => Ok(None),
+            Err(error) => Err(describe("glue:GetDatabase", Subject::named(format!("database {name}")), &error)),
+        }
     }
 }
 
@@ -75,22 +84,48 @@ impl Catalog for Glue {
         Ok(Page { items, next: listed.next_token.filter(|token| !token.is_empty()) })
     }
 
-    async fn ensure_database(&self, name: &str) -> Result<bool> {
-        match self.0.get_database().name(name).send().await {
-            Ok(_) => return Ok(false),
-            Err(error) if error.code() == Some("EntityNotFoundException") => {}
-            Err(error) => return Err(describe("glue:GetDatabase", Subject::named(format!("database {name}")), &error)),
-        }
+    async fn database_settings(&self, database: &str) -> Result<DatabaseSettings> {
+        Ok(DatabaseSettings(ordered(self.database(database).await?.as_ref().and_then(Database::parameters))))
+    }
+
+    async fn set_database_settings(&self, name: &str, settings: &DatabaseSettings) -> Result<()> {
+        let database =
+            self.database(name).await?.ok_or_else(|| Error::usage(format!("database {name} does not exist")))?;
+        let mut parameters = database.parameters.unwrap_or_default();
+        parameters.retain(|name, _| !settings.0.contains_key(&name.to_lowercase()));
+        parameters.extend(settings.0.clone().into_iter().filter(|(_, value)| !value.is_empty()));
+        let input = DatabaseInput::builder()
+            .name(name)
+            .set_description(database.description)
+            .set_location_uri(database.location_uri)
+            .set_create_table_default_permissions(database.create_table_default_permissions)
+            .set_target_database(database.target_database)
+            .set_federated_database(database.federated_database)
+            .set_parameters(Some(parameters))
+            .build()?;
+        let updated = self.0.update_database().name(name).database_input(input).send().await;
+        updated
+            .map(drop)
+            .map_err(|error| describe("glue:UpdateDatabase", Subject::named(format!("database {name}")), &error))
+    }
+
+    async fn has_database(&self, name: &str) -> Result<bool> {
+        Ok(self.database(name).await?.is_some())
+    }
+
+    async fn create_database(&self, name: &str) -> Result<()> {
         let created =
             self.0.create_database().database_input(DatabaseInput::builder().name(name).build()?).send().await;
         created
-            .map(|_| true)
+            .map(drop)
             .map_err(|error| describe("glue:CreateDatabase", Subject::named(format!("database {name}")), &error))
     }
 
     async fn create_table(&self, table: &Definition) -> Result<bool> {
         let mut parameters = unordered(&table.parameters);
-        parameters.insert("EXTERNAL".into(), "TRUE".into());
+        if !table.is_iceberg() {
+            parameters.insert("EXTERNAL".into(), "TRUE".into());
+        }
         let input = TableInput::builder()
             .name(&table.name.table)
             .table_type("EXTERNAL_TABLE")
@@ -106,7 +141,7 @@ impl Catalog for Glue {
         }
     }
 
-    async fn add_columns(&self, read: &Definition, grown: &Definition) -> Result<bool> {
+    async fn update_table(&self, read: &Definition, new: &Definition) -> Result<bool> {
         let name = &read.name;
         // UpdateTable replaces the whole table, so it starts from Glue's own answer, with the parts that we do not read.
         let found = self.0.get_table().database_name(&name.database).name(&name.table).send().await;
@@ -114,25 +149,36 @@ impl Catalog for Glue {
         let Some(table) = found.table.filter(|table| definition(name.clone(), table) == *read) else {
             return Ok(false);
         };
-        let added = glue_columns(&grown.columns[read.columns.len()..])?;
+        let mut columns = glue_columns(&new.columns)?;
+        let is_stored_alike = (&new.format, &new.location) == (&read.format, &read.location);
+        let rebuilt =
+            (!is_stored_alike).then(|| storage(new, new.location.as_deref().unwrap_or_default())).transpose()?;
         let storage = table.storage_descriptor.map(|mut storage| {
-            storage.columns.get_or_insert_default().extend(added);
+            // One that stays as it is keeps its parameters.
+            for (old, as_read) in storage.columns().iter().zip(&read.columns) {
+                if let Some(index) = new.columns.iter().position(|column| column == as_read) {
+                    columns[index] = old.clone();
+                }
+            }
+            storage.columns = Some(columns);
             storage
         });
         let input = TableInput::builder()
             .name(table.name)
-            .set_description(table.description)
+            .set_description(new.comment.clone())
             .set_owner(table.owner)
             .set_last_access_time(table.last_access_time)
             .set_last_analyzed_time(table.last_analyzed_time)
             .retention(table.retention)
-            .set_storage_descriptor(storage)
+            .set_storage_descriptor(rebuilt.or(storage))
             .set_partition_keys(table.partition_keys)
             .set_table_type(table.table_type)
-            .set_parameters(Some(unordered(&grown.parameters)))
+            .set_parameters(Some(unordered(&new.parameters)))
             .build()?;
         let request =
             self.0.update_table().database_name(&name.database).table_input(input).set_version_id(table.version_id);
+        // Glue keeps at most 100,000 versions of a table, and Iceberg has its own history.
+        let request = request.skip_archive(read.is_iceberg());
         let once = aws_sdk_glue::config::Builder::default().retry_config(RetryConfig::disabled());
         match request.customize().config_override(once).send().await {
             Ok(_) => Ok(true),

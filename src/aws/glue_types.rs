@@ -19,7 +19,7 @@ impl From<BuildError> for Error {
     }
 }
 
-fn ordered(parameters: Option<&HashMap<String, String>>) -> BTreeMap<String, String> {
+pub fn ordered(parameters: Option<&HashMap<String, String>>) -> BTreeMap<String, String> {
     parameters.cloned().unwrap_or_default().into_iter().collect()
 }
 
@@ -67,15 +67,18 @@ pub fn definition(name: TableName, table: &Table) -> Definition {
         buckets: storage.map_or(0, StorageDescriptor::number_of_buckets),
         parameters: ordered(table.parameters()),
         is_in_lake_formation: table.is_registered_with_lake_formation(),
+        iceberg: None,
     }
 }
 
 /// Each partition needs a whole descriptor of its own.
 pub fn storage(table: &Definition, location: &str) -> Result<StorageDescriptor> {
     let Format { input, output, serde, serde_parameters } = &table.format;
-    Ok(StorageDescriptor::builder()
-        .set_columns(Some(glue_columns(&table.columns)?))
-        .location(location)
+    let storage = StorageDescriptor::builder().set_columns(Some(glue_columns(&table.columns)?)).location(location);
+    if table.is_iceberg() {
+        return Ok(storage.build());
+    }
+    Ok(storage
         .input_format(input)
         .output_format(output)
         .serde_info(

@@ -1,5 +1,7 @@
 //! [`Store`] on S3.
 
+use std::ops::Range;
+
 use async_trait::async_trait;
 use aws_config::{SdkConfig, retry::RetryConfig};
 use aws_sdk_s3::{
@@ -136,6 +138,20 @@ impl Store for S3 {
             bytes.map_err(|error| subject.failure(Fault::Unanswered, "s3:GetObject", &causes(&error), None))
         });
         Ok(Some(Download { version, checksum, body: body.boxed() }))
+    }
+
+    async fn get_range(&self, uri: &Uri, range: Range<u64>, etag: Option<&str>) -> Result<Bytes> {
+        let request = self.0.get_object().bucket(&uri.bucket).key(&uri.key).set_if_match(etag.map(quoted));
+        let found = match request.range(format!("bytes={}-{}", range.start, range.end - 1)).send().await {
+            Ok(found) => found,
+            Err(error) if error.code() == Some("NoSuchKey") => {
+                return Err(Error::new(Fault::Changed, "an object was deleted while it was being read"));
+            }
+            Err(error) => return Err(describe("s3:GetObject", Subject::object(uri), &error)),
+        };
+        let failure = |cause: &str| Subject::object(uri).failure(Fault::Unanswered, "s3:GetObject", cause, None);
+        let bytes = found.body.collect().await.map_err(|error| failure(&causes(&error)))?.into_bytes();
+        if bytes.len() as u64 == range.end - range.start { Ok(bytes) } else { Err(failure("it ended early")) }
     }
 
     async fn put(&self, uri: &Uri, body: Bytes, condition: Condition<'_>) -> Result<String> {

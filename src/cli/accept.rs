@@ -31,7 +31,7 @@ pub struct Accept {
 impl Accept {
     pub async fn run(self) -> Result<u8> {
         let loader = Resources::default().connect().await;
-        let (listing, served) = Listing::for_table(&*loader.catalog, &self.table).await?;
+        let (listing, served) = Listing::for_table(&loader, &self.table).await?;
         let accepted = accept(&loader, &listing, &served.recipe, self.dry_run).await?;
         for (what, uris) in [("unowned", &accepted.files), ("source", &accepted.sources)] {
             uris.iter().for_each(|uri| say(format!("{what}: {}", printable(&uri.to_string()))));

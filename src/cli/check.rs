@@ -94,7 +94,13 @@ fn preview(recipe: &Recipe, conversion: &Conversion, report: &Report) {
         .into_iter()
         .chain((1..=conversion.sample.len()).map(|row| format!("ROW {row}")));
     let lines = recipe.columns.iter().enumerate().map(|(index, column)| {
-        let role = if index < recipe.stored_columns().len() { "" } else { " (partition)" };
+        let role = if index < recipe.stored_columns().len() {
+            ""
+        } else if column.is_operation {
+            " (not stored)"
+        } else {
+            " (partition)"
+        };
         let cell = |row: &Vec<Option<String>>| match row[index].as_deref() {
             None => "NULL".to_owned(),
             Some(text) if column.ty.is_text() => format!("\"{}\"", excerpt(text, MAX_CELL_CHARACTERS)),
@@ -107,7 +113,7 @@ fn preview(recipe: &Recipe, conversion: &Conversion, report: &Report) {
     });
     say(format!("\n{}", terminal::table(header.collect(), lines)));
 
-    if !recipe.partition_keys().is_empty() && !conversion.outputs.is_empty() {
+    if recipe.is_partitioned() && !conversion.outputs.is_empty() {
         let mut outputs: Vec<_> = conversion.outputs.iter().collect();
         outputs.sort_by_key(|output| &output.partition);
         let lines = outputs

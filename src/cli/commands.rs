@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use tracing_subscriber::{filter::Targets, prelude::*};
 
-use super::{accept, check, convert, create, infer, load, status, terminal};
+use super::{accept, check, convert, create, infer, load, set, status, terminal};
 use crate::report::{Audience, explain};
 
 /// CSV and TSV files in S3 become typed, partitioned Parquet for Athena.
@@ -34,6 +34,7 @@ enum Command {
     Check(check::Check),
     Infer(infer::Infer),
     Create(create::Create),
+    Set(set::Set),
     Load(load::Load),
     Unload(load::Unload),
     Status(status::Status),
@@ -62,6 +63,7 @@ pub async fn run() -> ExitCode {
         Command::Check(command) => (command.run().await, Audience::Local),
         Command::Infer(command) => (command.run().await, Audience::Local),
         Command::Create(command) => (command.run().await, Audience::Local),
+        Command::Set(command) => (command.run().await, Audience::Catalog),
         Command::Load(command) => (command.run().await, Audience::Catalog),
         Command::Unload(command) => (command.run().await, Audience::Catalog),
         Command::Status(command) => (command.run().await, Audience::Catalog),

@@ -10,7 +10,7 @@ use crate::{
     memory::Budget,
     sql::LookupFile,
     table::Recipe,
-    target::Folders,
+    target::partitioning,
     write::Sink,
 };
 
@@ -41,8 +41,8 @@ impl Conversions<'_> {
     async fn convert_once(&self, place: &Place, recipe: &Recipe, sink: Option<&dyn Sink>) -> Conversion {
         let Self { lookups, budget, stop } = *self;
         let converted = place.read(&recipe.source, |input, bytes| {
-            let partitioning = &Folders::new(recipe, &recipe.source.join(&input.key), input.modified);
-            Converter { recipe, input, lookups, partitioning, sink, budget, stop }.convert(bytes)
+            let partitioning = &*partitioning(recipe, &recipe.source.join(&input.key), input.modified);
+            Converter { recipe, input, lookups, partitioning, selection: None, sink, budget, stop }.convert(bytes)
         });
         converted.await.unwrap_or_else(|error| Conversion { error: Some(error), ..Conversion::default() })
     }

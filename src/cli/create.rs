@@ -1,21 +1,21 @@
 //! `hivedrop create`: tables in Glue, checked before any is made.
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 
 use super::{
     files::{read_ddl, read_text},
+    proposal::PLACEHOLDER_BUCKET,
+    resources::Resources,
+    set,
     settings::Settings,
     terminal::say,
 };
 use crate::{
-    aws,
     error::{Error, Result},
-    load::{Listing, served},
-    ports::{Catalog, all_pages},
-    sql,
-    table::{TableName, Uri, ddl::CreateTable},
+    load::{Loader, defining, served},
+    table::{Definition, TableName, Uri, ddl::CreateTable},
 };
 
 /// Create tables in the Glue catalog, and their database if it is missing
@@ -39,18 +39,58 @@ pub struct Create {
     /// A file with the SELECT for hivedrop.sql, which saves quoting it
     #[arg(long, value_name = "FILE")]
     sql: Option<PathBuf>,
+    /// Change tables that exist to match, and show the difference. Partitions and rows stay
+    #[arg(long)]
+    replace: bool,
     #[command(flatten)]
     settings: Settings,
 }
 
 impl Create {
     pub async fn run(self) -> Result<u8> {
+        let loader = Resources::default().connect().await;
+        let mut new = Vec::new();
+        let mut replaced = Vec::new();
+        for statement in self.statements(&loader).await? {
+            let table = &statement.table;
+            check_is_placed(table)?;
+            match loader.catalog.table(&table.name).await? {
+                None => new.push(statement),
+                Some(_) if self.replace => {
+                    let old = loader.definition(&table.name).await?;
+                    replaced.push((old.replaced_by(table)?, old));
+                }
+                Some(_) if statement.if_not_exists => {
+                    say(format!("{} exists already, and is left as it is", table.name))
+                }
+                Some(_) => return Err(defining::exists(&table.name)),
+            }
+        }
+        let tables = new.iter().map(|statement| &statement.table).chain(replaced.iter().map(|(table, _)| table));
+        loader.check_definitions(&tables.cloned().collect::<Vec<_>>()).await?;
+
+        for statement in &new {
+            let name = &statement.table.name;
+            if !loader.catalog.has_database(&name.database).await? {
+                loader.catalog.create_database(&name.database).await?;
+                say(format!("created database {}", name.database));
+            }
+            loader.create_table(statement).await?;
+            say(format!("created table {name}"));
+        }
+        for (table, old) in &replaced {
+            set::apply(&loader, old, table).await?;
+        }
+        Ok(0)
+    }
+
+    async fn statements(&self, loader: &Loader) -> Result<Vec<CreateTable>> {
         let mut statements = self.ddl.as_deref().map(read_ddl).transpose()?.unwrap_or_default();
-        let catalog = aws::Glue::new(&aws::config().await);
-        if let (Some(name), Some(like), Some(location)) = (self.name, &self.like, self.location) {
-            let table =
-                served::existing_table(&catalog, like).await?.parquet_reader(name, location.into_folder().to_string());
-            statements.push(CreateTable { table, if_not_exists: false });
+        if let (Some(name), Some(like), Some(location)) = (self.name.clone(), &self.like, self.location.clone()) {
+            let table = served::existing_table(&*loader.catalog, like)
+                .await?
+                .parquet_reader(name, location.into_folder().to_string());
+            statements.push(CreateTable { table, if_not_exists: false, metadata: None });
         }
         if let Some(CreateTable { table, .. }) = statements.last_mut() {
             self.settings.apply(table);
@@ -58,48 +98,22 @@ impl Create {
                 table.set("hivedrop.sql", read_text(path)?.trim_start_matches('\u{feff}').trim());
             }
         }
-
-        let mut tables = Vec::new();
-        for CreateTable { table, if_not_exists } in statements {
-            match (catalog.table(&table.name).await?, if_not_exists) {
-                (Some(_), true) => say(format!("{} exists already, and is left as it is", table.name)),
-                (Some(_), false) => return Err(exists(&table.name)),
-                (None, _) if table.location.is_none() => {
-                    return Err(Error::usage(format!("table {} needs a LOCATION", table.name)));
-                }
-                (None, _) => tables.push(table),
-            }
-        }
-        // A Parquet table with any of our properties is meant to be served, perhaps with `source` misspelt.
-        for table in tables.iter().filter(|table| {
-            table.is_served()
-                || (table.format.is_parquet() && table.parameters.keys().any(|name| name.starts_with("hivedrop.")))
-        }) {
-            sql::check(&served::recipe(&catalog, table, &tables).await?)?;
-        }
-
-        let mut neighbours = tables.clone();
-        for database in tables.iter().map(|table| &table.name.database).collect::<BTreeSet<_>>() {
-            if catalog.ensure_database(database).await? {
-                say(format!("created database {database}"));
-            }
-            neighbours.extend(all_pages(|page| catalog.tables(database, page)).await?);
-        }
-        let mut listing = Listing::take(&catalog, &[]).await;
-        listing.add(&catalog, &neighbours).await;
-        for route in listing.routes.iter().filter(|route| tables.iter().any(|table| table.name == route.name)) {
-            listing.served(route)?;
-        }
-        for table in &tables {
-            if !catalog.create_table(table).await? {
-                return Err(exists(&table.name));
-            }
-            say(format!("created table {}", table.name));
-        }
-        Ok(0)
+        Ok(statements)
     }
 }
 
-fn exists(name: &TableName) -> Error {
-    Error::usage(format!("table {name} exists already; change it with ALTER TABLE, or write IF NOT EXISTS"))
+fn check_is_placed(table: &Definition) -> Result<()> {
+    let is_placeholder = |uri: &str| uri.starts_with(&format!("s3://{PLACEHOLDER_BUCKET}/"));
+    match &table.location {
+        None => Err(Error::usage(format!("table {} needs a LOCATION", table.name))),
+        Some(location)
+            if is_placeholder(location) || table.parameter("hivedrop.source").is_some_and(is_placeholder) =>
+        {
+            Err(Error::usage(format!(
+                "table {} still has the bucket {PLACEHOLDER_BUCKET}, which `infer` made up; edit its LOCATION and hivedrop.source",
+                table.name
+            )))
+        }
+        Some(_) => Ok(()),
+    }
 }

@@ -97,32 +97,40 @@ impl Place {
             Self::Piped(path, file) => {
                 describe(path, file.try_clone().and_then(|mut file| file.rewind().map(|()| file)))?
             }
-            Self::Object(uri) => return read_object(uri, source, work).await,
+            Self::Object(uri) => return read_object(uri, source, work),
         };
         Ok(work(&input, &mut terminal::byte_progress(size).wrap_read(file)))
     }
 }
 
-async fn read_object<T: Send>(
+/// The download has a thread and a runtime of its own, since the work blocks this one.
+fn read_object<T: Send>(
     uri: &Uri,
     source: &Uri,
     work: impl FnOnce(&Input, &mut (dyn Read + Send)) -> T + Send,
 ) -> Result<T> {
-    let store = aws::S3::new(&aws::config().await);
-    let mut body = Body::open(&store, uri).await?.ok_or_else(|| Error::usage("there is no such object"))?;
-    let input = Input {
-        key: uri.below(source).unwrap_or(&uri.key).to_owned(),
-        path: uri.to_string(),
-        modified: body.version.modified,
-    };
-    let progress = terminal::byte_progress(body.version.size);
-    let (reader, download) = body.reader(8 << 20);
-    let worked = std::thread::scope(|scope| {
-        let worker = scope.spawn(move || work(&input, &mut progress.wrap_read(reader)));
-        tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(download));
-        worker.join()
-    });
-    worked.map_err(|_| Error::service("the conversion crashed, which is a bug in hivedrop"))
+    let crashed = |_| Error::service("the conversion crashed, which is a bug in hivedrop");
+    std::thread::scope(|scope| {
+        let read = async move {
+            let store = aws::S3::new(&aws::config().await);
+            let mut body = Body::open(&store, uri).await?.ok_or_else(|| Error::usage("there is no such object"))?;
+            let input = Input {
+                key: uri.below(source).unwrap_or(&uri.key).to_owned(),
+                path: uri.to_string(),
+                modified: body.version.modified,
+            };
+            let progress = terminal::byte_progress(body.version.size);
+            let (reader, download) = body.reader(8 << 20);
+            let worker = scope.spawn(move || work(&input, &mut progress.wrap_read(reader)));
+            download.await;
+            worker.join().map_err(crashed)
+        };
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .map_err(|error| Error::service(format!("cannot start a download: {error}")))?;
+        scope.spawn(move || runtime.block_on(read)).join().map_err(crashed)?
+    })
 }
 
 /// A local file, whose path stands for its key below the source, and its size.

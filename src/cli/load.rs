@@ -91,7 +91,7 @@ struct Run {
 
 impl Run {
     async fn on(&self, loader: &Loader) -> Result<u8> {
-        let (listing, served) = Listing::for_table(&*loader.catalog, &self.table).await?;
+        let (listing, served) = Listing::for_table(loader, &self.table).await?;
         let backfill = Backfill::plan(loader, &listing, &served, self.command, self.uri.clone(), self.force).await?;
         if self.dry_run {
             return self.foretell(&backfill).await;

@@ -13,6 +13,7 @@ mod load;
 mod lookups;
 mod proposal;
 mod resources;
+mod set;
 mod settings;
 mod status;
 mod table_choice;

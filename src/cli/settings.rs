@@ -11,7 +11,7 @@ pub struct Settings {
     settings: Vec<(String, String)>,
 }
 
-fn setting(text: &str) -> Result<(String, String), &'static str> {
+pub fn setting(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("expected PROPERTY=VALUE")?;
     let is_short = !name.contains('.') || name.starts_with("column.");
     Ok((if is_short { format!("hivedrop.{name}") } else { name.to_owned() }, value.to_owned()))

@@ -64,7 +64,7 @@ async fn warn_of_missing_triggers(listing: &Listing, recipe: &Recipe) {
 impl Status {
     pub async fn run(self) -> Result<u8> {
         let loader = Resources::default().connect().await;
-        let (listing, served) = Listing::for_table(&*loader.catalog, &self.table).await?;
+        let (listing, served) = Listing::for_table(&loader, &self.table).await?;
         let recipe = &served.recipe;
         let entries = status::entries(&loader, &listing, recipe, self.uri.clone(), self.since).await?;
         let troubled = entries.iter().filter(|entry| entry.state.needs_attention()).count();
@@ -74,6 +74,9 @@ impl Status {
             entries.iter().for_each(|entry| say(self.to_json(entry)));
         } else {
             self.show(recipe, &entries, troubled);
+        }
+        for warning in status::warnings(&loader, &listing, recipe).await? {
+            terminal::warn(format!("warning: {}", printable(&warning)));
         }
         warn_of_missing_triggers(&listing, recipe).await;
         Ok(u8::from(entries.is_empty() || troubled > 0))

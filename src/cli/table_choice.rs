@@ -4,9 +4,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{files::read_ddl, settings::Settings};
+use super::{files::read_ddl, resources::Resources, settings::Settings};
 use crate::{
-    aws,
     error::{Error, Result},
     load::served,
     sql,
@@ -32,10 +31,10 @@ impl TableChoice {
     pub async fn recipe(&self, settings: &Settings) -> Result<Recipe> {
         let recipe = match (&self.table, &self.ddl) {
             (Some(name), _) => {
-                let catalog = aws::Glue::new(&aws::config().await);
-                let mut tables = vec![served::existing_table(&catalog, name).await?];
+                let loader = Resources::default().connect().await;
+                let mut tables = vec![loader.definition(name).await?];
                 let target = target_among(&mut tables, settings)?;
-                served::recipe(&catalog, &target, &tables).await?
+                served::recipe(&*loader.catalog, &target, &tables).await?
             }
             (None, Some(path)) => {
                 let mut tables: Vec<Definition> =

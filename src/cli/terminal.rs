@@ -5,7 +5,7 @@ use std::{fmt::Display, io::Write};
 use comfy_table::{Table, presets};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::report::{Audience, Outcome, Report, printable};
+use crate::report::{Audience, Outcome, Report, RowChanges, printable};
 
 /// Unlike `println!`, does not panic when the output is piped to `head`.
 pub fn say(text: impl Display) {
@@ -51,10 +51,12 @@ pub fn tell(report: &Report, audience: Audience, as_json: bool) {
         if report.outcome == Outcome::Loaded {
             line += &format!(": {}", counted(report.counts.rows_written, "row"));
         }
+        let RowChanges { inserted, updated, deleted } = report.changes;
         let notes = [
             (report.partitions > 0).then(|| format!(" in {}", counted(report.partitions as u64, "partition"))),
             (report.counts.rows_rejected > 0)
                 .then(|| format!(", {} left out", counted(report.counts.rows_rejected, "bad row"))),
+            (updated + deleted > 0).then(|| format!(", {inserted} inserted, {updated} updated, {deleted} deleted")),
             (!report.ignored_columns.is_empty())
                 .then(|| format!(", ignoring {}", printable(&report.ignored_columns.join(", ")))),
             (!report.missing_columns.is_empty())

@@ -6,26 +6,25 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::{
-    conversion::{Converted, check_no_column_is_emptied},
+    conversion::Destination,
     deadline::Deadline,
     decide::{Action, Intent, Presence, Reason},
     lease,
-    ledger::{FollowUp, Ledger, LedgerRecord, RecordedOutcome},
+    ledger::{FollowUp, Ledger, RecordedOutcome},
     loader::Loader,
     look::{Scene, Seen},
-    lookups::{self, Lookups},
     observe,
     publish::{Publication, Published, Restart, Update},
     request::Request,
     served::Served,
+    telling::same_bytes_as,
 };
 use crate::{
     download::Body,
     error::{Error, Fault, Result},
-    ports::Version,
-    report::{Outcome, Report},
-    retry::{back_off, with_retries},
-    table::{ExtraColumns, StoredColumn},
+    report::{Outcome, Report, RowChanges},
+    retry::back_off,
+    table::StoredColumn,
     target::Transaction,
 };
 
@@ -36,9 +35,17 @@ const MAX_ATTEMPTS: u32 = 12;
 pub struct Finished {
     pub report: Report,
     pub follow_ups: Vec<FollowUp>,
+    /// Those of the sources whose rows came back because of it.
+    pub restored: Vec<Report>,
 }
 
-enum Ended {
+impl Finished {
+    pub fn of(report: Report) -> Self {
+        Self { report, follow_ups: Vec::new(), restored: Vec::new() }
+    }
+}
+
+pub enum Ended {
     Finished(Box<Finished>),
     Restart(Restart),
 }
@@ -51,7 +58,7 @@ impl Loader {
             Ok(finished) => finished,
             Err(error) => {
                 let report = Report::new(&request.source, Some(served.recipe.name()), Outcome::Failed).failing(error);
-                Finished { report, follow_ups: Vec::new() }
+                Finished::of(report)
             }
         };
         finished.report.seconds = started.elapsed().as_secs_f64();
@@ -99,6 +106,9 @@ impl Loader {
 
     async fn attempt(&self, served: &Served, request: &Request, deadline: &Deadline) -> Result<Ended> {
         let recipe = &served.recipe;
+        if recipe.is_ranked() {
+            return self.join_round(served, request, deadline).await;
+        }
         let table = self.table(recipe);
         let ledger = Ledger::of(&*self.store, &recipe.location);
         let scene = Scene { recipe, table: &*table, ledger: &ledger, request };
@@ -110,7 +120,7 @@ impl Loader {
             Ok(Ended::Restart(_)) => false,
             Err(error) => error.fault != Fault::Changed,
         };
-        if attempt.follow_lookups(has_failed).await? {
+        if !recipe.lookups().is_empty() && deadline.bound(scene.follow_lookups(&seen, has_failed)).await? {
             return Ok(Ended::Restart(Restart::Changed("a lookup")));
         }
         ended
@@ -128,7 +138,7 @@ struct Attempt<'a> {
 impl Attempt<'_> {
     async fn act(&self, opened: Option<Body<'_>>) -> Result<Ended> {
         if !self.seen.action.writes() {
-            return self.unless_table_changed(self.answer()).await;
+            return self.unless_table_changed(self.scene.answer(self.seen)).await;
         }
         let version = self.seen.observed.source.version();
         let body = opened.or_else(|| Some(Body::of(&*self.loader.store, &self.scene.request.source, version?.clone())));
@@ -147,34 +157,10 @@ impl Attempt<'_> {
         ended
     }
 
-    fn report(&self, outcome: Outcome) -> Report {
-        Report::new(&self.scene.request.source, Some(self.scene.recipe.name()), outcome)
-    }
-
-    /// For an action that writes nothing. Only a rejection is reported again in full.
-    fn answer(&self) -> Report {
-        let record = &self.seen.record;
-        match (self.seen.action, &record.last) {
-            (Action::Skip(reason), _) => self.report(Outcome::Skipped).because(reason),
-            (Action::Refuse(refusal), _) => self.report(Outcome::Failed).failing(refusal.error()),
-            (Action::Replay, Some(last)) if let Some(error) = &last.error => {
-                let report = Report {
-                    counts: last.counts,
-                    ignored_columns: last.ignored_columns.clone(),
-                    new_columns: self.scene.recipe.new_columns(&last.ignored_columns),
-                    rejects: Some(self.scene.ledger.rejects_uri(&self.scene.request.source).to_string()),
-                    ..self.report(Outcome::Rejected)
-                };
-                report.failing(error.clone())
-            }
-            _ => Report { reason: same_bytes_as(record), ..self.report(Outcome::Unchanged) },
-        }
-    }
-
     /// For a report that the publishing step, which rereads the table, has had no part in.
     async fn unless_table_changed(&self, report: Report) -> Result<Ended> {
         if self.served.read < self.scene.request.asked {
-            let fresh = self.deadline.bound(Served::read(&*self.loader.catalog, self.scene.recipe.name())).await?;
+            let fresh = self.deadline.bound(Served::read(self.loader, self.scene.recipe.name())).await?;
             if !fresh.recipe.is_same_as(self.scene.recipe) {
                 return Ok(Ended::Restart(Restart::TableChanged(fresh)));
             }
@@ -189,94 +175,35 @@ impl Attempt<'_> {
                 asked_by: String::new(),
             }));
         }
-        Ok(Ended::Finished(Finished { report, follow_ups }.into()))
+        Ok(Ended::Finished(Finished { follow_ups, ..Finished::of(report) }.into()))
     }
 
     async fn convert(&self, reason: Reason, body: Body<'_>, transaction: &dyn Transaction) -> Result<Ended> {
-        let Scene { recipe, ledger, request, .. } = self.scene;
-        let version = body.version.clone();
-
-        let converted = self.deadline.bound(async {
-            let converted = self
-                .loader
-                .convert_source(
-                    &self.served.recipe,
-                    &request.source,
-                    body,
-                    &self.seen.lookups,
-                    transaction.partitioning(),
-                    Some(transaction),
-                )
-                .await?;
-            self.check_reload(reason, &version, &converted).await?;
-            Ok(converted)
-        });
-        let mut converted = match converted.await {
+        let converted = self.loader.convert_seen(
+            self.served,
+            self.scene,
+            self.seen,
+            body,
+            Destination::of(transaction),
+            self.deadline,
+        );
+        let checked = async {
+            let (converted, report) = converted.await?;
+            self.deadline.bound(self.scene.check_reload(self.seen, reason, &converted)).await?;
+            Ok::<_, Error>((converted, report))
+        };
+        let (converted, report) = match checked.await {
             Ok(converted) => converted,
             Err(error) if error.fault == Fault::Changed => return Err(error),
-            Err(error) => return self.unless_table_changed(self.report(Outcome::Failed).failing(error)).await,
+            Err(error) => return self.unless_table_changed(self.scene.report(Outcome::Failed).failing(error)).await,
         };
-        if let Some(error) = converted.conversion.error.take() {
-            let found = self.loader.find_fix(
-                self.scene,
-                self.seen,
-                transaction.partitioning(),
-                error,
-                self.deadline.time_to_spare(),
-            );
-            converted.conversion.error = Some(self.deadline.bound(async { Ok(found.await) }).await?);
-        }
-        let mut report =
-            converted.conversion.report(recipe, Report { bytes_read: version.size, ..self.report(Outcome::Loaded) });
-        if converted.rejects.is_some() {
-            report.rejects = Some(ledger.rejects_uri(&request.source).to_string());
-        }
         if report.error.is_some() {
             return self.publish(Update::Rejection(&converted), transaction, report).await;
         }
-        if recipe.reading.extra_columns == ExtraColumns::Add && recipe.with_columns_for(&report.new_columns).is_some() {
-            return Ok(Ended::Restart(Restart::TableChanged(
-                self.deadline.bound(self.add_columns(&report.new_columns)).await?,
-            )));
+        match self.deadline.bound(self.loader.add_columns(self.scene, &report)).await? {
+            Some(grown) => Ok(Ended::Restart(Restart::TableChanged(grown))),
+            None => self.publish(Update::Rows(&converted), transaction, report).await,
         }
-        self.publish(Update::Rows(&converted), transaction, report).await
-    }
-
-    /// Returns the table as it is afterwards. If another load was quicker, that tells what is left to add.
-    async fn add_columns(&self, labels: &[String]) -> Result<Served> {
-        let catalog = &*self.loader.catalog;
-        let current = Served::read(catalog, self.scene.recipe.name()).await?.recipe;
-        if current.is_same_as(self.scene.recipe)
-            && let Some(grown) = current.with_columns_for(labels)
-        {
-            // With no partitions of their own to keep the old types, every file is read as the new column's.
-            if current.partition_keys().is_empty() || current.projection.is_some() {
-                let grown = current.grown_to(&grown)?;
-                let table = self.loader.table(&grown);
-                if !table.can_read(&table.files().await?).await? {
-                    return Err(Error::usage(
-                        "its new fields cannot be added as text, since older files hold them with other types; add them with those types, or name them in hivedrop.ignore_columns",
-                    ));
-                }
-            }
-            tracing::info!(table = %current.name(), source = %self.scene.request.source, ?labels, "adding columns");
-            with_retries(|| catalog.add_columns(&current.definition, &grown)).await?;
-        }
-        Served::read(catalog, current.name()).await
-    }
-
-    /// Loading the same version again must not make the table worse unasked.
-    async fn check_reload(&self, reason: Reason, version: &Version, converted: &Converted) -> Result<()> {
-        let Seen { record, files, .. } = self.seen;
-        let intent = &self.scene.request.intent;
-        let is_asked_for = intent.is_forced() || (reason == Reason::LookupChanged && intent.is_event());
-        if is_asked_for || converted.conversion.error.is_some() || !observe::are_made_from(record, files, version) {
-            return Ok(());
-        }
-        check_no_column_is_emptied(
-            &observe::stored_columns(self.scene.table, record, files).await?,
-            &converted.conversion,
-        )
     }
 
     async fn rewrite(&self, transaction: &dyn Transaction) -> Result<Ended> {
@@ -285,7 +212,7 @@ impl Attempt<'_> {
             .deadline
             .bound(self.loader.rewrite(recipe, table, &self.seen.record, &self.seen.files, Some(transaction)))
             .await?;
-        let mut report = self.report(Outcome::Loaded).because("rewritten from its own Parquet");
+        let mut report = self.scene.report(Outcome::Loaded).because("rewritten from its own Parquet");
         report.counts.rows_written = rewritten.files.iter().map(|file| file.rows).sum();
         report.counts.rows_read = report.counts.rows_written;
         self.publish(Update::Rewrite(&rewritten), transaction, report).await
@@ -293,7 +220,7 @@ impl Attempt<'_> {
 
     async fn index(&self, body: Body<'_>, transaction: &dyn Transaction) -> Result<Ended> {
         let Scene { recipe, table, request, .. } = self.scene;
-        let report = Report { bytes_read: body.version.size, ..self.report(Outcome::Unchanged) };
+        let report = Report { bytes_read: body.version.size, ..self.scene.report(Outcome::Unchanged) };
         let content = self.deadline.bound(self.loader.digest_source(recipe, &request.source, body)).await?;
         let stored = self.deadline.bound(observe::stored_columns(table, &self.seen.record, &self.seen.files)).await?;
         let has_values = |name: &String| stored.iter().any(|stored| stored.name == *name && stored.has_values);
@@ -303,7 +230,7 @@ impl Attempt<'_> {
     }
 
     async fn remove(&self, outcome: RecordedOutcome, transaction: &dyn Transaction) -> Result<Ended> {
-        let mut report = self.report(Outcome::Removed);
+        let mut report = self.scene.report(Outcome::Removed);
         if outcome == RecordedOutcome::Moved {
             report = report.because("the file has moved to another key");
         }
@@ -313,13 +240,13 @@ impl Attempt<'_> {
     /// `report` is what to tell if all goes well.
     async fn publish(&self, update: Update<'_>, transaction: &dyn Transaction, mut report: Report) -> Result<Ended> {
         let has_files = matches!(update, Update::Rows(_) | Update::Rewrite(_));
+        let replaces_rows = matches!(update, Update::Rows(_) | Update::Removal(_));
         let publishing_time =
             if has_files { self.deadline.bound(transaction.seal()).await? } else { Default::default() };
         self.deadline.ensure_left(publishing_time)?;
         let publication = Publication {
             scene: self.scene,
-            catalog: &*self.loader.catalog,
-            memory: &self.loader.upload_memory,
+            loader: self.loader,
             deadline: self.deadline,
             seen: self.seen,
             transaction,
@@ -329,33 +256,18 @@ impl Attempt<'_> {
             Published::Done(record) => record,
             Published::Restart(restart) => return Ok(Ended::Restart(restart)),
         };
+        let replaced = if replaces_rows { self.seen.record.rows() } else { 0 };
         if record.outcome() == Some(RecordedOutcome::Duplicate) {
-            report = Report { outcome: Outcome::Duplicate, reason: same_bytes_as(&record), partitions: 0, ..report };
+            report = Report {
+                outcome: Outcome::Duplicate,
+                reason: same_bytes_as(&record),
+                partitions: 0,
+                changes: RowChanges::default(),
+                ..report
+            };
             report.counts.rows_written = 0;
         }
-        Ok(Ended::Finished(Finished { report, follow_ups: record.follow_ups }.into()))
+        report.changes.deleted = replaced;
+        Ok(Ended::Finished(Finished { follow_ups: record.follow_ups, ..Finished::of(report) }.into()))
     }
-
-    /// Keeps the note that the source waits for a lookup. True if the lookup it waits for has changed already.
-    async fn follow_lookups(&self, has_failed: bool) -> Result<bool> {
-        let Scene { recipe, ledger, request, .. } = self.scene;
-        match self.seen.observed.source {
-            _ if recipe.lookups().is_empty() => Ok(false),
-            Presence::Present(_) if has_failed => {
-                self.deadline.bound(lookups::note_waiting(ledger, &request.source)).await?;
-                Ok(self.deadline.bound(Lookups::list(ledger.store, recipe.lookups())).await?.stamp
-                    != self.seen.lookups.stamp)
-            }
-            Presence::Gone if request.intent == Intent::DependencyChanged => self
-                .deadline
-                .bound(with_retries(|| lookups::clear_waiting(ledger, &request.source)))
-                .await
-                .map(|()| false),
-            _ => Ok(false),
-        }
-    }
-}
-
-fn same_bytes_as(record: &LedgerRecord) -> Option<String> {
-    record.original.as_ref().map(|original| format!("it has the same bytes as {}", original.source))
 }

@@ -6,9 +6,10 @@ use futures::{StreamExt, stream};
 
 use super::{
     deadline::Deadline,
-    decide::{Action, Intent, Presence},
+    decide::{Action, Files, Intent, Presence},
     listing::Listing,
     loader::{CONCURRENT_LOADS, Loader},
+    mode,
     request::Request,
     retype,
     served::Served,
@@ -18,7 +19,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     report::{Outcome, Report},
-    table::Uri,
+    table::{Uri, WriteMode},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,6 +35,7 @@ pub struct Backfill<'a> {
     assessments: Assessments,
     command: Command,
     intent: Intent,
+    changes_mode: bool,
 }
 
 impl<'a> Backfill<'a> {
@@ -47,7 +49,7 @@ impl<'a> Backfill<'a> {
     ) -> Result<Self> {
         let recipe = &served.recipe;
         let survey = Survey::take(loader, listing, recipe, Scope { uri, since: None }).await?;
-        let assessments = survey.assess(&Default::default()).await?;
+        let mut assessments = survey.assess(&Default::default()).await?;
         if let Some(uri) = &survey.scope.uri
             && assessments.sources.is_empty()
             && !survey.is_one_source
@@ -63,7 +65,15 @@ impl<'a> Backfill<'a> {
             Command::Load => Intent::Load,
             Command::Unload => Intent::Unload { is_forced },
         };
-        Ok(Self { loader, served, survey, assessments, command, intent })
+        let changes_mode = mode::is_changed_by(&survey, &assessments, &intent)?;
+        if recipe.is_ranked() {
+            assessments.sources.sort_by_cached_key(|source| source.rank(recipe));
+            // Nothing is then written only to be displaced. An upsert of new sources is cheaper in their own order.
+            if command == Command::Load && (changes_mode || !matches!(recipe.write, WriteMode::Upsert(_))) {
+                assessments.sources.reverse();
+            }
+        }
+        Ok(Self { loader, served, survey, assessments, command, intent, changes_mode })
     }
 
     /// How many sources are reported on.
@@ -79,6 +89,7 @@ impl<'a> Backfill<'a> {
             let would = |what: &str| report(Outcome::Skipped).because(format!("dry run; would {what}"));
             let recorded_error = source.record.as_ref().and_then(|record| record.last.as_ref()?.error.clone());
             reports.push(match (source.action(&self.intent), recorded_error) {
+                _ if let Some(effect) = self.effect_of_new_mode(source) => would(effect),
                 (Action::Convert(reason), _) => would(&format!("load: {}", reason.describe())),
                 (Action::Rewrite, _) => would("load: its files have other types than the table"),
                 (Action::Remove(_), _) => would("remove its rows"),
@@ -94,6 +105,20 @@ impl<'a> Backfill<'a> {
         reports
     }
 
+    fn effect_of_new_mode(&self, source: &Assessment) -> Option<&'static str> {
+        let recipe = &self.served.recipe;
+        let newest = &self.sources().next()?.source;
+        let is_newest = source.source == *newest
+            || recipe.batch_of(newest).is_some_and(|batch| recipe.batch_of(&source.source) == Some(batch));
+        match recipe.write {
+            _ if !self.changes_mode || is_newest || self.survey.files_of(&source.hash).is_empty() => None,
+            WriteMode::Append => None,
+            WriteMode::ReplaceTable => Some("remove its rows"),
+            WriteMode::ReplacePartitions => Some("remove its rows from each partition that a newer source fills"),
+            WriteMode::Upsert(_) => Some("remove its rows of each key that a newer source has"),
+        }
+    }
+
     pub async fn dry_run_of_repairs(&self) -> Result<Vec<Report>> {
         if self.command == Command::Unload {
             return Ok(Vec::new());
@@ -106,6 +131,9 @@ impl<'a> Backfill<'a> {
     /// Tells the reports of each source as it is finished, and then those of repairs.
     pub async fn run(&self, deadline: &Deadline, mut tell: impl FnMut(Vec<Report>)) -> Result<()> {
         self.unreadable().for_each(|report| tell(vec![report]));
+        if self.changes_mode {
+            deadline.bound(mode::begin_change(&self.survey, &self.assessments)).await?;
+        }
         let may_retype = Arc::new(match self.command {
             Command::Load => {
                 deadline
@@ -122,8 +150,10 @@ impl<'a> Backfill<'a> {
         });
         // Loading starts with the sources that have rows, so that their copies are recognised. Unloading ends with
         // them, so that no copy takes their place.
-        let goes_first =
-            |source: &&Assessment| self.survey.files_of(&source.hash).is_empty() == (self.command == Command::Unload);
+        let goes_first = |source: &&Assessment| {
+            self.served.recipe.is_ranked()
+                || self.survey.files_of(&source.hash).is_empty() == (self.command == Command::Unload)
+        };
         let (first, second): (Vec<_>, Vec<_>) = self.sources().partition(goes_first);
         let mut are_types_settled = self.assessments.unreadable.is_empty()
             && self
@@ -131,6 +161,7 @@ impl<'a> Backfill<'a> {
                 .sources
                 .iter()
                 .all(|source| !source.observed.have_types_changed || source.action(&self.intent).writes());
+        let mut has_any_failed = false;
         for sources in [first, second] {
             let started = stream::iter(sources.into_iter().take_while(|_| !deadline.is_interrupted()));
             let load = async |source: &'_ Assessment| {
@@ -141,18 +172,25 @@ impl<'a> Backfill<'a> {
             let mut loads = started.map(load).buffer_unordered(CONCURRENT_LOADS);
             while let Some((reports, has_settled_types)) = loads.next().await {
                 are_types_settled &= has_settled_types;
+                has_any_failed |=
+                    reports.iter().any(|report| matches!(report.outcome, Outcome::Failed | Outcome::Waiting));
                 tell(reports);
             }
         }
         if self.command == Command::Load {
-            tell(deadline.bound(upkeep::finish(&self.survey, &self.assessments, are_types_settled)).await?);
+            let follows_mode = !(self.changes_mode && has_any_failed);
+            tell(
+                deadline
+                    .bound(upkeep::finish(&self.survey, &self.assessments, are_types_settled, follows_mode))
+                    .await?,
+            );
         }
         Ok(())
     }
 
     /// Also tells whether the source's own part ended well.
     async fn load(&self, source: &Assessment, request: Request, deadline: &Deadline) -> (Vec<Report>, bool) {
-        if source.action(&self.intent) == Action::Keep && !source.has_follow_ups() {
+        if source.action(&self.intent) == Action::Keep && !source.has_follow_ups() && !self.may_be_displaced(source) {
             return (vec![self.report(&source.source, Outcome::Unchanged)], true);
         }
         let mut reports = self.loader.load(self.served.clone(), request.clone(), deadline).await;
@@ -178,13 +216,21 @@ impl<'a> Backfill<'a> {
                 || self.survey.is_one_source
                 || source.action(&self.intent).writes()
                 || source.has_follow_ups()
+                || self.may_be_displaced(source)
         })
+    }
+
+    /// Whether it has rows in the table that a newer source's should have replaced.
+    fn may_be_displaced(&self, source: &Assessment) -> bool {
+        let has_rows = !self.survey.files_of(&source.hash).is_empty();
+        self.served.recipe.is_ranked() && has_rows && (self.changes_mode || source.observed.files == Files::Unlisted)
     }
 
     fn request(&self, source: &Assessment) -> Request {
         Request {
             suspects: self.survey.files_of(&source.hash).iter().map(|file| file.key.clone()).collect(),
             may_be_held: Some(source.observed.may_be_held),
+            changes_mode: self.changes_mode,
             ..Request::new(source.source.clone(), self.intent.clone(), self.served.read)
         }
     }

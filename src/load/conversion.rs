@@ -9,20 +9,24 @@ use std::{
 };
 
 use super::{
+    deadline::Deadline,
+    decide::Reason,
     ledger::LedgerRecord,
     loader::{HeldLookups, Loader},
     look::{Scene, Seen},
     lookups::Lookups,
     observe,
+    served::Served,
 };
 use crate::{
     advice::FixSearch,
-    convert::{Conversion, Converter},
+    convert::{Conversion, Converter, Selection},
     download::Body,
     error::{Error, Fault, Result},
     memory::{Blob, Budget},
     partition::{OnePartition, Partitioning},
     read::{Input, text::decode::Packing},
+    report::{Outcome, Report},
     table::{FileKind, Recipe, StoredColumn, Uri, emptied_column},
     target::{CatalogTable, TableFile, Transaction},
     write::{DataFile, Sink},
@@ -48,14 +52,32 @@ pub struct Rewritten {
     pub columns: Vec<StoredColumn>,
 }
 
-/// One object to convert. Without a transaction nothing is written.
+/// One object to convert.
 struct Task<'a> {
     recipe: Arc<Recipe>,
     input: Input,
     /// Absent for one of the table's own files.
     lookups: Option<&'a Lookups>,
-    partitioning: Arc<dyn Partitioning>,
-    transaction: Option<&'a dyn Transaction>,
+    destination: Destination<'a>,
+}
+
+/// Where a conversion's rows go.
+#[derive(Clone)]
+pub struct Destination<'a> {
+    pub partitioning: Arc<dyn Partitioning>,
+    pub selection: Option<Arc<dyn Selection>>,
+    /// Without one nothing is written.
+    pub transaction: Option<&'a dyn Transaction>,
+}
+
+impl<'a> Destination<'a> {
+    pub fn of(transaction: &'a dyn Transaction) -> Self {
+        Self { transaction: Some(transaction), ..Self::nowhere(transaction.partitioning()) }
+    }
+
+    pub fn nowhere(partitioning: Arc<dyn Partitioning>) -> Self {
+        Self { partitioning, selection: None, transaction: None }
+    }
 }
 
 /// Stops a conversion on another thread when the load that started it is dropped.
@@ -74,13 +96,12 @@ impl Loader {
         source: &Uri,
         body: Body<'_>,
         lookups: &Lookups,
-        partitioning: Arc<dyn Partitioning>,
-        transaction: Option<&dyn Transaction>,
+        destination: Destination<'_>,
     ) -> Result<Converted> {
         let mut body = if recipe.loads_copies { body } else { body.with_digest() };
         let key = source.below(&recipe.source).unwrap_or(&source.key).to_owned();
         let input = Input { key, path: source.to_string(), modified: body.version.modified };
-        let task = Task { recipe: Arc::clone(recipe), input, lookups: Some(lookups), partitioning, transaction };
+        let task = Task { recipe: Arc::clone(recipe), input, lookups: Some(lookups), destination };
         let mut conversion = self.convert(task, &mut body).await?;
         let json_lines = std::mem::take(&mut conversion.rejects.json_lines);
         let rejects = (!json_lines.is_empty()).then(|| self.budget.spool.put(json_lines)).transpose()?;
@@ -95,8 +116,32 @@ impl Loader {
         Ok(Converted { conversion, content, rejects, is_verified: body.is_verified()? })
     }
 
+    /// Converts the source that was looked at, and reports on it.
+    pub(super) async fn convert_seen(
+        &self,
+        served: &Served,
+        scene: Scene<'_>,
+        seen: &Seen,
+        body: Body<'_>,
+        destination: Destination<'_>,
+        deadline: &Deadline,
+    ) -> Result<(Converted, Report)> {
+        let source = &scene.request.source;
+        let report = Report { bytes_read: body.version.size, ..scene.report(Outcome::Loaded) };
+        let partitioning = Arc::clone(&destination.partitioning);
+        let mut converted =
+            deadline.bound(self.convert_source(&served.recipe, source, body, &seen.lookups, destination)).await?;
+        if let Some(error) = converted.conversion.error.take() {
+            let found = self.find_fix(scene, seen, partitioning, error, deadline.time_to_spare());
+            converted.conversion.error = Some(deadline.bound(async { Ok(found.await) }).await?);
+        }
+        let rejects = converted.rejects.as_ref().map(|_| scene.ledger.rejects_uri(source).to_string());
+        let report = converted.conversion.report(scene.recipe, Report { rejects, ..report });
+        Ok((converted, report))
+    }
+
     /// Gives a rejection the fix that mends the file, if one is found in `time`.
-    pub(super) async fn find_fix(
+    async fn find_fix(
         &self,
         scene: Scene<'_>,
         seen: &Seen,
@@ -110,7 +155,13 @@ impl Loader {
             while let (Some(trial), Some(version)) = (search.next_trial(), seen.observed.source.version()) {
                 let body = Body::of(&*self.store, source, version.clone());
                 let tried = self
-                    .convert_source(&Arc::new(trial), source, body, &seen.lookups, Arc::clone(&partitioning), None)
+                    .convert_source(
+                        &Arc::new(trial),
+                        source,
+                        body,
+                        &seen.lookups,
+                        Destination::nowhere(Arc::clone(&partitioning)),
+                    )
                     .await;
                 search.record(tried.map_or_else(Some, |converted| converted.conversion.error).as_ref());
             }
@@ -148,8 +199,10 @@ impl Loader {
                 // With no folders, so that the key gives no values.
                 input: Input { key: String::new(), path: uri.to_string(), modified: file.version.modified },
                 lookups: None,
-                partitioning: Arc::new(OnePartition(file.partition.clone())),
-                transaction,
+                destination: Destination {
+                    transaction,
+                    ..Destination::nowhere(Arc::new(OnePartition(file.partition.clone())))
+                },
             };
             let conversion = self.convert(task, &mut Body::of(&*self.store, &uri, file.version.clone())).await?;
             if let Some(error) = conversion.error {
@@ -195,12 +248,13 @@ impl Loader {
     }
 
     fn convert_inline(&self, task: &Task, bytes: &[u8]) -> Conversion {
-        let sink = task.transaction.map(Transaction::sink);
+        let sink = task.destination.transaction.map(Transaction::sink);
         let converter = Converter {
             recipe: &task.recipe,
             input: &task.input,
             lookups: &[],
-            partitioning: &*task.partitioning,
+            partitioning: &*task.destination.partitioning,
+            selection: task.destination.selection.as_deref(),
             sink: sink.as_deref().map(|sink| sink as &dyn Sink),
             budget: &Budget { threads: 1, ..self.budget.clone() },
             stop: &AtomicBool::new(false),
@@ -217,7 +271,7 @@ impl Loader {
             *turn = HeldLookups::default();
             *turn = HeldLookups { files: lookups.fetch(&*self.store).await?, stamp: lookups.stamp.clone() };
         }
-        let Task { recipe, input, partitioning, transaction, .. } = task;
+        let Task { recipe, input, destination: Destination { partitioning, selection, transaction }, .. } = task;
         let lookups = Arc::clone(&turn.files);
         let budget = self.budget.clone();
         let (reader, download) = body.reader((budget.memory / 16).min(32 << 20));
@@ -231,6 +285,7 @@ impl Loader {
                 input: &input,
                 lookups: &lookups,
                 partitioning: &*partitioning,
+                selection: selection.as_deref(),
                 sink,
                 budget: &budget,
                 stop: &stop,
@@ -254,6 +309,25 @@ impl Loader {
 fn content_of(recipe: &Recipe, source: &Uri, digest: blake3::Hash) -> String {
     let whole = serde_json::json!([digest.to_hex().as_str(), recipe.values_from_key(source)]);
     blake3::hash(whole.to_string().as_bytes()).to_hex().to_string()
+}
+
+impl Scene<'_> {
+    /// Loading the same version again must not make the table worse unasked.
+    pub async fn check_reload(&self, seen: &Seen, reason: Reason, converted: &Converted) -> Result<()> {
+        let Seen { record, files, observed, .. } = seen;
+        let intent = &self.request.intent;
+        let is_asked_for = intent.is_forced() || (reason == Reason::LookupChanged && intent.is_event());
+        let is_same_version =
+            observed.source.version().is_some_and(|version| observe::are_made_from(record, files, version));
+        if is_asked_for || converted.conversion.error.is_some() || !is_same_version {
+            return Ok(());
+        }
+        let before = match &record.columns {
+            Some(columns) if self.recipe.is_ranked() => columns.clone(),
+            _ => observe::stored_columns(self.table, record, files).await?,
+        };
+        check_no_column_is_emptied(&before, &converted.conversion)
+    }
 }
 
 /// Refuses to put NULLs where the same source gave values `before`, as happens when a header's old name is forgotten.

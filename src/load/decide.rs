@@ -82,6 +82,8 @@ pub struct Observed {
     pub on_delete: OnDelete,
     pub reloads_on_lookup_change: bool,
     pub loads_copies: bool,
+    /// Whether a source's files hold all of its rows, so that they can stand in for it.
+    pub may_rewrite: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -137,6 +139,8 @@ pub enum Reason {
     OriginalChanged,
     Moved,
     RejectionInDoubt,
+    /// Newer rows had displaced its own, and have gone.
+    Restored,
     Forced,
 }
 
@@ -196,6 +200,7 @@ impl Case<'_> {
 
     fn needs_rewrite(&self) -> bool {
         !self.intent.is_event()
+            && self.observed.may_rewrite
             && self.observed.have_types_changed
             && self.observed.files == Files::AsRecorded
             && !self.is_cut_short()
@@ -298,7 +303,7 @@ impl Case<'_> {
             RecordedOutcome::Duplicate if observed.is_original_gone && *self.intent != Intent::Created => {
                 Some(Reason::Moved)
             }
-            RecordedOutcome::Duplicate | RecordedOutcome::Loaded => None,
+            RecordedOutcome::Duplicate | RecordedOutcome::Loaded | RecordedOutcome::Superseded => None,
         }
     }
 
@@ -327,6 +332,7 @@ impl Reason {
             Self::OriginalChanged => "the file that it was a copy of no longer stands for it",
             Self::Moved => "it has moved here from a key that is gone",
             Self::RejectionInDoubt => "it was rejected, but may load now",
+            Self::Restored => "the rows that displaced its own have gone",
             Self::Forced => "--force",
         }
     }

@@ -34,25 +34,24 @@ impl Difference {
         files: &[TableFile],
         version: Option<&Version>,
     ) -> Self {
-        let mut etags: HashMap<&str, &String> =
-            files.iter().map(|file| (file.key.as_str(), &file.version.etag)).collect();
+        let mut unlisted: HashMap<&str, &TableFile> = files.iter().map(|file| (file.key.as_str(), file)).collect();
         let mut vacated = BTreeSet::new();
         let mut gone = 0;
         let mut replaced = 0;
         for output in &record.outputs {
-            match (etags.remove(output.key.as_str()), &output.etag) {
-                (None, _) => {
+            match unlisted.remove(output.key.as_str()) {
+                None => {
                     gone += 1;
-                    vacated.insert(table.partition_of(&output.key));
+                    vacated.extend((!table.finds_moved_rows()).then(|| table.partition_of(&output.key)));
                 }
-                (Some(found), Some(written)) if found != written => replaced += 1,
-                (Some(_), _) => {}
+                Some(file) if file.differs_from(output) => replaced += 1,
+                Some(_) => {}
             }
         }
         // An incomplete record lists files that its own load may have replaced, deleted or never written.
         Self {
-            has_unlisted: !etags.is_empty(),
-            has_replaced: replaced > 0 && !record.incomplete,
+            has_unlisted: !unlisted.is_empty(),
+            has_replaced: replaced > 0 && !record.incomplete && !table.finds_moved_rows(),
             missing: if record.incomplete { 0 } else { gone + replaced },
             vacated,
             since: record.published.as_ref().or(version).map_or(Timestamp::MIN, |version| version.modified),
@@ -79,11 +78,10 @@ impl Difference {
 
 /// Whether a file whose name looks like ours is as its source's record has it. Other writers use such names too.
 pub fn is_vouched_for(file: &TableFile, record: &LedgerRecord) -> bool {
+    // An Iceberg row names its source, wherever it lies.
     let is_listed = || {
-        record
-            .outputs
-            .iter()
-            .any(|output| output.key == file.key && output.etag.as_ref().is_none_or(|etag| *etag == file.version.etag))
+        file.commit.is_some()
+            || record.outputs.iter().any(|output| output.key == file.key && !file.differs_from(output))
     };
     record.source.is_some() && (record.incomplete || is_listed())
 }

@@ -36,6 +36,7 @@ impl Loader {
                     let intent = follow_up.release.map_or(Intent::DependencyChanged, Intent::Release);
                     requests.push_back(Request {
                         may_retype: first.may_retype.clone(),
+                        changes_mode: first.changes_mode,
                         ..Request::new(follow_up.source, intent, first.asked)
                     });
                 }
@@ -45,6 +46,7 @@ impl Loader {
             if !is_follow_up || !matches!(finished.report.outcome, Outcome::Unchanged | Outcome::Skipped) {
                 reports.push(finished.report);
             }
+            reports.extend(finished.restored);
         }
         // They are cleared only once all are done, so that a retry of the first source reaches whichever failed.
         if !has_any_failed && !taken.is_empty() {

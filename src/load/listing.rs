@@ -4,10 +4,13 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::served::{Related, Served};
+use super::{
+    loader::Loader,
+    served::{Related, Served},
+};
 use crate::{
     error::{Error, Result},
-    ports::{Catalog, all_pages},
+    ports::Catalog,
     table::{Definition, Exclusion, Lookup, Recipe, Source, TableName, Uri},
     target::naming::OWN_FOLDER,
 };
@@ -27,21 +30,26 @@ pub struct Listing {
     pub routes: Vec<Route>,
     /// What could not be listed or read.
     pub failures: Vec<Error>,
+    /// Names that have settings on their database, and no table.
+    pub strays: Vec<TableName>,
     pub begun: Instant,
 }
 
 impl Listing {
-    pub async fn take(catalog: &dyn Catalog, databases: &[String]) -> Self {
-        let mut listing = Self { routes: Vec::new(), failures: Vec::new(), begun: Instant::now() };
+    pub async fn take(loader: &Loader, databases: &[String]) -> Self {
+        let mut listing = Self { routes: Vec::new(), failures: Vec::new(), strays: Vec::new(), begun: Instant::now() };
         let mut tables = Vec::new();
-        let lists = databases.iter().map(|database| all_pages(|page| catalog.tables(database, page)));
-        for listed in futures::future::join_all(lists).await {
+        let lists = databases.iter().map(|database| loader.definitions(database));
+        for (database, listed) in databases.iter().zip(futures::future::join_all(lists).await) {
             match listed {
-                Ok(listed) => tables.extend(listed),
+                Ok((listed, strays)) => {
+                    tables.extend(listed);
+                    listing.strays.extend(strays.iter().map(|name| TableName::new(database, name)));
+                }
                 Err(error) => listing.failures.push(error),
             }
         }
-        listing.add(catalog, &tables).await;
+        listing.add(&*loader.catalog, &tables).await;
         listing
     }
 
@@ -142,14 +150,20 @@ impl Listing {
             || self.routes.iter().flat_map(|route| &route.location).any(|location| uri.below(location).is_some())
     }
 
+    pub fn stray_settings(&self) -> impl Iterator<Item = String> {
+        self.strays.iter().map(|name| {
+            format!("database {} has settings for {:?}, which is none of its tables", name.database, name.table)
+        })
+    }
+
     pub fn served(&self, route: &Route) -> Result<Served> {
         route.recipe.clone().map(|recipe| Served { recipe, read: self.begun })
     }
 
     /// One table, checked against the others in its database.
-    pub async fn for_table(catalog: &dyn Catalog, name: &TableName) -> Result<(Self, Served)> {
-        let served = Served::read(catalog, name).await?;
-        let listing = Self::take(catalog, std::slice::from_ref(&name.database)).await;
+    pub async fn for_table(loader: &Loader, name: &TableName) -> Result<(Self, Served)> {
+        let served = Served::read(loader, name).await?;
+        let listing = Self::take(loader, std::slice::from_ref(&name.database)).await;
         if let Some(route) = listing.route(name) {
             listing.served(route)?;
         } else if let Some(failure) = listing.failures.first() {

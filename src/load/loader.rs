@@ -4,12 +4,17 @@ use std::sync::Arc;
 
 use tokio::sync::Mutex;
 
+use super::ranked::Rounds;
 use crate::{
+    gathering::PerTable,
     memory::Budget,
     ports::{Catalog, Store},
     sql::LookupFile,
     table::Recipe,
-    target::{CatalogTable, HiveTable, UploadMemory},
+    target::{
+        CatalogTable, HiveTable, UploadMemory,
+        iceberg::{self, IcebergTable},
+    },
 };
 
 /// Small loads mostly wait for the network, so several run at once.
@@ -23,6 +28,8 @@ pub struct Loader {
     /// for the next.
     pub(super) large_conversion: Mutex<HeldLookups>,
     pub(super) upload_memory: UploadMemory,
+    pub(super) iceberg: PerTable<iceberg::Shared>,
+    pub(super) rounds: PerTable<Rounds>,
 }
 
 #[derive(Default)]
@@ -33,11 +40,25 @@ pub(super) struct HeldLookups {
 
 impl Loader {
     pub fn new(store: Arc<dyn Store>, catalog: Arc<dyn Catalog>, budget: Budget) -> Self {
-        Self { store, catalog, upload_memory: UploadMemory::new(&budget), budget, large_conversion: Mutex::default() }
+        Self {
+            store,
+            catalog,
+            upload_memory: UploadMemory::new(&budget),
+            budget,
+            large_conversion: Mutex::default(),
+            iceberg: PerTable::default(),
+            rounds: PerTable::default(),
+        }
     }
 
     /// The one place that knows what kind of table a recipe describes.
     pub(super) fn table<'a>(&'a self, recipe: &'a Recipe) -> Box<dyn CatalogTable + 'a> {
-        Box::new(HiveTable::new(recipe, &*self.store, &*self.catalog, &self.upload_memory))
+        let (store, catalog, memory) = (&*self.store, &*self.catalog, &self.upload_memory);
+        match recipe.iceberg() {
+            Some(layout) => {
+                Box::new(IcebergTable::new(recipe, layout, store, catalog, memory, self.iceberg.of(recipe.name())))
+            }
+            None => Box::new(HiveTable::new(recipe, store, catalog, memory)),
+        }
     }
 }

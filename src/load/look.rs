@@ -4,13 +4,14 @@ use super::{
     decide::{Action, Intent, Observed, Presence, decide},
     file_check, lease,
     ledger::{Ledger, LedgerRecord, Marker},
-    lookups::Lookups,
-    observe,
+    lookups::{self, Lookups},
+    mode, observe,
     request::Request,
 };
 use crate::{
     download::Body,
     error::Result,
+    retry::with_retries,
     table::Recipe,
     target::{CatalogTable, Precautions, TableFile, naming::source_hash},
 };
@@ -54,6 +55,7 @@ impl<'a> Scene<'a> {
         record.incomplete |= request.has_lost_lease;
 
         let is_likely_read = !is_excluded
+            && !recipe.is_ranked()
             && record.last.is_none()
             && matches!(request.intent, Intent::Created | Intent::Load | Intent::Force { .. });
         let (presence, body) = if is_likely_read {
@@ -82,7 +84,8 @@ impl<'a> Scene<'a> {
         seen.action = self.decide(&seen);
 
         let is_settled = seen.etag.is_some() && request.intent.is_event() && !seen.action.writes();
-        if !is_settled && !matches!(seen.action, Action::Skip(_)) {
+        // Where sources displace each other, the table is looked at once for all of them.
+        if !is_settled && !recipe.is_ranked() && !matches!(seen.action, Action::Skip(_)) {
             self.look_closer(&mut seen).await?;
             seen.action = self.decide(&seen);
         }
@@ -94,11 +97,28 @@ impl<'a> Scene<'a> {
         decide(has_record.then_some(&seen.record), &seen.observed, &self.request.intent)
     }
 
+    /// Keeps the note that the source waits for a lookup. True if the lookup it waits for has changed already.
+    pub async fn follow_lookups(&self, seen: &Seen, has_failed: bool) -> Result<bool> {
+        let Self { recipe, ledger, request, .. } = *self;
+        match seen.observed.source {
+            _ if recipe.lookups().is_empty() => Ok(false),
+            Presence::Present(_) if has_failed => {
+                lookups::note_waiting(ledger, &request.source).await?;
+                Ok(Lookups::list(ledger.store, recipe.lookups()).await?.stamp != seen.lookups.stamp)
+            }
+            Presence::Gone if request.intent == Intent::DependencyChanged => {
+                with_retries(|| lookups::clear_waiting(ledger, &request.source)).await.map(|()| false)
+            }
+            _ => Ok(false),
+        }
+    }
+
     /// Looks at the table itself.
     async fn look_closer(&self, seen: &mut Seen) -> Result<()> {
         let Self { recipe, table, ledger, request } = *self;
         let mut suspects = request.suspects.clone();
         let marker = match ledger.marker().await? {
+            Some(marker) if !request.changes_mode => mode::admit(recipe, table, ledger, Some(marker)).await?,
             Some(marker) => marker.value,
             None if seen.etag.is_none() && request.may_be_held.is_none() => self.search_table(&mut suspects).await?,
             None => Marker::default(),
@@ -124,6 +144,8 @@ impl<'a> Scene<'a> {
             types_may_differ: marker.columns != Some(recipe.columns_stamp()),
             may_retype: request.may_retype.clone(),
             follows_cut_short: seen.record.incomplete,
+            was_loaded_before: seen.record.last.is_some(),
+            is_forced: request.intent.is_forced(),
             may_be_unmarked: seen.record.last.as_ref().is_some_and(|last| last.program.is_none()),
         };
         Ok(())
@@ -138,6 +160,7 @@ impl<'a> Scene<'a> {
         let marker = Marker {
             foreign_until: files.iter().filter(|file| file.is_foreign()).map(|file| file.version.modified).max(),
             columns: files.is_empty().then(|| self.recipe.columns_stamp()),
+            write: None,
         };
         let records = self.ledger.list_records().await?;
         if files.iter().flat_map(|file| &file.owner).all(|owner| records.contains_key(owner)) {

@@ -52,12 +52,16 @@ impl Observed {
             on_delete: recipe.on_delete,
             reloads_on_lookup_change: recipe.reloads_on_lookup_change(),
             loads_copies: recipe.loads_copies,
+            may_rewrite: !recipe.is_ranked(),
         }
     }
 }
 
 fn has_table_changed(recipe: &Recipe, source: &Uri, record: &LedgerRecord) -> bool {
     let Some(last) = &record.last else { return false };
+    if record.holds_rows() && record.mode != recipe.mode_stamp() {
+        return true;
+    }
     let was_clean =
         matches!(last.outcome, RecordedOutcome::Loaded | RecordedOutcome::Duplicate) && last.counts.rows_rejected == 0;
     let is_same = match (&last.rows_stamp, &record.columns) {

@@ -2,15 +2,14 @@
 
 use std::collections::HashMap;
 
-use jiff::Timestamp;
-
 use super::{
     conversion::{Converted, Rewritten},
     copies::{Copies, Placement},
     deadline::Deadline,
     decide::Presence,
     lease::Lease,
-    ledger::{FollowUp, Holding, LastLoad, LedgerRecord, Original, PROGRAM, RecordedOutcome},
+    ledger::{FollowUp, Holding, LastLoad, LedgerRecord, Original, RecordedOutcome},
+    loader::Loader,
     look::{Scene, Seen},
     lookups::{self, Lookups},
     served::Served,
@@ -18,11 +17,10 @@ use super::{
 use crate::{
     error::{Fault, Result},
     memory::Blob,
-    ports::{Catalog, Condition},
-    report::Counts,
+    ports::Condition,
     table::{StoredColumn, Uri},
     target::{
-        Commit, OutputFile, Replacement, Transaction, UploadMemory,
+        Commit, OutputFile, Replacement, Transaction,
         permit::{self, Permit},
     },
     write::DataFile,
@@ -59,8 +57,7 @@ pub enum Restart {
 
 pub struct Publication<'a> {
     pub scene: Scene<'a>,
-    pub catalog: &'a dyn Catalog,
-    pub memory: &'a UploadMemory,
+    pub loader: &'a Loader,
     pub deadline: &'a Deadline,
     pub seen: &'a Seen,
     pub transaction: &'a dyn Transaction,
@@ -77,6 +74,33 @@ struct Relations {
 enum Rechecked {
     Proceed(Relations),
     Restart(Restart),
+}
+
+impl Loader {
+    /// Replaces a source's rejects, and ends any wait for a lookup. `None` if the lease was lost.
+    pub(super) async fn write_side_files(
+        &self,
+        scene: Scene<'_>,
+        seen: &Seen,
+        rejects: Option<&Blob>,
+        changes_rows: bool,
+        lease: &Lease<'_>,
+    ) -> Result<Option<()>> {
+        let Scene { recipe, ledger, request, .. } = scene;
+        let uri = ledger.rejects_uri(&request.source);
+        let is_held = if let Some(rejects) = rejects {
+            let (lines, _room) = self.upload_memory.read(rejects).await?;
+            permit::write(lease, || ledger.store.put(&uri, lines.clone(), Condition::Always)).await?.is_some()
+        } else if seen.record.has_rejects && changes_rows {
+            permit::write(lease, || ledger.store.delete(&uri.bucket, std::slice::from_ref(&uri.key))).await?.is_some()
+        } else {
+            true
+        };
+        if is_held && changes_rows && !recipe.lookups().is_empty() {
+            return permit::write(lease, || lookups::clear_waiting(ledger, &request.source)).await;
+        }
+        Ok(is_held.then_some(()))
+    }
 }
 
 impl Publication<'_> {
@@ -168,7 +192,7 @@ impl Publication<'_> {
         if Presence::ask(ledger.store, recipe, &request.source).await? != self.seen.observed.source {
             return Ok(Rechecked::Restart(Restart::Changed("the source")));
         }
-        let fresh = Served::read(self.catalog, recipe.name()).await?;
+        let fresh = Served::read(self.loader, recipe.name()).await?;
         if !fresh.recipe.is_same_as(recipe) {
             return Ok(Rechecked::Restart(Restart::TableChanged(fresh)));
         }
@@ -234,7 +258,7 @@ impl Publication<'_> {
     }
 
     async fn write(&self, relations: &Relations, lease: &Lease<'_>) -> Result<Commit> {
-        match self.write_to_ledger(lease).await {
+        match self.loader.write_side_files(self.scene, self.seen, self.rejects(), self.changes_rows(), lease).await {
             Ok(Some(())) => {}
             Ok(None) => return Ok(Commit::Conflict),
             Err(error) if error.fault == Fault::Unanswered => return Ok(Commit::Unknown(error)),
@@ -248,24 +272,6 @@ impl Publication<'_> {
             }
             None => Ok(Commit::Committed(self.seen.record.outputs.clone())),
         }
-    }
-
-    /// Replaces the rejects, and ends any wait for a lookup. `None` if the lease was lost.
-    async fn write_to_ledger(&self, lease: &Lease<'_>) -> Result<Option<()>> {
-        let Scene { recipe, ledger, request, .. } = self.scene;
-        let uri = ledger.rejects_uri(&request.source);
-        let is_held = if let Some(rejects) = self.rejects() {
-            let (lines, _room) = self.memory.read(rejects).await?;
-            permit::write(lease, || ledger.store.put(&uri, lines.clone(), Condition::Always)).await?.is_some()
-        } else if self.seen.record.has_rejects && self.changes_rows() {
-            permit::write(lease, || ledger.store.delete(&uri.bucket, std::slice::from_ref(&uri.key))).await?.is_some()
-        } else {
-            true
-        };
-        if is_held && self.changes_rows() && !recipe.lookups().is_empty() {
-            return permit::write(lease, || lookups::clear_waiting(ledger, &request.source)).await;
-        }
-        Ok(is_held.then_some(()))
     }
 
     fn finished_record(&self, outputs: Vec<OutputFile>, relations: Relations, writer: &str) -> LedgerRecord {
@@ -282,6 +288,8 @@ impl Publication<'_> {
                 holding: None,
                 original: None,
                 has_rejects: false,
+                mode: None,
+                key_files: Vec::new(),
                 ..record
             };
         }
@@ -324,25 +332,6 @@ impl Publication<'_> {
     }
 
     fn last_load(&self, outcome: RecordedOutcome) -> LastLoad {
-        let Scene { recipe, request, .. } = self.scene;
-        let conversion = self.converted().map(|converted| &converted.conversion);
-        let mut counts = conversion.map_or_else(Counts::default, |conversion| conversion.counts);
-        if outcome == RecordedOutcome::Duplicate {
-            counts.rows_written = 0;
-        }
-        let now = Timestamp::now();
-        LastLoad {
-            outcome,
-            version: self.seen.observed.source.version().cloned(),
-            fingerprint: recipe.fingerprint.clone(),
-            rows_stamp: Some(recipe.rows_stamp(&request.source)),
-            lookups: self.seen.lookups.stamp.clone(),
-            program: Some(PROGRAM.into()),
-            is_unverified: self.converted().is_some_and(|converted| !converted.is_verified),
-            finished: Timestamp::from_second(now.as_second()).unwrap_or(now),
-            counts,
-            ignored_columns: conversion.map_or_else(Vec::new, |conversion| conversion.mismatch.ignored.clone()),
-            error: conversion.and_then(|conversion| conversion.error.clone()),
-        }
+        self.scene.last_load(self.seen, outcome, self.converted())
     }
 }

@@ -20,6 +20,8 @@ pub struct Request {
     /// What a survey of the whole table found, which an event goes without.
     pub may_be_held: Option<bool>,
     pub may_retype: Arc<BTreeSet<Partition>>,
+    /// Whether it is part of a load of the whole table that changes its write mode.
+    pub changes_mode: bool,
 }
 
 impl Request {
@@ -32,6 +34,7 @@ impl Request {
             has_lost_lease: false,
             may_be_held: None,
             may_retype: Arc::default(),
+            changes_mode: false,
         }
     }
 }

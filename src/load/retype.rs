@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{
-    conversion::check_no_column_is_emptied,
+    conversion::{Destination, check_no_column_is_emptied},
     decide::{Action, Files, Intent, Presence},
     loader::{CONCURRENT_LOADS, Loader},
     observe,
@@ -31,7 +31,7 @@ pub async fn partitions_to_retype(
     intent: &Intent,
 ) -> Result<BTreeSet<Partition>> {
     // With no partitions to hold the old types, the table has been unreadable since it was changed.
-    if survey.recipe.partition_keys().is_empty() {
+    if survey.recipe.partition_keys().is_empty() || survey.recipe.is_ranked() {
         return Ok(BTreeSet::new());
     }
     let partitions_of = |source: &Assessment| {
@@ -103,7 +103,13 @@ async fn rehearse(
             let body = Body::of(&*loader.store, &source.source, version.clone());
             let partitioning = table.begin(&source.source, version.modified)?.partitioning();
             let conversion = loader
-                .convert_source(&served.recipe, &source.source, body, &survey.lookups, partitioning, None)
+                .convert_source(
+                    &served.recipe,
+                    &source.source,
+                    body,
+                    &survey.lookups,
+                    Destination::nowhere(partitioning),
+                )
                 .await?
                 .conversion;
             if conversion.error.is_none() {

@@ -148,7 +148,7 @@ impl Service {
         let listing = self.listing(Some(event.asked), event).await?;
         match listing.route(name) {
             Some(route) => listing.served(route),
-            None => event.deadline.bound(Served::read(&*self.loader.catalog, name)).await,
+            None => event.deadline.bound(Served::read(&self.loader, name)).await,
         }
     }
 
@@ -162,7 +162,7 @@ impl Service {
             {
                 return Ok(Arc::clone(listing));
             }
-            let listing = Listing::take(&*self.loader.catalog, &self.databases).await;
+            let listing = Listing::take(&self.loader, &self.databases).await;
             Ok(Arc::clone(cached.insert(Arc::new(listing))))
         };
         event.deadline.bound(take).await
@@ -178,6 +178,7 @@ impl Service {
                 reason += &format!("; {error}");
             }
         }
+        listing.stray_settings().for_each(|stray| reason += &format!("; {stray}"));
         event.report(Outcome::Unrouted).because(reason)
     }
 }

@@ -6,20 +6,21 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 
 use super::{
-    decide::{Action, Intent, Observed, Presence, Refusal, decide},
+    decide::{Action, Files, Intent, Observed, Presence, Refusal, decide},
     file_check::{self, Difference},
-    ledger::{Acceptance, Ledger, LedgerRecord},
+    ledger::{Acceptance, Ledger, LedgerRecord, Marker, Stored},
     listing::Listing,
     loader::{CONCURRENT_LOADS, Loader},
     lookups::Lookups,
     observe,
+    ranked::{self, Standing},
     traces::Traces,
 };
 use crate::{
     download::read_whole,
     error::{Error, Result},
     ports::{Object, list_all},
-    table::{Exclusion, Recipe, Uri},
+    table::{Exclusion, Rank, Recipe, Uri, WriteMode},
     target::{CatalogTable, TableFile, naming},
 };
 
@@ -52,6 +53,7 @@ pub struct Survey<'a> {
     pub files_by_owner: BTreeMap<String, Vec<TableFile>>,
     pub listed_records: BTreeMap<String, Object>,
     pub acceptance: Acceptance,
+    pub marker: Option<Stored<Marker>>,
     pub lookups: Lookups,
     /// Whether the scope names one source.
     pub is_one_source: bool,
@@ -65,11 +67,18 @@ pub struct Assessment {
     pub observed: Observed,
     /// How many of its files are gone or replaced.
     pub missing: usize,
+    pub standing: Standing,
 }
 
 impl Assessment {
     pub fn action(&self, intent: &Intent) -> Action {
         decide(self.record.as_ref(), &self.observed, intent)
+    }
+
+    pub fn rank(&self, recipe: &Recipe) -> Rank {
+        let version =
+            self.observed.source.version().or(self.record.as_ref().and_then(|record| record.published.as_ref()));
+        recipe.rank(&self.source, version.map_or(Timestamp::MIN, |version| version.modified))
     }
 
     /// Whether nothing but `hivedrop accept` can settle it without changing rows.
@@ -130,6 +139,7 @@ impl<'a> Survey<'a> {
         Ok(Self {
             is_one_source: scope.uri.as_ref().map(naming::source_hash).is_some_and(is_known),
             acceptance: ledger.acceptance().await?.map(|found| found.value).unwrap_or_default(),
+            marker: ledger.marker().await?,
             lookups: Lookups::list(store, recipe.lookups()).await?,
             recipe,
             table,
@@ -188,11 +198,16 @@ impl<'a> Survey<'a> {
             .map(|original| naming::source_hash(&original.source))
             .collect();
         self.read_records(originals.iter(), &mut records).await?;
+        let standings = self.leave_out_displaced(&wanted, &mut records).await?;
         let is_new = |hash: &&String| {
             self.objects.contains_key(*hash)
                 && !matches!(records.get(*hash), Some(Ok(LedgerRecord { last: Some(_), .. })))
         };
-        let traces = if wanted.iter().any(is_new) { self.traces(&mut records).await? } else { Traces::default() };
+        let traces = if !self.recipe.is_ranked() && wanted.iter().any(is_new) {
+            self.traces(&mut records).await?
+        } else {
+            Traces::default()
+        };
         let others_files = self.others_files(&records);
 
         let mut assessments = Assessments::default();
@@ -214,8 +229,50 @@ impl<'a> Survey<'a> {
             }
         }
         assessments.sources = stream::iter(pending).buffered(CONCURRENT_LOADS).try_collect().await?;
+        for source in &mut assessments.sources {
+            self.apply_standing(source, standings.get(&source.hash).copied().unwrap_or_default());
+        }
         assessments.sources.sort_by(|a, b| a.source.cmp(&b.source));
         Ok(assessments)
+    }
+
+    /// Leaves each wanted record with the outputs that the table should hold of it.
+    async fn leave_out_displaced(
+        &self,
+        wanted: &BTreeSet<&String>,
+        records: &mut Records,
+    ) -> Result<BTreeMap<String, Standing>> {
+        if !self.recipe.is_ranked() {
+            return Ok(BTreeMap::new());
+        }
+        self.read_records(self.listed_records.keys(), records).await?;
+        let readable = records.iter().filter_map(|(hash, record)| Some((hash.clone(), record.clone().ok()?))).collect();
+        let mut standings = BTreeMap::new();
+        for (hash, share) in ranked::shares(self.recipe, &*self.table, &self.ledger, &readable, wanted).await? {
+            if let Some(Ok(record)) = records.get_mut(&hash) {
+                record.outputs = share.outputs;
+                record.incomplete |= share.standing == Standing::Unread;
+            }
+            standings.insert(hash, share.standing);
+        }
+        Ok(standings)
+    }
+
+    fn apply_standing(&self, source: &mut Assessment, standing: Standing) {
+        source.standing = standing;
+        let has_rows = !self.files_of(&source.hash).is_empty();
+        match (standing, &self.recipe.write) {
+            // It is read afresh if it ever wins.
+            (Standing::Superseded, WriteMode::ReplaceTable) => {
+                (source.observed.has_table_changed, source.observed.have_lookups_changed) = (false, false)
+            }
+            (Standing::Unranked, _) => source.missing = has_rows.into(),
+            // Only loading it by force removes rows whose keys are not its own.
+            (_, WriteMode::Upsert(_)) if source.observed.files == Files::Unlisted && source.record.is_some() => {
+                (source.observed.files, source.missing) = (Files::Missing, 1)
+            }
+            _ => {}
+        }
     }
 
     fn is_in_scope(&self, source: &Uri) -> bool {
@@ -297,7 +354,14 @@ impl<'a> Survey<'a> {
             self.is_in_scope(&original.source) && !self.objects.contains_key(&naming::source_hash(&original.source))
         });
         observed.may_be_held = object.is_some_and(|object| traces.may_hold(recipe, object));
-        Ok(Assessment { source: source.clone(), hash, record: found.cloned(), observed, missing: difference.missing })
+        Ok(Assessment {
+            source: source.clone(),
+            hash,
+            record: found.cloned(),
+            observed,
+            missing: difference.missing,
+            standing: Standing::default(),
+        })
     }
 
     async fn traces(&self, records: &mut Records) -> Result<Traces> {

@@ -44,8 +44,13 @@ pub fn report_of(survey: &Survey, flaw: &Flaw, outcome: Outcome, preface: &str) 
 }
 
 /// Repairs partitions, and after a load of the whole table, completes the ledger. `are_types_settled` tells whether every
-/// source whose files had other types was rewritten.
-pub async fn finish(survey: &Survey<'_>, assessments: &Assessments, are_types_settled: bool) -> Result<Vec<Report>> {
+/// source whose files had other types was rewritten, and `follows_mode` whether the rows follow the write mode.
+pub async fn finish(
+    survey: &Survey<'_>,
+    assessments: &Assessments,
+    are_types_settled: bool,
+    follows_mode: bool,
+) -> Result<Vec<Report>> {
     let ledger = &survey.ledger;
     let files = survey.table.files().await?;
     let marker = ledger.marker().await?;
@@ -61,7 +66,13 @@ pub async fn finish(survey: &Survey<'_>, assessments: &Assessments, are_types_se
             |file: &&TableFile| file.owner.as_ref().is_none_or(|owner| assessments.orphans.contains(owner));
         let unassessed: Vec<TableFile> = files.iter().filter(is_unassessed).cloned().collect();
         let is_all_readable = are_types_settled && (!types_may_differ || survey.table.can_read(&unassessed).await?);
-        let current = Marker { foreign_until: survey.foreign_until(), columns: is_all_readable.then_some(stamp) };
+        let write = if follows_mode {
+            survey.recipe.mode_stamp()
+        } else {
+            marker.as_ref().and_then(|marker| marker.value.write.clone())
+        };
+        let current =
+            Marker { foreign_until: survey.foreign_until(), columns: is_all_readable.then_some(stamp), write };
         if marker.as_ref().is_none_or(|marker| marker.value != current) {
             ledger.write_marker(marker.as_ref().map(|marker| marker.etag.as_str()), &current).await?;
         }

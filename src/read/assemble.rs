@@ -53,7 +53,7 @@ pub fn assemble(fields: &dyn Fields, binding: &Binding, columns: &[Column], spel
     let mut arrays = Vec::with_capacity(columns.len());
     let mut bad = Vec::new();
     for (index, (column, feed)) in columns.iter().zip(&binding.feeds).enumerate() {
-        let parser = Parser::new(spelling, column.format.as_ref());
+        let parser = Parser::of_column(spelling, column);
         let typed = match feed {
             Feed::Field(field) => read_field(fields, *field, column, parser)?,
             Feed::Constant(value) => Typed::good(repeat(value)?),
@@ -72,7 +72,8 @@ pub fn assemble(fields: &dyn Fields, binding: &Binding, columns: &[Column], spel
     }
     for (index, feed) in binding.feeds.iter().enumerate() {
         if let Feed::Derived(part, of) = feed {
-            arrays[index] = derive(*part, &arrays[*of], &columns[index].ty)?;
+            let zone = columns[*of].has_instants.then_some(&spelling.timezone);
+            arrays[index] = derive(*part, &arrays[*of], zone, &columns[index].ty)?;
         }
     }
     for (index, _) in columns.iter().enumerate().filter(|(_, column)| column.is_required) {
@@ -85,7 +86,11 @@ fn read_field(fields: &dyn Fields, field: usize, column: &Column, parser: Parser
     let mut typed = fields.typed(field, parser, &column.ty)?;
     if let Some(earlier) = &column.earlier {
         let spelling = Spelling { points_may_group: parser.spelling.points_may_group, ..earlier.spelling.clone() };
-        let before = fields.typed(field, Parser::new(&spelling, earlier.format.as_ref()), &column.ty)?;
+        let before = fields.typed(
+            field,
+            Parser { spelling: &spelling, format: earlier.format.as_ref(), ..parser },
+            &column.ty,
+        )?;
         if before.array.to_data() != typed.array.to_data() {
             let unread: HashSet<u32> = before.bad.iter().chain(&typed.bad).map(|(row, _)| *row).collect();
             let has_changed = |row: &u32| {

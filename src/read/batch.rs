@@ -84,7 +84,7 @@ pub struct Finisher<'a> {
 }
 
 impl Finisher<'_> {
-    pub fn group(&self, assembled: &mut Assembled) -> Grouping {
+    pub fn group(&self, assembled: &mut Assembled) -> Result<Grouping> {
         grouping::group(self.partitioning, &assembled.arrays, &mut assembled.bad)
     }
 

@@ -14,7 +14,9 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    table::{Column, DatePart, Origin, Reading, Spelling, alternatives, key_values, loose_name, normalise_name},
+    table::{
+        Column, DatePart, Origin, Reading, Spelling, alternatives, is_full_load, key_values, loose_name, normalise_name,
+    },
     values::{Dialect, Field, Gathered, Parser, time},
 };
 
@@ -138,7 +140,9 @@ impl<'a> Binder<'a> {
                 Origin::Key => known(from_key(&column.name)?.ok_or_else(|| not_in_key(column, &column.name))?),
                 Origin::Path => known(constant(Some(&input.path), column, &reading.spelling, "the path")?),
                 Origin::FileModifiedTime => {
-                    let micros = time::wall_clock(input.modified.as_microsecond(), &reading.spelling.timezone);
+                    let rules =
+                        time::Rules { formats: &[], spelling: &reading.spelling, wants_instants: column.has_instants };
+                    let micros = rules.of_instant(input.modified.as_microsecond());
                     known(Arc::new(TimestampMicrosecondArray::from(vec![micros])))
                 }
                 Origin::Position(field) => Need::Known(Feed::Field(*field)),
@@ -188,7 +192,18 @@ impl<'a> Binder<'a> {
             Need::Known(Feed::Field(_)) => Some(String::new()),
             _ => None,
         };
-        self.needs.iter().filter_map(name).collect()
+        let mut names: Vec<String> = self.needs.iter().filter_map(name).collect();
+        // AWS DMS writes the operation first.
+        if self.columns[self.first_key..].iter().any(|column| column.is_operation) {
+            names.rotate_right(1);
+        }
+        names
+    }
+
+    /// The name of the field that tells a row's operation, if this file may do without it.
+    pub fn optional_operation(&self) -> Option<&str> {
+        let index = self.columns.iter().position(|column| column.is_operation)?;
+        self.may_lack(index, false).then_some(&self.columns[index].name)
     }
 
     /// `names` has one entry per field, empty where the field has no name. `holder` is what has them, for errors.
@@ -261,9 +276,10 @@ impl<'a> Binder<'a> {
             .collect();
         let taken: HashSet<usize> = feeds.iter().filter_map(Feed::field).collect();
         let extras = distinct.into_iter().zip(0..).filter(|(_, field)| !taken.contains(field)).collect();
-        let missing = lacking.iter().map(|(index, _)| self.columns[*index].name.clone()).collect();
+        let missing = lacking.iter().map(|(index, _)| &self.columns[*index]).filter(|column| !column.is_operation);
+        let missing = missing.map(|column| column.name.clone()).collect();
         let binding = Binding { feeds, extras, missing, labels, used: None };
-        lacking.retain(|(index, _)| *index >= self.first_key || !(may_lack_any || self.columns[*index].is_optional));
+        lacking.retain(|(index, _)| !self.may_lack(*index, may_lack_any));
         // A file with no names has no rows to put in a partition.
         let has_no_rows = may_lack_any && names.is_empty();
         if !lacking.is_empty() && !has_no_rows {
@@ -271,6 +287,15 @@ impl<'a> Binder<'a> {
         }
         binding.mismatch().check_extras(self.reading, holder)?;
         Ok(binding)
+    }
+
+    /// A change file that had lost its operations would bring deleted rows back.
+    fn may_lack(&self, index: usize, may_lack_any: bool) -> bool {
+        match &self.columns[index] {
+            Column { is_optional: true, .. } => true,
+            Column { is_operation: true, .. } => is_full_load(&self.input.key),
+            _ => may_lack_any && index < self.first_key,
+        }
     }
 
     /// The field of each column that looks for a name.
@@ -290,7 +315,11 @@ impl<'a> Binder<'a> {
         let (index, name) = &lacking[0];
         let column = &self.columns[*index].name;
         let lacks = format!("{holder} lacks {}", list(lacking.iter().map(|(_, name)| name.as_str())));
-        let error = Error::data(if *index >= self.first_key {
+        let error = Error::data(if self.columns[*index].is_operation {
+            format!(
+                "{lacks}, which tells what to delete; if a file without it deletes nothing, list it in hivedrop.optional"
+            )
+        } else if *index >= self.first_key {
             format!(
                 "{lacks}, and the key has no {column}=… folder; give the partition key a value with a folder, \
                  hivedrop.key_pattern, or hivedrop.column.{column}.from, such as date(some_column)"
@@ -324,7 +353,7 @@ fn constant(text: Option<&str>, column: &Column, spelling: &Spelling, place: &st
     let Some(text) = text else { return Ok(new_null_array(&column.ty.arrow(), 1)) };
     let mut cell = Gathered::default();
     cell.push(text, Field::QUOTED);
-    let parse = |spelling| Parser::new(spelling, column.format.as_ref()).parse(cell.cells(Dialect::PLAIN), &column.ty);
+    let parse = |spelling| Parser::of_column(spelling, column).parse(cell.cells(Dialect::PLAIN), &column.ty);
     let plain = Spelling { timezone: spelling.timezone.clone(), ..Spelling::default() };
     let typed = Some(parse(&plain)).filter(|typed| typed.bad.is_empty()).unwrap_or_else(|| parse(spelling));
     let Some((_, cause)) = typed.bad.first() else { return Ok(typed.array) };

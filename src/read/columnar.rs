@@ -48,7 +48,7 @@ impl Columnar {
     pub fn convert(&self, batch: &RecordBatch, first_line: Option<u64>, finisher: &Finisher) -> Result<Batch> {
         let rows = Rows { columnar: self, batch, first_line };
         let mut assembled = assemble(&rows, &self.binding, &self.columns, &self.spelling)?;
-        let grouping = finisher.group(&mut assembled);
+        let grouping = finisher.group(&mut assembled)?;
 
         let found = finisher.describe(assembled.flagged(|row| row).collect(), &rows, &self.columns, &self.spelling);
         let rows_read = first_line.map_or(0, |_| batch.num_rows() as u64);

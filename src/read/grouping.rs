@@ -6,10 +6,11 @@ use arrow::{
     array::{Array, ArrayRef, AsArray},
     datatypes::*,
 };
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use super::assemble::BadCell;
 use crate::{
+    error::Result,
     partition::{Partition, Partitioning, Unplaceable},
     values::show,
 };
@@ -26,11 +27,29 @@ impl Grouping {
     pub fn good_rows(&self) -> impl Iterator<Item = u32> {
         self.partitions.iter().flat_map(|(_, range)| &self.rows[range.clone()]).copied()
     }
+
+    /// Keeps the rows that `is_wanted` picks, and the partitions that still have some.
+    pub fn retain(&mut self, mut is_wanted: impl FnMut(&Partition, u32) -> bool) {
+        let all = std::mem::take(&mut self.rows);
+        self.partitions.retain_mut(|(partition, range)| {
+            let start = self.rows.len();
+            self.rows.extend(all[range.clone()].iter().filter(|row| is_wanted(partition, **row)));
+            *range = start..self.rows.len();
+            start < self.rows.len()
+        });
+    }
 }
 
 /// Leaves out the rows in `bad`, and adds to it those that can be in no partition.
-pub fn group(partitioning: &dyn Partitioning, columns: &[ArrayRef], bad: &mut Vec<BadCell>) -> Grouping {
-    let keys = partitioning.keys(columns);
+pub fn group(partitioning: &dyn Partitioning, columns: &[ArrayRef], bad: &mut Vec<BadCell>) -> Result<Grouping> {
+    let unfit = partitioning.unfit_rows(columns);
+    if !unfit.is_empty() {
+        // A cell that could not be read is NULL too, and has its cause already.
+        let known: HashSet<(u32, usize)> = bad.iter().map(|cell| (cell.row, cell.column)).collect();
+        let cells = unfit.into_iter().map(|(row, Unplaceable { column, cause })| BadCell { row, column, cause });
+        bad.extend(cells.filter(|cell| !known.contains(&(cell.row, cell.column))));
+    }
+    let keys = partitioning.keys(columns)?;
     let mut groups = vec![0; columns[0].len()];
     for key in &keys {
         subdivide(&mut groups, key);
@@ -46,7 +65,7 @@ pub fn group(partitioning: &dyn Partitioning, columns: &[ArrayRef], bad: &mut Ve
             }
         }
     }
-    Grouping { rows, partitions }
+    Ok(Grouping { rows, partitions })
 }
 
 /// A counting sort of the good rows. Returns them, and where each group lies among them.
@@ -97,7 +116,7 @@ fn subdivide(groups: &mut [u32], array: &dyn Array) {
         DataType::Int16 => by(groups, array.as_primitive::<Int16Type>().iter()),
         DataType::Int32 => by(groups, array.as_primitive::<Int32Type>().iter()),
         DataType::Int64 => by(groups, array.as_primitive::<Int64Type>().iter()),
-        DataType::Utf8 => by(groups, array.as_string::<i32>().iter().map(Option::unwrap_or_default)),
+        DataType::Utf8 => by(groups, array.as_string::<i32>().iter()),
         _ => by(groups, (0..array.len()).map(|row| show(array, row)).collect::<Vec<_>>().iter()),
     }
 }

@@ -126,8 +126,9 @@ impl Recipe {
 
     /// Whether files of these columns must be written again for Athena to show their values.
     pub fn has_outgrown(&self, stored: &[StoredColumn]) -> bool {
-        !self.reads_as_they_are(stored)
-            || self.stored_columns().iter().any(|column| self.former_self(column, stored).is_some())
+        let is_renamed = |column| self.former_self(column, stored).is_some();
+        // Iceberg allows only the changes under which old files still read.
+        self.iceberg().is_none() && (!self.reads_as_they_are(stored) || self.stored_columns().iter().any(is_renamed))
     }
 
     /// Whether Athena reads files of these columns as the table's types.

@@ -22,6 +22,10 @@ pub struct Column {
     pub is_optional: bool,
     /// Whether a NULL in it is a bad row.
     pub is_required: bool,
+    /// Whether its timestamps are instants, and not what a clock shows.
+    pub has_instants: bool,
+    /// Whether it is the field of `hivedrop.delete_when`.
+    pub is_operation: bool,
     /// Set while a fix is tried. A cell that had a value then must have the same value now.
     pub earlier: Option<Arc<EarlierReading>>,
 }
@@ -41,6 +45,8 @@ impl Column {
             format: None,
             is_optional: false,
             is_required: false,
+            has_instants: false,
+            is_operation: false,
             earlier: None,
         }
     }
@@ -93,7 +99,7 @@ pub(super) fn columns(table: &Definition, properties: &Properties) -> Result<Vec
             "hivedrop.required names {unknown:?}, which is no column; the nearest is {nearest}"
         )));
     }
-    let column = |(name, ty): &(String, Type)| {
+    let column = |(index, (name, ty)): (usize, &(String, Type))| {
         let origin = properties.get(&format!("column.{name}.from"), |from| Origin::parse(from, ty, &typed))?;
         let format = properties.get(&format!("column.{name}.format"), |format| match ty {
             Type::Date | Type::Timestamp => CellFormat::parse(format),
@@ -106,7 +112,7 @@ pub(super) fn columns(table: &Definition, properties: &Properties) -> Result<Vec
             _ if ty.is_nested() => CellFormat::parse(format),
             _ => Err("left out, since the column is not a date, a timestamp or binary"),
         })?;
-        let is_optional = optional.iter().any(|listed| listed.to_lowercase() == *name);
+        let is_optional = index < table.columns.len() && optional.iter().any(|listed| listed.to_lowercase() == *name);
         Ok(Column {
             name: name.clone(),
             ty: ty.clone(),
@@ -114,10 +120,12 @@ pub(super) fn columns(table: &Definition, properties: &Properties) -> Result<Vec
             format,
             is_optional,
             is_required: required.contains(name),
+            has_instants: matches!(&table.iceberg, Some(Ok(layout)) if layout.has_instants(index)),
+            is_operation: false,
             earlier: None,
         })
     };
-    let columns = typed.iter().map(column).collect::<Result<Vec<_>>>()?;
+    let columns = typed.iter().enumerate().map(column).collect::<Result<Vec<_>>>()?;
     for column in &columns {
         if let Origin::Derived(_, of) = column.origin
             && matches!(columns[of].origin, Origin::Derived(..))

@@ -2,16 +2,25 @@
 
 use std::collections::BTreeMap;
 
-use super::{ColumnDefinition, Definition, Format, TableName, Type, scanner::Scanner};
+use iceberg::spec::{TableMetadata, Transform};
+
+use super::{
+    ColumnDefinition, DatabaseSettings, Definition, Format, TableName, Type,
+    new_iceberg::{TIMESTAMPTZ, first_metadata, scan_partition_field},
+    scanner::Scanner,
+};
 use crate::error::{Alteration, Error, Result};
 
 #[derive(Debug)]
 pub struct CreateTable {
     pub table: Definition,
     pub if_not_exists: bool,
+    /// For an Iceberg table.
+    pub metadata: Option<TableMetadata>,
 }
 
 /// Reads every statement. `CREATE DATABASE name` is passed over, since a table names its database.
+/// The settings of an `ALTER DATABASE` go to the tables above it.
 pub fn parse(text: &str) -> Result<Vec<CreateTable>> {
     let mut scanner = Scanner::new(text);
     statements(&mut scanner).map_err(|error| error.at_line(scanner.line()))
@@ -25,6 +34,21 @@ fn statements(scanner: &mut Scanner) -> Result<Vec<CreateTable>> {
             scanner.name()?;
         } else if scanner.keywords("CREATE VIEW") || scanner.keywords("CREATE OR REPLACE VIEW") {
             return Err(Error::usage("a view holds no files, so nothing can be loaded into it"));
+        } else if scanner.keywords("ALTER DATABASE") || scanner.keywords("ALTER SCHEMA") {
+            let database = scanner.name()?;
+            scanner.expect_keywords("SET DBPROPERTIES")?;
+            let settings = DatabaseSettings(properties(scanner)?.into_iter().collect());
+            let mut own: Vec<&mut Definition> = tables
+                .iter_mut()
+                .map(|statement: &mut CreateTable| &mut statement.table)
+                .filter(|table| table.name.database == database)
+                .collect();
+            own.iter_mut().for_each(|table| settings.apply_to(table));
+            if let Some(stray) = settings.strays(own.iter().map(|table| &table.name)).first() {
+                return Err(Error::usage(format!(
+                    "these settings are for {stray:?}, which no statement above creates"
+                )));
+            }
         } else if !scanner.symbol(';') {
             tables.push(create_table(scanner)?);
         }
@@ -46,15 +70,57 @@ fn create_table(scanner: &mut Scanner) -> Result<CreateTable> {
     };
     let columns = scanner.list('(', ')', column)?;
     let mut table = Definition { name, columns, format: Format::text(), ..Definition::default() };
+    let mut partition_fields = Vec::new();
     while !scanner.at_end() && !scanner.symbol(';') {
-        clause(scanner, &mut table)?;
+        if scanner.keywords("PARTITIONED BY") {
+            scanner
+                .list('(', ')', |scanner| partition_key(scanner, &mut table.partition_keys, &mut partition_fields))?;
+        } else {
+            clause(scanner, &mut table)?;
+        }
     }
-    Ok(CreateTable { table, if_not_exists })
+    let metadata = match (table.is_iceberg(), &table.partition_keys[..], &partition_fields[..]) {
+        (true, [], _) => Some(first_metadata(&table, &partition_fields)?),
+        (false, _, []) => None,
+        (true, ..) => {
+            return Err(Error::usage("an Iceberg table is partitioned by its own columns, written without types"));
+        }
+        (false, ..) => {
+            return Err(Error::usage(
+                "a partition key has a name and a type, unless TBLPROPERTIES has 'table_type' = 'ICEBERG'",
+            ));
+        }
+    };
+    metadata.iter().for_each(|metadata| table.adopt(metadata));
+    Ok(CreateTable { table, if_not_exists, metadata })
+}
+
+/// Hive's has a type, and Iceberg's has none.
+fn partition_key(
+    scanner: &mut Scanner,
+    typed: &mut Vec<ColumnDefinition>,
+    fields: &mut Vec<(String, Transform)>,
+) -> Result<()> {
+    let name = scanner.name()?;
+    if matches!(scanner.peek(), Some('(' | ',' | ')')) {
+        fields.push(scan_partition_field(scanner, name)?);
+    } else {
+        typed.push(typed_column(scanner, name)?);
+    }
+    Ok(())
 }
 
 fn column(scanner: &mut Scanner) -> Result<ColumnDefinition> {
     let name = scanner.name()?;
-    let ty = Type::scan(scanner, 0).map_err(|error| error.in_column(&name))?.to_string();
+    typed_column(scanner, name)
+}
+
+fn typed_column(scanner: &mut Scanner, name: String) -> Result<ColumnDefinition> {
+    let ty = if scanner.keywords(TIMESTAMPTZ) {
+        TIMESTAMPTZ.to_owned()
+    } else {
+        Type::scan(scanner, 0).map_err(|error| error.in_column(&name))?.to_string()
+    };
     let comment = scanner.keywords("COMMENT").then(|| scanner.literal()).transpose()?;
     Ok(ColumnDefinition { name, ty, comment })
 }
@@ -62,10 +128,6 @@ fn column(scanner: &mut Scanner) -> Result<ColumnDefinition> {
 fn clause(scanner: &mut Scanner, table: &mut Definition) -> Result<()> {
     if scanner.keywords("COMMENT") {
         table.comment = Some(scanner.literal()?);
-    } else if scanner.keywords("PARTITIONED BY") {
-        table.partition_keys = scanner.list('(', ')', column).map_err(|error| {
-            error.reworded(|cause| format!("{cause} (a partition key has a name and a type; Iceberg is not supported)"))
-        })?;
     } else if scanner.keywords("CLUSTERED BY") {
         scanner.list('(', ')', Scanner::name)?;
         scanner.expect_keywords("INTO")?;
@@ -144,14 +206,26 @@ fn identifier(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }
 
+pub fn table_name(name: &TableName) -> String {
+    format!("{}.{}", identifier(&name.database), identifier(&name.table))
+}
+
 /// The statements that make these changes.
 pub fn alter_table(name: &TableName, alterations: &[Alteration]) -> String {
-    let alter = format!("ALTER TABLE {}.{}", identifier(&name.database), identifier(&name.table));
+    let alter = format!("ALTER TABLE {}", table_name(name));
     let mut statements = Vec::new();
     let mut settings = Vec::new();
+    let mut database_settings = Vec::new();
     for alteration in alterations {
         match alteration {
             Alteration::Set { property, value } => settings.push(format!("{} = {}", literal(property), literal(value))),
+            Alteration::SetOnDatabase { property, value } => {
+                database_settings.push(format!(
+                    "{} = {}",
+                    literal(&DatabaseSettings::name_for(name, property)),
+                    literal(value)
+                ));
+            }
             Alteration::Widen { column, ty } => {
                 statements.push(format!("{alter} CHANGE COLUMN {0} {0} {ty}", identifier(column)));
             }
@@ -159,6 +233,13 @@ pub fn alter_table(name: &TableName, alterations: &[Alteration]) -> String {
     }
     if !settings.is_empty() {
         statements.push(format!("{alter} SET TBLPROPERTIES ({})", settings.join(", ")));
+    }
+    if !database_settings.is_empty() {
+        statements.push(format!(
+            "ALTER DATABASE {} SET DBPROPERTIES ({})",
+            identifier(&name.database),
+            database_settings.join(", ")
+        ));
     }
     statements.join("; ")
 }
@@ -189,7 +270,7 @@ mod tests {
             COMMENT 'x' PARTITIONED BY (dt date) /* why not */
             ROW FORMAT DELIMITED FIELDS TERMINATED BY '\\001' ESCAPED BY '\\\\' NULL DEFINED AS '\\u002d'
             STORED AS INPUTFORMAT 'in' OUTPUTFORMAT 'out' LOCATION 's3://b/raw' TBLPROPERTIES (\"a\"='\\t');;";
-        let [CreateTable { table, if_not_exists: true }] = &parse(text).unwrap()[..] else { panic!() };
+        let [CreateTable { table, if_not_exists: true, .. }] = &parse(text).unwrap()[..] else { panic!() };
         assert_eq!(table.name.to_string(), "sales.raw");
         assert_eq!((table.columns[0].name.as_str(), table.columns[0].comment.as_deref()), ("id", Some("it's")));
         assert_eq!(table.partition_keys[0].ty, "date");

@@ -1,6 +1,6 @@
 //! A table as the catalog holds it, before any validation.
 
-use std::{collections::BTreeMap, fmt, str::FromStr};
+use std::{collections::BTreeMap, fmt, str::FromStr, sync::Arc};
 
 use super::Uri;
 use crate::error::{Error, Result};
@@ -110,6 +110,17 @@ pub struct Definition {
     pub parameters: BTreeMap<String, String>,
     /// Then Glue shows a role only the columns that it was granted, with no sign of the rest.
     pub is_in_lake_formation: bool,
+    /// Present once an Iceberg table's metadata has been read, or could not be.
+    pub iceberg: Option<Result<Arc<IcebergLayout>>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct IcebergLayout {
+    pub uuid: uuid::Uuid,
+    pub schema: iceberg::spec::SchemaRef,
+    pub spec: iceberg::spec::PartitionSpecRef,
+    pub data_folder: Uri,
+    pub metadata_folder: Uri,
 }
 
 impl Definition {
@@ -126,6 +137,10 @@ impl Definition {
     pub fn set(&mut self, name: &str, value: &str) {
         self.parameters.retain(|other, _| !other.eq_ignore_ascii_case(name));
         self.parameters.insert(name.to_owned(), value.to_owned());
+    }
+
+    pub fn settings_changed_from<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = (&'a String, &'a String)> {
+        self.parameters.iter().filter(|(name, value)| earlier.parameter(name) != Some(value))
     }
 
     pub fn folder(&self) -> Result<Uri> {

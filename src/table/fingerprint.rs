@@ -1,13 +1,16 @@
 //! Hashes by which a ledger record tells whether its table has changed. They are stored, so they must never change with
 //! the program.
 
-use std::collections::{BTreeMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{
-    definition::{ColumnDefinition, Definition},
+    definition::{ColumnDefinition, Definition, IcebergLayout},
     properties::Properties,
     serde_settings,
     uri::Uri,
@@ -53,8 +56,9 @@ pub struct Essence {
     properties: Properties,
     source_table: Option<Value>,
     lookups: Vec<Value>,
-    /// What else can turn a file away: partition projection and Lake Formation.
+    /// What else can turn a file away: partition projection, required fields and Lake Formation.
     restrictions: Vec<(String, String)>,
+    iceberg: Option<Arc<IcebergLayout>>,
 }
 
 impl Essence {
@@ -67,6 +71,11 @@ impl Essence {
     ) -> Self {
         let projection = target.parameters.iter().filter(|(name, _)| name.to_lowercase().starts_with("projection."));
         let mut restrictions: Vec<_> = projection.map(|(name, value)| (name.clone(), value.clone())).collect();
+        if let Some(Ok(layout)) = &target.iceberg {
+            let required = layout.schema.field_id_to_fields().values().filter(|field| field.required);
+            restrictions.extend(required.map(|field| ("required".to_owned(), field.id.to_string())));
+            restrictions.sort();
+        }
         if target.is_in_lake_formation {
             restrictions.push(("lake formation".into(), "true".into()));
         }
@@ -80,12 +89,13 @@ impl Essence {
             source_table: source_table.map(essence_of_input),
             lookups,
             restrictions,
+            iceberg: target.iceberg.clone().and_then(Result::ok),
         }
     }
 
     /// Changes with anything that could change how a conversion ends.
     pub(super) fn fingerprint(&self) -> String {
-        let settings = self.fingerprint_without(&[]);
+        let settings = self.with_field_ids(self.fingerprint_without(&[]), self.column_names.iter().map(String::as_str));
         if self.restrictions.is_empty() { settings } else { hash(&json!([settings, self.restrictions]).to_string()) }
     }
 
@@ -126,7 +136,7 @@ impl Essence {
             .filter(|(name, _)| !matches!(*name, "source" | "key_pattern" | "round") && !TOLERANCES.contains(name))
             .filter(|setting| !describes_other_column(setting.0) && !is_default(*setting))
             .collect();
-        hash(
+        let stamp = hash(
             &json!([
                 columns,
                 self.partition_keys,
@@ -138,7 +148,16 @@ impl Essence {
                 key_values
             ])
             .to_string(),
-        )
+        );
+        self.with_field_ids(stamp, columns.iter().map(|(name, _)| *name))
+    }
+
+    /// An Iceberg table or column that is dropped and made again has the same name, and none of the old rows.
+    fn with_field_ids<'a>(&self, stamp: String, columns: impl Iterator<Item = &'a str>) -> String {
+        let Some(layout) = &self.iceberg else { return stamp };
+        let indices = columns.filter_map(|name| self.column_names.iter().position(|own| own == name));
+        let ids: Vec<_> = indices.map(|index| layout.field_ids(index)).collect();
+        hash(&json!([stamp, layout.uuid.to_string(), ids]).to_string())
     }
 
     pub(super) fn columns_stamp(&self) -> String {

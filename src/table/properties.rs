@@ -36,8 +36,12 @@ const READING: [&str; 26] = [
     "missing_columns",
     "optional",
 ];
-const TARGET_ONLY: [&str; 11] = [
+const TARGET_ONLY: [&str; 15] = [
     "source",
+    "write",
+    "key",
+    "delete_when",
+    "newest_by",
     "required",
     "min_rows",
     "start",

@@ -129,7 +129,7 @@ impl Lookup {
     }
 
     fn new(table: &Definition) -> Result<Self> {
-        refusals::check_kind(&Definition { buckets: 0, ..table.clone() })?;
+        refusals::check_readable(table)?;
         let location = table.folder()?;
         // A Parquet table's properties describe the files that it is made from, not its own.
         let is_parquet = table.format.is_parquet();

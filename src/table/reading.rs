@@ -158,9 +158,19 @@ impl Reading {
         }
     }
 
+    pub fn has_batches(&self) -> bool {
+        self.key_pattern.iter().flat_map(Regex::capture_names).any(|name| name == Some("batch"))
+    }
+
     pub fn kind_of(&self, key: &str) -> FileKind {
         if self.is_parquet { FileKind::Parquet } else { FileKind::of(key) }
     }
+}
+
+/// Whether it is named as AWS DMS names the files of a full load, like `LOAD0000000A.csv`.
+pub fn is_full_load(key: &str) -> bool {
+    let stem = key.rsplit('/').next().and_then(|name| name.split('.').next()?.strip_prefix("LOAD"));
+    stem.is_some_and(|number| number.len() == 8 && number.bytes().all(|digit| digit.is_ascii_hexdigit()))
 }
 
 pub(super) fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {

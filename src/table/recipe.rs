@@ -1,12 +1,15 @@
 //! Everything that a load needs to know about a table. A `Recipe` that exists is valid.
 
-use std::{collections::HashSet, sync::OnceLock};
+use std::{
+    collections::HashSet,
+    sync::{Arc, OnceLock},
+};
 
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 
 use super::{
     column::{Column, columns},
-    definition::{Definition, TableName},
+    definition::{Definition, IcebergLayout, TableName},
     exclusion::Exclusion,
     fingerprint::Essence,
     origin::{Origin, loose_name, normalise_name},
@@ -17,6 +20,7 @@ use super::{
     refusals,
     source::Source,
     uri::Uri,
+    write_mode::WriteMode,
 };
 use crate::error::{Error, Result};
 
@@ -42,7 +46,7 @@ pub struct Recipe {
     pub definition: Definition,
     pub location: Uri,
     pub source: Uri,
-    /// The columns stored in files, then the partition keys.
+    /// The columns stored in files, then the partition keys, or a field of `delete_when` that is no column.
     pub columns: Vec<Column>,
     pub reading: Reading,
     pub query: Option<Query>,
@@ -50,6 +54,10 @@ pub struct Recipe {
     pub max_partitions: usize,
     /// A file that gives fewer is rejected.
     pub min_rows: u64,
+    /// Whether a file with no rows replaces the table's.
+    pub may_be_emptied: bool,
+    pub write: WriteMode,
+    pub is_newest_by_time: bool,
     pub on_delete: OnDelete,
     /// Objects older than this are not sources.
     pub start: Option<Timestamp>,
@@ -92,6 +100,9 @@ impl Recipe {
 
     fn validate(target: &Definition, others: &[Definition], find_tables: TableFinder) -> Result<Self> {
         refusals::check_kind(target)?;
+        if let Some(Err(error)) = &target.iceberg {
+            return Err(error.clone());
+        }
         if !target.format.is_parquet() {
             return Err(Error::usage("it is not STORED AS PARQUET; `hivedrop create --like` makes a table that is"));
         }
@@ -105,7 +116,7 @@ impl Recipe {
             )));
         }
         if let Some(table) = source_table {
-            refusals::check_kind(&Definition { buckets: 0, ..table.clone() })
+            refusals::check_readable(table)
                 .map_err(|error| error.reworded(|cause| format!("as for its source table {}, {cause}", table.name)))?;
         }
         let properties = Properties::of(target, source_table)?;
@@ -121,15 +132,28 @@ impl Recipe {
         if let Some(lookup) = lookups.iter().find(|lookup| lookup.location.nests_with(&location)) {
             return Err(Error::usage(format!("hivedrop.sql reads {}, which holds this table's files", lookup.name)));
         }
-        let columns = columns(target, &own_properties)?;
-        columns.iter().try_for_each(refusals::check_field_names)?;
+        let mut columns = columns(target, &own_properties)?;
+        if target.is_iceberg() {
+            refusals::check_path_column(target, &columns)?;
+        } else {
+            columns.iter().try_for_each(refusals::check_field_names)?;
+        }
+        let write = WriteMode::of(target, &own_properties, &mut columns)?;
+        let min_rows = properties.count("min_rows")?;
+        // A part of a batch may be empty, but then it replaces nothing.
+        let needs_rows =
+            matches!(write, WriteMode::ReplaceTable | WriteMode::ReplacePartitions) && !reading.has_batches();
         let lookups = lookups.iter().map(|lookup| lookup.essence.clone()).collect();
         let essence = Essence::new(target, &location, source_table, properties.clone(), lookups);
         let source_table_columns =
             source_table.iter().flat_map(|table| table.columns.iter().chain(&table.partition_keys));
         let recipe = Self {
             definition: target.clone(),
-            projection: Projection::of(target, &location, &columns[target.columns.len()..])?,
+            projection: Projection::of(
+                target,
+                &location,
+                &columns[target.columns.len()..][..target.partition_keys.len()],
+            )?,
             columns,
             start: properties.get("start", |text| start(text, &reading.spelling.timezone))?,
             reading,
@@ -137,10 +161,14 @@ impl Recipe {
             compression: compression(target)?,
             max_partitions: max_partitions.unwrap_or(DEFAULT_MAX_PARTITIONS),
             stops_at_bad_row: false,
-            min_rows: properties.count("min_rows")?.unwrap_or(0) as u64,
+            min_rows: min_rows.unwrap_or(needs_rows.into()) as u64,
+            may_be_emptied: min_rows == Some(0),
+            is_newest_by_time: properties.choice("newest_by", [("key", false), ("time", true)])?.unwrap_or(false),
             related: others.to_vec(),
             on_delete: on_delete.unwrap_or(OnDelete::Keep),
-            loads_copies: properties.choice("same_bytes", [("skip", false), ("load", true)])?.unwrap_or(false),
+            loads_copies: properties.choice("same_bytes", [("skip", false), ("load", true)])?.unwrap_or(false)
+                || write != WriteMode::Append,
+            write,
             rejects_raw: properties.flag("rejects_raw")?.unwrap_or(false),
             fingerprint: essence.fingerprint(),
             essence,
@@ -162,7 +190,15 @@ impl Recipe {
     }
 
     pub fn partition_keys(&self) -> &[Column] {
-        &self.columns[self.definition.columns.len()..]
+        &self.columns[self.definition.columns.len()..][..self.definition.partition_keys.len()]
+    }
+
+    pub fn iceberg(&self) -> Option<&Arc<IcebergLayout>> {
+        self.definition.iceberg.as_ref()?.as_ref().ok()
+    }
+
+    pub fn is_partitioned(&self) -> bool {
+        self.iceberg().map_or(!self.partition_keys().is_empty(), |layout| !layout.spec.is_unpartitioned())
     }
 
     pub fn lookups(&self) -> &[Lookup] {
@@ -225,6 +261,11 @@ impl Recipe {
                     "is $line, which a query's rows lack; give the source table such a column, and select it"
                 }
                 _ if self.query.is_some() => continue,
+                (Origin::Position(_), Layout::Headerless)
+                    if self.columns.last().is_some_and(|last| last.is_operation) =>
+                {
+                    "is a position, which the field of hivedrop.delete_when would shift"
+                }
                 (Origin::Header(_), Layout::Headerless) => "names a header, but hivedrop.header is false",
                 (Origin::OwnName, Layout::SourceTable(source)) if index < self.stored_columns().len() => {
                     if self.may_lack(column)

@@ -4,15 +4,13 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{column::Column, definition::Definition, types::Type, uri::Uri};
-use crate::error::{Error, Result};
+use super::{column::Column, ddl, definition::Definition, origin::Origin, types::Type, uri::Uri};
+use crate::error::{Alteration, Error, Result};
 
 pub fn check_kind(table: &Definition) -> Result<()> {
     let is = |name, value: &str| table.parameter(name).is_some_and(|found| found.eq_ignore_ascii_case(value));
     let kind = table.kind.as_deref().unwrap_or_default().to_ascii_uppercase();
-    let refused = if is("table_type", "iceberg") {
-        "an Iceberg table"
-    } else if is("table_type", "delta") || is("spark.sql.sources.provider", "delta") {
+    let refused = if is("table_type", "delta") || is("spark.sql.sources.provider", "delta") {
         "a Delta table"
     } else if table.format.input.to_ascii_lowercase().starts_with("org.apache.hudi") {
         "a Hudi table"
@@ -25,7 +23,34 @@ pub fn check_kind(table: &Definition) -> Result<()> {
     } else {
         return Ok(());
     };
-    Err(Error::usage(format!("it is {refused}, and only plain Hive tables are supported")))
+    Err(Error::usage(format!("it is {refused}, and only Hive and Iceberg tables are supported")))
+}
+
+/// For a source table or a lookup, whose files are found by listing its folder.
+pub fn check_readable(table: &Definition) -> Result<()> {
+    if table.is_iceberg() {
+        return Err(Error::usage(
+            "it is an Iceberg table, which can be loaded but not read; load the same files into a Hive table for this",
+        ));
+    }
+    check_kind(&Definition { buckets: 0, ..table.clone() })
+}
+
+/// Only a column still tells a source's rows after compaction.
+pub fn check_path_column(table: &Definition, columns: &[Column]) -> Result<()> {
+    if columns.iter().any(|column| column.origin == Origin::Path) {
+        return Ok(());
+    }
+    let setting =
+        Alteration::SetOnDatabase { property: "hivedrop.column.source_file.from".into(), value: "$path".into() };
+    let mut statements = ddl::alter_table(&table.name, &[setting]);
+    if columns.iter().all(|column| column.name != "source_file") {
+        statements =
+            format!("ALTER TABLE {} ADD COLUMNS (source_file string); {statements}", ddl::table_name(&table.name));
+    }
+    Err(Error::usage(format!(
+        "an Iceberg table needs a column from $path, by which a file's rows are found again; run {statements}"
+    )))
 }
 
 pub fn check_location(location: &Uri) -> Result<()> {

@@ -14,9 +14,16 @@ impl Recipe {
         let mut definition = self.definition.clone();
         for alteration in fix {
             match alteration {
-                Alteration::Set { property, value } => definition.set(property, value),
+                Alteration::Set { property, value } | Alteration::SetOnDatabase { property, value } => {
+                    definition.set(property, value)
+                }
                 Alteration::Widen { column, ty } => {
-                    definition.columns.iter_mut().find(|own| own.name == *column)?.ty.clone_from(ty);
+                    let own = definition.columns.iter_mut().find(|own| own.name == *column)?;
+                    // Iceberg cannot add decimal places.
+                    if self.iceberg().is_some() && own.ty.split(',').nth(1) != ty.split(',').nth(1) {
+                        return None;
+                    }
+                    own.ty.clone_from(ty);
                 }
             }
         }

@@ -5,6 +5,7 @@ use jiff::Timestamp;
 
 use super::naming;
 use crate::{
+    error::Result,
     partition::{Partition, Partitioning, Unplaceable},
     table::{
         Column, Projection, Recipe, Spelling, Type, Uri,
@@ -41,8 +42,8 @@ impl Folders {
 }
 
 impl Partitioning for Folders {
-    fn keys(&self, columns: &[ArrayRef]) -> Vec<ArrayRef> {
-        columns[self.first_key..].to_vec()
+    fn keys(&self, columns: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
+        Ok(columns[self.first_key..].to_vec())
     }
 
     fn partition_of(&self, keys: &[ArrayRef], row: usize) -> Result<Partition, Unplaceable> {

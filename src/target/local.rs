@@ -16,9 +16,9 @@ use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use super::{
-    folders::Folders,
     interface::{Commit, OutputFile, Replacement, Target, Transaction},
     naming,
+    partitioning::partitioning,
     permit::Permit,
 };
 use crate::{
@@ -62,7 +62,7 @@ impl<'a> LocalFolder<'a> {
     pub fn take_files_of(&self, sources: &[Uri]) -> Vec<OutputFile> {
         let mut earlier = self.earlier.borrow_mut();
         let keys = sources.iter().filter_map(|source| earlier.remove(&naming::source_hash(source))).flatten();
-        keys.map(|key| OutputFile { key, etag: None, rows: None }).collect()
+        keys.map(OutputFile::at).collect()
     }
 
     /// With no lines, the source's rejects are removed. Returns where they are.
@@ -94,7 +94,7 @@ impl Target for LocalFolder<'_> {
         Ok(Box::new(LocalTransaction {
             root: &self.root,
             file_name: naming::file_name(source),
-            partitioning: Arc::new(Folders::new(self.recipe, source, modified)),
+            partitioning: partitioning(self.recipe, source, modified),
             unfinished: Arc::new(Unfinished {
                 folder: folder.map_err(cannot_write(&own_folder))?,
                 numbers: Mutex::default(),
@@ -106,7 +106,7 @@ impl Target for LocalFolder<'_> {
 struct LocalTransaction<'a> {
     root: &'a Path,
     file_name: String,
-    partitioning: Arc<Folders>,
+    partitioning: Arc<dyn Partitioning>,
     unfinished: Arc<Unfinished>,
 }
 
@@ -139,7 +139,7 @@ impl Transaction for LocalTransaction<'_> {
             let key = self.key(&file.partition);
             let path = self.root.join(&key);
             fs::rename(self.unfinished.path(&file.partition), &path).map_err(cannot_write(&path))?;
-            written.push(OutputFile { key, etag: None, rows: Some(file.rows) });
+            written.push(OutputFile { rows: Some(file.rows), ..OutputFile::at(key) });
         }
         for key in replacement.left_over(&written) {
             let path = self.root.join(key);

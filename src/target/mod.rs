@@ -2,14 +2,19 @@
 
 mod folders;
 mod hive;
+pub mod iceberg;
 mod interface;
 mod local;
 pub mod naming;
+mod partitioning;
 pub mod permit;
+mod staging;
 
-pub use folders::Folders;
-pub use hive::{HiveTable, UploadMemory};
+pub use hive::HiveTable;
 pub use interface::{
-    CatalogTable, Commit, Flaw, FlawKind, OutputFile, Precautions, Replacement, TableFile, Target, Transaction,
+    CatalogTable, Cleared, Clearing, Commit, Commits, Flaw, FlawKind, Holders, KeyClearing, OutputFile, Precautions,
+    Replacement, TableFile, Target, Transaction,
 };
 pub use local::LocalFolder;
+pub use partitioning::partitioning;
+pub use staging::UploadMemory;

@@ -12,7 +12,11 @@ const HASH_DIGITS: usize = 32;
 
 /// The first 128 bits of the SHA-256 of `s3://bucket/key`.
 pub fn source_hash(source: &Uri) -> String {
-    hex::encode(&Sha256::digest(source.to_string())[..HASH_DIGITS / 2])
+    path_hash(&source.to_string())
+}
+
+pub fn path_hash(path: &str) -> String {
+    hex::encode(&Sha256::digest(path)[..HASH_DIGITS / 2])
 }
 
 pub fn file_name(source: &Uri) -> String {

@@ -283,7 +283,12 @@ impl Caster<'_> {
     }
 
     fn moments(&self, array: &ArrayRef, ty: &Type) -> Result<Typed> {
-        let spelling @ Spelling { round, timezone, cuts_to_millis, .. } = self.parser.spelling;
+        let spelling @ Spelling { round, cuts_to_millis, .. } = self.parser.spelling;
+        let rules = time::Rules {
+            formats: &[],
+            spelling,
+            wants_instants: self.parser.wants_instants && *ty == Type::Timestamp,
+        };
         let (is_date, is_instant) = match array.data_type() {
             DataType::Timestamp(_, zone) => (false, zone.is_some()),
             _ => (true, false),
@@ -298,7 +303,7 @@ impl Caster<'_> {
         let on_wall_clock = |count: i64| {
             let (micros, nanos) = micros_per_unit
                 .map_or((count.div_euclid(1000), count.rem_euclid(1000)), |factor| (count.saturating_mul(factor), 0));
-            let micros = if is_instant { time::wall_clock(micros, timezone) } else { micros };
+            let micros = if is_instant { rules.of_instant(micros) } else { rules.of_wall_clock(micros)? };
             if RANGE.contains(&micros) { Ok((micros, nanos)) } else { Err(Cause::OutOfRange) }
         };
         let in_micros = |count| match on_wall_clock(count)? {

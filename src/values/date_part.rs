@@ -8,14 +8,16 @@ use arrow::{
     datatypes::{DataType, Date32Type, TimestampMicrosecondType},
 };
 
+use jiff::tz::TimeZone;
+
 use super::time::{self, DAY, SECOND};
 use crate::{
     error::Result,
     table::{DatePart, Type},
 };
 
-/// The recipe has checked that `of` has the part, and that it fits `ty`.
-pub fn derive(part: DatePart, of: &dyn Array, ty: &Type) -> Result<ArrayRef> {
+/// The recipe has checked that `of` has the part, and that it fits `ty`. Instants are seen in `zone`.
+pub fn derive(part: DatePart, of: &dyn Array, zone: Option<&TimeZone>, ty: &Type) -> Result<ArrayRef> {
     let of_moment = |micros: i64| match part {
         DatePart::Date => micros.div_euclid(DAY) as i32,
         DatePart::Hour => (micros.rem_euclid(DAY) / (3600 * SECOND)) as i32,
@@ -27,7 +29,9 @@ pub fn derive(part: DatePart, of: &dyn Array, ty: &Type) -> Result<ArrayRef> {
         DataType::Date32 => {
             of.as_primitive::<Date32Type>().unary(|days| of_moment(i64::from(days).saturating_mul(DAY)))
         }
-        _ => of.as_primitive::<TimestampMicrosecondType>().unary(of_moment),
+        _ => of
+            .as_primitive::<TimestampMicrosecondType>()
+            .unary(|micros| of_moment(zone.map_or(micros, |zone| time::wall_clock(micros, zone)))),
     };
     Ok(match part {
         DatePart::Date => {

@@ -12,7 +12,7 @@ use super::{
     number::{self, POWERS_OF_TEN, Plain},
     time,
 };
-use crate::table::{CellFormat, Spelling, Type};
+use crate::table::{CellFormat, Column, Spelling, Type};
 use arrow::{
     array::{ArrayRef, BinaryBuilder, BooleanArray, NullBufferBuilder, PrimitiveArray, StringBuilder},
     buffer::{BooleanBuffer, NullBuffer},
@@ -38,11 +38,17 @@ pub struct Parser<'a> {
     pub format: Option<&'a CellFormat>,
     /// How many collections enclose the cells.
     pub depth: usize,
+    /// Whether timestamps are wanted as instants, and not on the table's wall clock.
+    pub wants_instants: bool,
 }
 
 impl<'a> Parser<'a> {
     pub fn new(spelling: &'a Spelling, format: Option<&'a CellFormat>) -> Self {
-        Self { spelling, format, depth: 0 }
+        Self { spelling, format, depth: 0, wants_instants: false }
+    }
+
+    pub fn of_column(spelling: &'a Spelling, column: &'a Column) -> Self {
+        Self { wants_instants: column.has_instants, ..Self::new(spelling, column.format.as_ref()) }
     }
 
     /// `None` if `ty` is nested.
@@ -81,7 +87,9 @@ impl<'a> Parser<'a> {
             }
             Type::Timestamp => {
                 let (rules, is_iso) = self.time_rules(&self.spelling.timestamp_formats);
+                let rules = time::Rules { wants_instants: self.wants_instants, ..rules };
                 let is_utc = self.spelling.timezone.to_fixed_offset().is_ok_and(|offset| offset.is_zero());
+                let is_iso = is_iso && (is_utc || !self.wants_instants);
                 let quick = |text: &[u8], length| {
                     let micros = time::quick_timestamp(text.get(..length).filter(|_| is_iso)?, is_utc)?;
                     Some(time::to_precision(micros, rules.spelling))
@@ -99,7 +107,7 @@ impl<'a> Parser<'a> {
             .format
             .filter(|format| !matches!(format, CellFormat::Hex | CellFormat::Base64))
             .map_or(table_formats, std::slice::from_ref);
-        (time::Rules { formats, spelling: self.spelling }, time::allows_iso(formats))
+        (time::Rules { formats, spelling: self.spelling, wants_instants: false }, time::allows_iso(formats))
     }
 
     /// `quick` is given the text from the cell's start onward, and the cell's length.

@@ -107,6 +107,7 @@ pub fn allows_iso(formats: &[CellFormat]) -> bool {
 pub struct Rules<'a> {
     pub formats: &'a [CellFormat],
     pub spelling: &'a Spelling,
+    pub wants_instants: bool,
 }
 
 impl Rules<'_> {
@@ -146,16 +147,12 @@ impl Rules<'_> {
         };
         Some(match format {
             CellFormat::Pattern(pattern) => return self.by_pattern(pattern, text),
-            CellFormat::EpochDays => {
-                count(0, false)?.map(|days| days.saturating_mul(DAY)).map_err(|_| Cause::NotInFormat)
-            }
-            CellFormat::EpochSeconds => {
-                count(6, self.spelling.round)?.map(|micros| wall_clock(micros, &self.spelling.timezone))
-            }
-            CellFormat::EpochMillis => {
-                count(3, self.spelling.round)?.map(|micros| wall_clock(micros, &self.spelling.timezone))
-            }
-            CellFormat::Excel => count(12, true)?.and_then(from_excel),
+            CellFormat::EpochDays => count(0, false)?
+                .map_err(|_| Cause::NotInFormat)
+                .and_then(|days| self.of_wall_clock(days.saturating_mul(DAY))),
+            CellFormat::EpochSeconds => count(6, self.spelling.round)?.map(|micros| self.of_instant(micros)),
+            CellFormat::EpochMillis => count(3, self.spelling.round)?.map(|micros| self.of_instant(micros)),
+            CellFormat::Excel => count(12, true)?.and_then(from_excel).and_then(|micros| self.of_wall_clock(micros)),
             CellFormat::Hex | CellFormat::Base64 => return None,
         })
     }
@@ -201,7 +198,22 @@ impl Rules<'_> {
             Some(named) => Some(offset_in(named, written, zone.offset_seconds).ok_or(Cause::UnclearZoneTime)?),
             None => zone.offset_seconds,
         };
-        Ok(offset.map_or(written, |offset| wall_clock(written - i64::from(offset) * SECOND, &self.spelling.timezone)))
+        match offset {
+            Some(offset) => Ok(self.of_instant(written - i64::from(offset) * SECOND)),
+            None => self.of_wall_clock(written),
+        }
+    }
+
+    pub fn of_instant(&self, micros: i64) -> i64 {
+        if self.wants_instants { micros } else { wall_clock(micros, &self.spelling.timezone) }
+    }
+
+    pub fn of_wall_clock(&self, micros: i64) -> Result<i64, Cause> {
+        if !self.wants_instants {
+            return Ok(micros);
+        }
+        let offset = offset_in(&self.spelling.timezone, micros, None).ok_or(Cause::UnclearZoneTime)?;
+        Ok(micros.saturating_sub(i64::from(offset) * SECOND))
     }
 
     fn usual(&self, text: &str) -> Result<i64, Cause> {

@@ -10,7 +10,7 @@ use parquet::{
 /// Longer bounds only swell the footer.
 const MAX_BOUND_BYTES: usize = 64;
 
-#[derive(Default)]
+#[derive(Clone, Debug, Default)]
 pub enum Bounds {
     #[default]
     NoValues,
@@ -32,10 +32,7 @@ impl Bounds {
             }
             Physical::DOUBLE => Self::of_floats(plain.as_chunks().0.iter().map(|bytes| f64::from_le_bytes(*bytes))),
             Physical::FIXED_LEN_BYTE_ARRAY => {
-                let signed = |bytes: &[u8]| {
-                    bytes[1..].iter().fold(i128::from(bytes[0] as i8), |value, byte| value << 8 | i128::from(*byte))
-                };
-                Self::of_integers(plain.chunks_exact(descriptor.type_length() as usize).map(signed))
+                Self::of_integers(plain.chunks_exact(descriptor.type_length() as usize).map(big_endian))
             }
             _ => Self::of_byte_arrays(plain),
         }
@@ -128,6 +125,10 @@ impl Bounds {
             }
         }
     }
+}
+
+pub fn big_endian(bytes: &[u8]) -> i128 {
+    bytes[1..].iter().fold(i128::from(bytes[0] as i8), |value, byte| value << 8 | i128::from(*byte))
 }
 
 fn shortened(value: &[u8], is_text: bool) -> &[u8] {

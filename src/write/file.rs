@@ -16,7 +16,12 @@ use parquet::{
 };
 use rayon::prelude::*;
 
-use super::{layout::Layout, leaf::Leaf, output::Sink};
+use super::{
+    facts,
+    layout::Layout,
+    leaf::Leaf,
+    output::{DataFile, Sink},
+};
 use crate::{
     error::{Error, Result},
     memory::Blob,
@@ -89,9 +94,11 @@ impl<'a> FileWriter<'a> {
         Ok(())
     }
 
-    pub fn close(mut self) -> Result<()> {
+    pub fn close(mut self, output: &mut DataFile) -> Result<()> {
         self.write_row_group()?;
-        self.file.into_inner()?.flush().map_err(ParquetError::from)?;
+        output.leaves = facts::of_leaves(&self.file.finish()?);
+        output.bytes = self.file.bytes_written() as u64;
+        self.file.inner_mut().flush().map_err(ParquetError::from)?;
         Ok(())
     }
 }

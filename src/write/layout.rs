@@ -47,6 +47,7 @@ fn narrow_short_decimals(node: &TypePtr) -> Result<TypePtr, ParquetError> {
             Type::primitive_type_builder(basic_info.name(), Physical::INT32)
                 .with_repetition(basic_info.repetition())
                 .with_logical_type(basic_info.logical_type_ref().cloned())
+                .with_id(basic_info.has_id().then(|| basic_info.id()))
                 .with_precision(1)
                 .with_scale(*scale)
                 .build()?

@@ -2,6 +2,7 @@
 
 mod bounds;
 mod dictionary;
+mod facts;
 mod file;
 mod layout;
 mod leaf;
@@ -11,5 +12,6 @@ mod page;
 mod shred;
 mod writer;
 
+pub use bounds::Bounds;
 pub use output::{DataFile, Piece, Sink};
 pub use writer::Writer;

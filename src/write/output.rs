@@ -2,6 +2,7 @@
 
 use arrow::array::ArrayRef;
 
+use super::facts::LeafFacts;
 use crate::{error::Result, partition::Partition};
 
 /// Some rows of one batch that go to one output.
@@ -13,10 +14,14 @@ pub struct Piece<'a> {
 }
 
 /// One partition's file.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct DataFile {
     pub partition: Partition,
     pub rows: u64,
+    /// These two are known once it is closed.
+    pub bytes: u64,
+    /// Only for leaves that have a field id.
+    pub leaves: Vec<LeafFacts>,
 }
 
 /// Takes the bytes of each partition's file, in order. Files of different partitions may be written at once.

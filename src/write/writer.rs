@@ -50,7 +50,9 @@ impl<'a> Writer<'a> {
     pub fn new(recipe: &Recipe, budget: &'a Budget, sink: &'a dyn Sink) -> Result<Self> {
         let fields: Vec<_> = recipe.stored_columns().iter().map(|column| column.ty.field(&column.name)).collect();
         let schema = Arc::new(Schema::new(fields));
-        let layout = Arc::new(Layout::new(&schema, recipe.compression, budget.spool.clone())?);
+        let file_schema = recipe.iceberg().map(|layout| layout.file_schema()).transpose()?;
+        let layout =
+            Arc::new(Layout::new(file_schema.as_ref().unwrap_or(&schema), recipe.compression, budget.spool.clone())?);
         let files_per_pass = (budget.memory / 4 / MIN_PAGE_BYTES / layout.leaf_count()).clamp(1, MAX_OPEN_FILES);
         Ok(Self { layout, schema, budget, sink, files_per_pass, open: Vec::new(), waiting: BTreeMap::new() })
     }
@@ -68,9 +70,9 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    pub fn finish(mut self, outputs: &[DataFile]) -> Result<()> {
-        self.close_files()?;
-        for blobs in std::mem::take(&mut self.waiting).into_values() {
+    pub fn finish(mut self, outputs: &mut [DataFile]) -> Result<()> {
+        self.close_files(outputs)?;
+        for (pass, blobs) in std::mem::take(&mut self.waiting) {
             let mut blobs = blobs.into_iter().peekable();
             while blobs.peek().is_some() {
                 let (mut run, mut bytes) = (Vec::new(), 0);
@@ -81,13 +83,14 @@ impl<'a> Writer<'a> {
                 }
                 self.encode(&run.iter().flat_map(overflow::Unpacked::pieces).collect::<Vec<_>>(), outputs)?;
             }
-            self.close_files()?;
+            self.close_files(&mut outputs[pass * self.files_per_pass..])?;
         }
         Ok(())
     }
 
-    fn close_files(&mut self) -> Result<()> {
-        std::mem::take(&mut self.open).into_par_iter().try_for_each(FileWriter::close)
+    /// `outputs` start with those of the open files.
+    fn close_files(&mut self, outputs: &mut [DataFile]) -> Result<()> {
+        std::mem::take(&mut self.open).into_par_iter().zip(outputs).try_for_each(|(file, output)| file.close(output))
     }
 
     /// All of `pieces` belong to the current pass.

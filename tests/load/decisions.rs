@@ -36,7 +36,7 @@ fn record(outcome: Option<RecordedOutcome>, incomplete: bool, is_from_this_progr
     let mut record = LedgerRecord { incomplete, last, ..LedgerRecord::default() };
     if let Some(Loaded | Rejected) = outcome {
         record.published = Some(version(if outcome == Some(Loaded) { "last" } else { "earlier" }));
-        record.outputs = vec![OutputFile { key: "file".into(), etag: None, rows: None }];
+        record.outputs = vec![OutputFile::at("file".into())];
         record.holding = is_from_this_program.then(|| Holding { content: String::new(), publication: "held".into() });
     }
     record
@@ -74,6 +74,7 @@ fn every_observation() -> Vec<Observed> {
                     on_delete: if is_set(5) { OnDelete::Remove } else { OnDelete::Keep },
                     reloads_on_lookup_change: is_set(6),
                     loads_copies: is_set(7),
+                    may_rewrite: true,
                 }
             }));
         }

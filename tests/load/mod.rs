@@ -4,12 +4,15 @@ mod columns;
 mod copies;
 mod decisions;
 mod foreign_files;
+mod iceberg;
 mod ledger;
 #[cfg(feature = "sql")]
 mod lookups;
+mod modes;
 mod partitions;
 mod protocol;
 mod routing;
 mod transfers;
 mod types;
 mod upgrade;
+mod upserts;

@@ -16,7 +16,10 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::oracle::{BAD, GOOD, KEYS, Oracle, Unloaded};
+use super::{
+    chance::{Chance, Trouble, play},
+    oracle::{BAD, GOOD, KEYS, Oracle, Unloaded},
+};
 use crate::{
     load::{
         Change, Deadline,
@@ -26,7 +29,7 @@ use crate::{
     ports::Version,
     report::{Outcome, Report},
     tests::support::{
-        client::{Client, Mishap, Sabotage},
+        client::Sabotage,
         lake::{Lake, command, service, source},
     },
 };
@@ -34,51 +37,6 @@ use crate::{
 const BEFORE_CHANGE: &str = "id string, n string) PARTITIONED BY (p int";
 const AFTER_CHANGE: &str = "id string, n int) PARTITIONED BY (p int";
 const TIME_LIMIT: Duration = Duration::from_secs(900);
-
-#[derive(Clone, Copy, Debug)]
-pub enum Trouble {
-    /// This many calls in a thousand go wrong.
-    Random(u32),
-    AtCall(usize, Mishap),
-}
-
-struct Chance {
-    random: Rng,
-    trouble: Trouble,
-    calls: usize,
-    has_paused: bool,
-}
-
-impl Chance {
-    /// Mostly quick, but slow often enough for workers to overtake each other.
-    fn delay(&mut self) -> Duration {
-        let longest = if self.random.u8(..12) == 0 { 6000 } else { 40 };
-        Duration::from_millis(self.random.u64(..longest))
-    }
-
-    fn mishap(&mut self) -> Mishap {
-        match self.random.u8(..12) {
-            0 => Mishap::CrashBefore,
-            1 => Mishap::CrashAfter,
-            2 | 3 => Mishap::ErrorBefore,
-            4 | 5 => Mishap::ErrorAfter,
-            6 => Mishap::Repeated,
-            7 => Mishap::BodyCut,
-            8 => Mishap::Pause(Duration::from_secs(self.random.u64(61..150))),
-            _ => Mishap::LandsLate(Duration::from_millis(self.random.u64(..15_000))),
-        }
-    }
-
-    fn fate(&mut self) -> ([Duration; 2], Option<Mishap>) {
-        self.calls += 1;
-        let mishap = match self.trouble {
-            Trouble::Random(rate) => (self.random.u32(..1000) < rate).then(|| self.mishap()),
-            Trouble::AtCall(call, mishap) => (call == self.calls).then_some(mishap),
-        };
-        self.has_paused |= matches!(mishap, Some(Mishap::Pause(_)));
-        ([self.delay(), self.delay()], mishap)
-    }
-}
 
 #[derive(Clone, Copy, Debug)]
 enum Work {
@@ -113,8 +71,7 @@ impl History {
     /// One invocation, or one run of a command.
     async fn work(self: Rc<Self>, work: Work, delay: Duration) {
         sleep(delay).await;
-        let chance = Arc::clone(&self.chance);
-        let client = Client::new(&self.lake.world, Box::new(move |_, _| chance.lock().fate()), self.sabotage);
+        let client = Chance::client(&self.chance, &self.lake.world, self.sabotage);
         let started = self.oracle.borrow().periods.each_ref().map(Vec::len);
         let was_disrupted = self.is_disrupted.get();
         self.note(format_args!("{work:?} starts"));
@@ -331,14 +288,12 @@ impl History {
 
 /// Returns how many calls could have gone wrong.
 pub fn run(seed: u64, trouble: Trouble, sabotage: Option<Sabotage>) -> Result<usize, String> {
-    fastrand::seed(seed);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-    tokio::task::LocalSet::new().block_on(&runtime, async {
+    play(seed, async {
         let mut script = Rng::with_seed(seed);
         let history = Rc::new(History {
             lake: Lake::new(&[]),
             oracle: Oracle { removes_on_delete: script.bool(), ..Oracle::default() }.into(),
-            chance: Arc::new(Mutex::new(Chance { random: script.fork(), trouble, calls: 0, has_paused: false })),
+            chance: Chance::shared(script.fork(), trouble),
             sabotage,
             is_disrupted: false.into(),
             has_changed_type: false.into(),

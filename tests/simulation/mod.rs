@@ -1,13 +1,18 @@
 //! The real protocol code on a virtual clock, against seeded histories of uploads, events, commands and mishaps.
 //!
-//! `HIVEDROP_HISTORIES` sets how many random histories are run. A failure names its seed, which `HIVEDROP_SEED` starts from.
+//! `HIVEDROP_HISTORIES` sets how many random histories are run, and a tenth as many of each other kind. A failure names its seed, which `HIVEDROP_SEED` starts from.
 
+mod chance;
 mod history;
+mod mode_history;
+mod modes;
 mod oracle;
 
 use std::time::Duration;
 
-use history::{Trouble, run};
+use chance::Trouble;
+use history::run;
+use modes::Mode;
 
 use super::support::client::{Mishap, Sabotage};
 
@@ -15,22 +20,53 @@ fn trouble_for(seed: u64) -> Trouble {
     Trouble::Random([0, 10, 40, 120][seed as usize % 4])
 }
 
-#[test]
-fn random_histories_end_right() {
+/// Runs `usual` histories, or as many more as `HIVEDROP_HISTORIES` is than 1,000.
+fn run_many(usual: u64, history: impl Fn(u64) -> Result<(), String> + Sync) {
     let setting = |name, default| std::env::var(name).map_or(default, |number| number.parse().unwrap());
     let first: u64 = setting("HIVEDROP_SEED", 0);
-    let seeds = first..first + setting("HIVEDROP_HISTORIES", 1000);
+    let seeds = first..first + (setting("HIVEDROP_HISTORIES", 1000) * usual).div_ceil(1000);
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     std::thread::scope(|scope| {
         for thread in 0..threads {
             let seeds = seeds.clone().skip(thread).step_by(threads);
-            scope.spawn(move || {
-                for seed in seeds {
-                    run(seed, trouble_for(seed), None).unwrap_or_else(|problem| panic!("{problem}"));
-                }
-            });
+            scope.spawn(|| seeds.for_each(|seed| history(seed).unwrap_or_else(|problem| panic!("{problem}"))));
         }
     });
+}
+
+#[test]
+fn random_histories_end_right() {
+    run_many(1000, |seed| run(seed, trouble_for(seed), None).map(drop));
+}
+
+#[test]
+fn random_histories_end_right_in_iceberg() {
+    run_many(100, |seed| mode_history::run(seed, Mode::Append, trouble_for(seed), None));
+}
+
+#[test]
+fn random_histories_end_right_replacing_the_table() {
+    run_many(100, |seed| mode_history::run(seed, Mode::ReplaceTable, trouble_for(seed), None));
+}
+
+#[test]
+fn random_histories_end_right_replacing_partitions() {
+    run_many(100, |seed| mode_history::run(seed, Mode::ReplacePartitions, trouble_for(seed), None));
+}
+
+#[test]
+fn random_histories_end_right_upserting() {
+    run_many(100, |seed| mode_history::run(seed, Mode::Upsert, trouble_for(seed), None));
+}
+
+#[test]
+fn without_the_version_check_or_the_tables_lease_some_history_ends_wrong() {
+    for (mode, sabotage) in [(Mode::Append, Sabotage::TableVersion), (Mode::Upsert, Sabotage::TableLease)] {
+        let failure = (0..2000)
+            .map(|seed| seed * 4)
+            .find_map(|seed| mode_history::run(seed, mode, Trouble::Random(0), Some(sabotage)).err());
+        assert!(failure.is_some(), "{sabotage:?} went unnoticed");
+    }
 }
 
 #[test]

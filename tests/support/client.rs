@@ -1,6 +1,6 @@
 //! One process's connection to a [`World`], with faults on demand.
 
-use std::{collections::BTreeMap, pin::pin, sync::Arc, task::Poll, time::Duration};
+use std::{collections::BTreeMap, ops::Range, pin::pin, sync::Arc, task::Poll, time::Duration};
 
 use async_trait::async_trait;
 use aws_smithy_checksums::ChecksumAlgorithm;
@@ -18,11 +18,11 @@ use super::world::{Shared, World, limit, page};
 use crate::{
     error::{Error, Fault, Result},
     ports::*,
-    table::{Definition, TableName, Uri},
+    table::{DatabaseSettings, Definition, TableName, Uri},
 };
 
 /// The calls that the SDK is told not to retry.
-const SINGLE_ATTEMPTS: [&str; 5] = ["put", "delete", "complete_upload", "delete_partitions", "add_columns"];
+const SINGLE_ATTEMPTS: [&str; 5] = ["put", "delete", "complete_upload", "delete_partitions", "update_table"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mishap {
@@ -50,6 +50,10 @@ pub enum Sabotage {
     Recheck,
     /// The swap on the list of a content's holders.
     Holders,
+    /// The check that an Iceberg table has not changed since it was read.
+    TableVersion,
+    /// The lease on a whole table.
+    TableLease,
 }
 
 /// Given a call's name and key: the delays before and after it, and what goes wrong.
@@ -225,7 +229,12 @@ impl Store for Client {
             return Err(Error::new(Fault::Changed, "412"));
         }
         self.note_seen(uri, Some(version.clone()));
-        if self.sabotage == Some(Sabotage::Lease) && uri.key.contains("/loads/") {
+        let hides_lease = match self.sabotage {
+            Some(Sabotage::Lease) => uri.key.contains("/loads/"),
+            Some(Sabotage::TableLease) => uri.key.ends_with("/lease.json"),
+            _ => false,
+        };
+        if hides_lease {
             body = String::from_utf8_lossy(&body).replace("\"leased\":true", "\"leased\":false").into();
             version.size = body.len() as u64;
         }
@@ -252,6 +261,16 @@ impl Store for Client {
                 .collect()
         };
         Ok(Some(Download { version, checksum, body: stream::iter(pieces).boxed() }))
+    }
+
+    async fn get_range(&self, uri: &Uri, range: Range<u64>, etag: Option<&str>) -> Result<Bytes> {
+        let wanted = uri.clone();
+        match self.call_on("get_range", &uri.key, move |world| Ok(world.objects.get(&wanted).cloned())).await.0? {
+            Some((body, version)) if etag.is_none_or(|etag| etag == version.etag) => {
+                Ok(body.slice(range.start as usize..range.end as usize))
+            }
+            _ => Err(Error::new(Fault::Changed, "412")),
+        }
     }
 
     async fn put(&self, uri: &Uri, body: Bytes, condition: Condition<'_>) -> Result<String> {
@@ -366,10 +385,25 @@ impl Catalog for Client {
         .await
     }
 
-    async fn ensure_database(&self, name: &str) -> Result<bool> {
-        let databases = &mut self.world.lock().databases;
-        databases.push(name.to_owned());
-        Ok(databases.iter().filter(|known| *known == name).count() == 1)
+    async fn database_settings(&self, database: &str) -> Result<DatabaseSettings> {
+        let database = database.to_owned();
+        self.call("database", move |world| Ok(world.databases.get(&database).cloned().unwrap_or_default())).await
+    }
+
+    async fn set_database_settings(&self, database: &str, settings: &DatabaseSettings) -> Result<()> {
+        let mut world = self.world.lock();
+        let stored = &mut world.databases.entry(database.to_owned()).or_default().0;
+        stored.extend(settings.0.clone());
+        stored.retain(|_, value| !value.is_empty());
+        Ok(())
+    }
+
+    async fn has_database(&self, name: &str) -> Result<bool> {
+        Ok(self.world.lock().databases.contains_key(name))
+    }
+
+    async fn create_database(&self, name: &str) -> Result<()> {
+        self.set_database_settings(name, &DatabaseSettings::default()).await
     }
 
     async fn create_table(&self, table: &Definition) -> Result<bool> {
@@ -377,12 +411,13 @@ impl Catalog for Client {
         Ok(!tables.contains_key(&table.name) && tables.insert(table.name.clone(), table.clone()).is_none())
     }
 
-    async fn add_columns(&self, read: &Definition, grown: &Definition) -> Result<bool> {
-        let (read, grown) = (read.clone(), grown.clone());
-        self.call("add_columns", move |world| {
-            let is_current = world.tables.get(&read.name) == Some(&read);
+    async fn update_table(&self, read: &Definition, new: &Definition) -> Result<bool> {
+        let (read, new) = (read.clone(), new.clone());
+        let is_unchecked = self.sabotage == Some(Sabotage::TableVersion);
+        self.call("update_table", move |world| {
+            let is_current = is_unchecked || world.tables.get(&read.name) == Some(&read);
             if is_current {
-                world.tables.insert(read.name.clone(), grown.clone());
+                world.tables.insert(read.name.clone(), new.clone());
             }
             Ok(is_current)
         })

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 use super::{
     NULL, budget,
     client::Client,
-    definition,
+    definition, iceberg,
     world::{Shared, World},
 };
 use crate::{
@@ -21,7 +21,7 @@ use crate::{
         status::{self, Entry},
     },
     report::{Audience, Report},
-    table::{ColumnDefinition, Definition, Recipe, TableName, Type, Uri},
+    table::{ColumnDefinition, Definition, Recipe, TableName, Type, Uri, ddl},
     target::naming::source_hash,
     values::show,
 };
@@ -70,7 +70,7 @@ pub async fn command(
     is_forced: bool,
 ) -> Result<Vec<Report>> {
     let loader = service(client).loader;
-    let (listing, served) = Listing::for_table(&*loader.catalog, &name()).await?;
+    let (listing, served) = Listing::for_table(&loader, &name()).await?;
     let backfill = Backfill::plan(&loader, &listing, &served, command, scope.map(source), is_forced).await?;
     let mut all = Vec::new();
     backfill.run(&Deadline::none(), |reports| all.extend(reports)).await?;
@@ -87,6 +87,31 @@ impl Lake {
         let lake = Self { world: World::shared() };
         lake.define(columns, properties);
         lake
+    }
+
+    /// `columns` may go on with `) PARTITIONED BY (…`, and gain `file`, which is from `$path`.
+    pub async fn iceberg(columns: &str, properties: &[&str]) -> Self {
+        let lake = Self { world: World::shared() };
+        let text = format!(
+            "CREATE TABLE db.t (file string, {columns}) LOCATION 's3://lake/t/' TBLPROPERTIES ('table_type'='ICEBERG', 'write_compression'='none')"
+        );
+        let mut statement = ddl::parse(&text).unwrap().remove(0);
+        statement
+            .table
+            .parameters
+            .extend(definition("id int", &[&["column.file.from=$path"], properties].concat()).parameters);
+        lake.service().loader.create_table(&statement).await.unwrap();
+        lake
+    }
+
+    /// As `hivedrop set` does.
+    pub async fn set(&self, property: &str, value: &str) {
+        let loader = self.service().loader;
+        let old = loader.definition(&name()).await.unwrap();
+        let mut table = old.clone();
+        table.set(&format!("hivedrop.{property}"), value);
+        table.parameters.retain(|_, value| !value.is_empty());
+        loader.redefine(&old, &table).await.unwrap();
     }
 
     pub fn define(&self, columns: &str, properties: &[&str]) {
@@ -160,21 +185,21 @@ impl Lake {
 
     pub async fn dry_run(&self, command: Command, scope: Option<&str>) -> Vec<Report> {
         let loader = self.service().loader;
-        let (listing, served) = Listing::for_table(&*loader.catalog, &name()).await.unwrap();
+        let (listing, served) = Listing::for_table(&loader, &name()).await.unwrap();
         let backfill = Backfill::plan(&loader, &listing, &served, command, scope.map(source), false).await.unwrap();
         [backfill.dry_run(), backfill.dry_run_of_repairs().await.unwrap()].concat()
     }
 
     pub async fn accept(&self) {
         let loader = self.service().loader;
-        let (listing, served) = Listing::for_table(&*loader.catalog, &name()).await.unwrap();
+        let (listing, served) = Listing::for_table(&loader, &name()).await.unwrap();
         accept::accept(&loader, &listing, &served.recipe, false).await.unwrap();
     }
 
     /// In the order of their keys.
     pub async fn status(&self) -> Vec<Entry> {
         let loader = self.service().loader;
-        let (listing, served) = Listing::for_table(&*loader.catalog, &name()).await.unwrap();
+        let (listing, served) = Listing::for_table(&loader, &name()).await.unwrap();
         let mut entries = status::entries(&loader, &listing, &served.recipe, None, None).await.unwrap();
         entries.sort_by(|a, b| a.uri.cmp(&b.uri));
         entries
@@ -213,6 +238,9 @@ impl Lake {
     pub fn query(&self) -> Result<Vec<String>, String> {
         let world = self.world.lock();
         let table = &world.tables[&name()];
+        if table.is_iceberg() {
+            return Ok(iceberg::Snapshot::current(&world).rows());
+        }
         let mut rows = Vec::new();
         for partition in
             world.partitions.iter().filter(|((table, _), _)| *table == name()).map(|(_, partition)| partition)

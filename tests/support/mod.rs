@@ -2,6 +2,7 @@
 
 pub mod client;
 pub mod files;
+pub mod iceberg;
 pub mod lake;
 pub mod world;
 
@@ -16,7 +17,7 @@ use crate::{
     read::Input,
     sql::LookupFile,
     table::{Definition, Recipe, ddl},
-    target::Folders,
+    target::partitioning,
     values::show,
     write::Sink,
 };
@@ -95,12 +96,13 @@ pub fn convert_joined(
     budget: &Budget,
 ) -> Converted {
     let files = Files::default();
-    let partitioning = &Folders::new(recipe, &recipe.source.join(key), input(key).modified);
+    let partitioning = &*partitioning(recipe, &recipe.source.join(key), input(key).modified);
     let conversion = Converter {
         recipe,
         input: &input(key),
         lookups,
         partitioning,
+        selection: None,
         sink: Some(&files),
         budget,
         stop: &AtomicBool::new(false),
@@ -154,7 +156,9 @@ impl Converted {
 
     pub fn fix(&self) -> String {
         let spell = |alteration: &Alteration| match alteration {
-            Alteration::Set { property, value } => format!("[{property}={value}]"),
+            Alteration::Set { property, value } | Alteration::SetOnDatabase { property, value } => {
+                format!("[{property}={value}]")
+            }
             Alteration::Widen { column, ty } => format!("[{column} {ty}]"),
         };
         self.error().fix.iter().map(spell).collect()

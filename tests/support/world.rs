@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use crate::{
     error::{Error, Result},
     ports::*,
-    table::{Definition, TableName, Uri},
+    table::{DatabaseSettings, Definition, TableName, Uri},
 };
 
 pub struct World {
@@ -17,7 +17,7 @@ pub struct World {
     pub uploads: BTreeMap<String, BTreeMap<usize, Bytes>>,
     pub tables: BTreeMap<TableName, Definition>,
     pub partitions: BTreeMap<(TableName, Vec<String>), CatalogPartition>,
-    pub databases: Vec<String>,
+    pub databases: BTreeMap<String, DatabaseSettings>,
     /// Every call that took effect.
     pub calls: Vec<&'static str>,
     /// Codes with which the next partitions fail, inside a successful answer.
@@ -39,7 +39,7 @@ impl World {
             uploads: BTreeMap::new(),
             tables: BTreeMap::new(),
             partitions: BTreeMap::new(),
-            databases: Vec::new(),
+            databases: BTreeMap::new(),
             calls: Vec::new(),
             partition_failures: Vec::new(),
             broken_downloads: 0,

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
     record::LedgerRecord,
-    side_files::{Acceptance, Holders, Marker},
+    side_files::{Acceptance, Holders, Marker, Newest},
     wire::{FORMAT, WireRecord},
 };
 use crate::{
@@ -18,6 +19,8 @@ use crate::{
     table::Uri,
     target::naming::{OWN_FOLDER, source_hash},
 };
+
+const CONCURRENT_READS: usize = 32;
 
 /// What was read, with the ETag that a swap needs.
 #[derive(Clone, Debug)]
@@ -59,6 +62,32 @@ impl<'a> Ledger<'a> {
         self.folder.join("waiting/")
     }
 
+    /// Holds the lease on the whole table, in the form of a record.
+    pub fn table_lease_uri(&self) -> Uri {
+        self.folder.join("lease.json")
+    }
+
+    pub fn key_file_uri(&self, name: &str) -> Uri {
+        self.folder.join(&format!("keys/{name}"))
+    }
+
+    /// Those of `hashes` that exist.
+    pub async fn records(&self, hashes: impl Iterator<Item = String>) -> Result<BTreeMap<String, LedgerRecord>> {
+        let read = async |hash: String| {
+            Ok(self.record(&self.record_uri_by_hash(&hash)).await?.map(|found| (hash, found.value)))
+        };
+        stream::iter(hashes)
+            .map(read)
+            .buffered(CONCURRENT_READS)
+            .try_filter_map(async |found| Ok(found))
+            .try_collect()
+            .await
+    }
+
+    pub async fn all_records(&self) -> Result<BTreeMap<String, LedgerRecord>> {
+        self.records(self.list_records().await?.into_keys()).await
+    }
+
     /// By their sources' hashes.
     pub async fn list_records(&self) -> Result<BTreeMap<String, Object>> {
         let folder = self.folder.join("loads/");
@@ -97,9 +126,17 @@ impl<'a> Ledger<'a> {
         self.side_file("complete.json").await
     }
 
-    /// Whoever wins a race has looked as lately as we have.
-    pub async fn write_marker(&self, etag: Option<&str>, marker: &Marker) -> Result<()> {
-        self.swap_side_file("complete.json", etag, marker).await.map(drop)
+    /// False if another was quicker, who has looked as lately as we have.
+    pub async fn write_marker(&self, etag: Option<&str>, marker: &Marker) -> Result<bool> {
+        self.swap_side_file("complete.json", etag, marker).await
+    }
+
+    pub async fn newest(&self) -> Result<Option<Stored<Newest>>> {
+        self.side_file("newest.json").await
+    }
+
+    pub async fn swap_newest(&self, etag: Option<&str>, newest: &Newest) -> Result<bool> {
+        self.swap_side_file("newest.json", etag, newest).await
     }
 
     pub async fn holders(&self, content: &str) -> Result<Option<Stored<Holders>>> {

@@ -6,5 +6,5 @@ mod side_files;
 mod wire;
 
 pub use layout::{Ledger, Stored};
-pub use record::{FollowUp, Holding, LastLoad, LedgerRecord, Original, PROGRAM, RecordedOutcome};
-pub use side_files::{Acceptance, Holders, Marker};
+pub use record::{FollowUp, Holding, KeyFile, LastLoad, LedgerRecord, Original, PROGRAM, RecordedOutcome};
+pub use side_files::{Acceptance, Holders, Marker, Newest};

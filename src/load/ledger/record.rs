@@ -44,6 +44,17 @@ pub struct LedgerRecord {
     pub follow_ups: Vec<FollowUp>,
     /// Whether the key was in use before `hivedrop.start`, so that another writer's files may hold a version of it.
     pub was_before_start: bool,
+    /// The write mode that it was loaded under, unless that is `append`. Then `outputs` also lists those displaced.
+    pub mode: Option<String>,
+    /// Under `upsert`, the keys of its rows. While it is incomplete, those of each version that the table may hold.
+    pub key_files: Vec<KeyFile>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KeyFile {
+    pub name: String,
+    /// The time of the version that it was made from.
+    pub modified: Timestamp,
 }
 
 /// The last load that reached its end.
@@ -71,6 +82,8 @@ pub struct LastLoad {
 pub enum RecordedOutcome {
     Loaded,
     Duplicate,
+    /// A newer source had the whole table, so it was not read.
+    Superseded,
     Rejected,
     /// By a delete event.
     Removed,
@@ -110,6 +123,16 @@ impl LedgerRecord {
         self.last.as_ref().map(|last| last.outcome)
     }
 
+    /// Whether a version of it has a claim on the table, whether or not a newer source beats it.
+    pub fn holds_rows(&self) -> bool {
+        self.published.is_some() || self.outcome() == Some(RecordedOutcome::Superseded)
+    }
+
+    /// In its outputs, as far as they are counted.
+    pub fn rows(&self) -> u64 {
+        self.outputs.iter().filter_map(|output| output.rows).sum()
+    }
+
     pub fn content(&self) -> Option<&str> {
         self.holding.as_ref().map(|holding| holding.content.as_str())
     }
@@ -119,7 +142,7 @@ impl LedgerRecord {
         let mut listed: HashSet<String> = self.outputs.iter().map(|output| output.key.clone()).collect();
         let before = self.outputs.len();
         let new = keys.into_iter().filter(|key| listed.insert(key.clone()));
-        self.outputs.extend(new.map(|key| OutputFile { key, etag: None, rows: None }));
+        self.outputs.extend(new.map(OutputFile::at));
         self.outputs.len() > before
     }
 }

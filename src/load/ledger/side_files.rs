@@ -12,6 +12,20 @@ pub struct Marker {
     pub foreign_until: Option<Timestamp>,
     /// A hash of columns as which every file could be read.
     pub columns: Option<String>,
+    /// The write mode that the table's rows follow, unless that is `append`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub write: Option<String>,
+}
+
+/// The newest sources of an upsert, so that a new file's load need not read every record.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Newest {
+    /// The write mode that ranked them.
+    pub mode: Option<String>,
+    /// With their times, newest first. No source that has keys and is left out is newer than the last.
+    pub sources: Vec<(String, Timestamp)>,
+    /// Whether none is left out.
+    pub is_whole: bool,
 }
 
 /// The sources that may hold the rows of one content. Their own records have the last word.

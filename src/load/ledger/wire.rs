@@ -5,13 +5,13 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::record::{FollowUp, Holding, LastLoad, LedgerRecord, Original, RecordedOutcome};
+use super::record::{FollowUp, Holding, KeyFile, LastLoad, LedgerRecord, Original, RecordedOutcome};
 use crate::{
     error::{Alteration, Error, Result},
     ports::Version,
     report::Counts,
     table::{StoredColumn, Uri},
-    target::OutputFile,
+    target::{Commits, OutputFile},
 };
 
 pub const FORMAT: u32 = 2;
@@ -39,6 +39,11 @@ pub struct WireRecord {
     follow_ups: Vec<WireFollowUp>,
     #[serde(default)]
     before_start: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    mode: Option<String>,
+    /// Each one's name, and its version's time.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    key_files: Vec<(String, Timestamp)>,
 }
 
 /// Its name, its type, whether it has any value, and the other names that its field could have had.
@@ -68,6 +73,7 @@ struct WireLastLoad {
 enum WireOutcome {
     Loaded,
     Duplicate,
+    Superseded,
     Rejected,
     Removed,
     Unloaded,
@@ -86,6 +92,9 @@ struct WireOutput {
     key: String,
     etag: Option<String>,
     rows: Option<u64>,
+    /// An Iceberg table's uuid, and the sequence numbers of the first and the last commit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    commits: Option<(String, i64, i64)>,
 }
 
 /// Has no place for a cell's value.
@@ -104,6 +113,7 @@ struct WireError {
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
 enum WireAlteration {
+    SetOnDatabase { database_property: String, value: String },
     Set { property: String, value: String },
     Widen { column: String, r#type: String },
 }
@@ -138,11 +148,7 @@ impl WireRecord {
             incomplete: record.incomplete,
             last: record.last.map(WireLastLoad::of),
             published: record.published.map(WireVersion::of),
-            outputs: record
-                .outputs
-                .into_iter()
-                .map(|OutputFile { key, etag, rows }| WireOutput { key, etag, rows })
-                .collect(),
+            outputs: record.outputs.into_iter().map(WireOutput::of).collect(),
             has_rejects: record.has_rejects,
             columns: record.columns.map(|columns| columns.into_iter().map(column).collect()),
             content,
@@ -152,6 +158,8 @@ impl WireRecord {
                 .original
                 .map(|Original { source, content }| WireOriginal { source: source.to_string(), content }),
             before_start: record.was_before_start,
+            mode: record.mode,
+            key_files: record.key_files.into_iter().map(|file| (file.name, file.modified)).collect(),
             follow_ups: record.follow_ups.into_iter().map(follow_up).collect(),
         }
     }
@@ -177,16 +185,14 @@ impl WireRecord {
             last: self.last.map(WireLastLoad::read),
             published: self.published.map(WireVersion::read),
             columns: self.columns.map(|columns| columns.into_iter().map(column).collect()),
-            outputs: self
-                .outputs
-                .into_iter()
-                .map(|WireOutput { key, etag, rows }| OutputFile { key, etag, rows })
-                .collect(),
+            outputs: self.outputs.into_iter().map(WireOutput::read).collect(),
             has_rejects: self.has_rejects,
             holding: self.content.zip(self.publication).map(|(content, publication)| Holding { content, publication }),
             copies: self.copies.iter().map(|copy| copy.parse()).collect::<Result<_>>()?,
             original: self.original.map(original).transpose()?,
             was_before_start: self.before_start,
+            mode: self.mode,
+            key_files: self.key_files.into_iter().map(|(name, modified)| KeyFile { name, modified }).collect(),
             follow_ups: self.follow_ups.into_iter().map(follow_up).collect::<Result<_>>()?,
         })
     }
@@ -200,6 +206,7 @@ impl WireLastLoad {
             outcome: match last.outcome {
                 RecordedOutcome::Loaded => WireOutcome::Loaded,
                 RecordedOutcome::Duplicate => WireOutcome::Duplicate,
+                RecordedOutcome::Superseded => WireOutcome::Superseded,
                 RecordedOutcome::Rejected => WireOutcome::Rejected,
                 RecordedOutcome::Removed => WireOutcome::Removed,
                 RecordedOutcome::Unloaded => WireOutcome::Unloaded,
@@ -226,6 +233,7 @@ impl WireLastLoad {
             outcome: match self.outcome {
                 WireOutcome::Loaded => RecordedOutcome::Loaded,
                 WireOutcome::Duplicate => RecordedOutcome::Duplicate,
+                WireOutcome::Superseded => RecordedOutcome::Superseded,
                 WireOutcome::Rejected => RecordedOutcome::Rejected,
                 WireOutcome::Removed => RecordedOutcome::Removed,
                 WireOutcome::Unloaded => RecordedOutcome::Unloaded,
@@ -245,6 +253,17 @@ impl WireLastLoad {
     }
 }
 
+impl WireOutput {
+    fn of(OutputFile { key, etag, rows, commits }: OutputFile) -> Self {
+        Self { key, etag, rows, commits: commits.map(|commits| (commits.table_uuid, commits.first, commits.last)) }
+    }
+
+    fn read(self) -> OutputFile {
+        let commits = self.commits.map(|(table_uuid, first, last)| Commits { table_uuid, first, last });
+        OutputFile { key: self.key, etag: self.etag, rows: self.rows, commits }
+    }
+}
+
 impl WireVersion {
     fn of(Version { etag, modified, size }: Version) -> Self {
         Self { etag, modified, size }
@@ -259,6 +278,9 @@ impl WireError {
     fn of(error: &Error, is_from_format_1: bool) -> Self {
         let alteration = |alteration| match alteration {
             Alteration::Set { property, value } => WireAlteration::Set { property, value },
+            Alteration::SetOnDatabase { property, value } => {
+                WireAlteration::SetOnDatabase { database_property: property, value }
+            }
             Alteration::Widen { column, ty } => WireAlteration::Widen { column, r#type: ty },
         };
         let tried_fix = error.fix.iter().cloned().map(alteration).collect();
@@ -269,6 +291,9 @@ impl WireError {
     fn read(self) -> Error {
         let alteration = |alteration| match alteration {
             WireAlteration::Set { property, value } => Alteration::Set { property, value },
+            WireAlteration::SetOnDatabase { database_property: property, value } => {
+                Alteration::SetOnDatabase { property, value }
+            }
             WireAlteration::Widen { column, r#type } => Alteration::Widen { column, ty: r#type },
         };
         let fix = self.tried_fix.into_iter().map(alteration).collect();

@@ -8,6 +8,7 @@ use crate::{error::Error, table::Uri};
 pub enum State {
     Loaded,
     Duplicate,
+    Superseded,
     Unloaded,
     Removed,
     Moved,
@@ -32,6 +33,7 @@ impl State {
         match self {
             Self::Loaded => "loaded",
             Self::Duplicate => "duplicate",
+            Self::Superseded => "superseded",
             Self::Unloaded => "unloaded",
             Self::Removed => "removed",
             Self::Moved => "moved",
@@ -53,7 +55,16 @@ impl State {
     }
 
     pub fn needs_attention(self) -> bool {
-        !matches!(self, Self::Loaded | Self::Duplicate | Self::Unloaded | Self::Removed | Self::Moved | Self::Accepted)
+        !matches!(
+            self,
+            Self::Loaded
+                | Self::Duplicate
+                | Self::Superseded
+                | Self::Unloaded
+                | Self::Removed
+                | Self::Moved
+                | Self::Accepted
+        )
     }
 }
 

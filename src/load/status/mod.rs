@@ -8,4 +8,4 @@ pub use entry::Entry;
 #[cfg(test)]
 pub use entry::State;
 pub(super) use overview::Overview;
-pub use overview::entries;
+pub use overview::{entries, warnings};

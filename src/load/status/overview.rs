@@ -11,6 +11,7 @@ use crate::{
     load::{
         listing::{Listing, UNMATCHED},
         loader::Loader,
+        mode,
         survey::{Assessments, Scope, Survey},
     },
     partition::Partition,
@@ -28,6 +29,11 @@ pub async fn entries(
     since: Option<jiff::Timestamp>,
 ) -> Result<Vec<Entry>> {
     Overview::take(loader, listing, recipe, Scope { uri, since }).await?.entries().await
+}
+
+/// What is not wrong yet, and should be seen to.
+pub async fn warnings(loader: &Loader, listing: &Listing, recipe: &Recipe) -> Result<Vec<String>> {
+    Ok(loader.table(recipe).warnings().await?.into_iter().chain(listing.stray_settings()).collect())
 }
 
 pub struct Overview<'a> {
@@ -64,6 +70,12 @@ impl<'a> Overview<'a> {
             entries.extend(source_state::entry(survey, source, flaw));
         }
         self.mark_doubles(&mut entries);
+        let marker = survey.marker.as_ref().map(|marker| &marker.value);
+        if mode::differs(survey.recipe, marker, &survey.files) {
+            entries.push(
+                Entry::new(survey.recipe.location.clone(), State::Stale).noting(mode::refusal(survey.recipe, marker)),
+            );
+        }
         for (hash, error) in &self.assessments.unreadable {
             entries.push(Entry {
                 error: Some(error.clone()),
@@ -96,7 +108,13 @@ impl<'a> Overview<'a> {
             let is_recent = survey.scope.is_recent(file.version.modified);
             if !survey.is_accepted(file) {
                 entries.extend(is_recent.then(|| {
-                    entry(State::Unowned).noting("no record owns this file; delete it, or run `hivedrop accept`")
+                    entry(State::Unowned).noting(match file.commit {
+                        Some(_) => format!(
+                            "no record owns these {} rows; delete them, or run `hivedrop accept`",
+                            file.version.size
+                        ),
+                        None => "no record owns this file; delete it, or run `hivedrop accept`".into(),
+                    })
                 }));
             } else if let Some(flaw) = flaws.get(&file.partition) {
                 entries.push(with_flaw(entry(State::Accepted), flaw));

@@ -5,6 +5,7 @@ use crate::{
     load::{
         decide::{Action, Files, Intent, Presence, Reason, Refusal},
         ledger::{LedgerRecord, RecordedOutcome},
+        ranked::Standing,
         survey::{Assessment, Survey},
     },
     report::excerpt,
@@ -35,7 +36,8 @@ pub fn entry(survey: &Survey, source: &Assessment, flaw: Option<&FlawKind>) -> O
             record.outputs.iter().map(|output| output.rows).sum()
         },
         rows_rejected: last.map_or(0, |last| last.counts.rows_rejected),
-        files: files.iter().map(|file| survey.table.uri(&file.key)).collect(),
+        // An Iceberg table's rows move from file to file.
+        files: files.iter().filter(|file| file.commit.is_none()).map(|file| survey.table.uri(&file.key)).collect(),
         rejects: record.has_rejects.then(|| survey.ledger.rejects_uri(&source.source)),
         ..Entry::new(source.source.clone(), State::Loaded)
     };
@@ -108,12 +110,8 @@ fn settled(
         return in_state(State::OtherTypes)
             .noting("its files have other types than the table, and some are missing; `load --force` or `unload` it");
     } else if source.missing > 0 && !is_accepted {
-        return in_state(State::MissingOutputs).noting(format!(
-            "{} of {} files are gone or replaced",
-            source.missing,
-            record.outputs.len()
-        ));
-    } else if !new_columns.is_empty() {
+        return in_state(State::MissingOutputs).noting(what_is_missing(survey, source, record));
+    } else if !new_columns.is_empty() && source.standing != Standing::Superseded {
         let names = excerpt(&new_columns.join(", "), 200);
         return in_state(State::NewColumns)
             .noting(format!("no column takes {names}; add to the table, or to hivedrop.ignore_columns"));
@@ -130,6 +128,13 @@ fn settled(
         (Some(RecordedOutcome::Removed), _) => in_state(State::Removed),
         (Some(RecordedOutcome::Unloaded), _) => in_state(State::Unloaded),
         (Some(RecordedOutcome::Moved), _) => in_state(State::Moved).noting("another key has taken its place"),
+        _ if matches!(source.standing, Standing::Superseded | Standing::Unranked) => {
+            let came_late = record.last.as_ref().is_some_and(|last| last.counts.rows_written == 0);
+            Entry {
+                note: came_late.then(|| "a newer source was there before it".into()),
+                ..in_state(State::Superseded)
+            }
+        }
         _ if let Some(original) = &record.original => {
             in_state(State::Duplicate).noting(format!("same bytes as {}", original.source))
         }
@@ -139,6 +144,19 @@ fn settled(
             entry.noting("the source is gone, perhaps by expiry")
         }
         (_, Presence::Gone) => entry.noting("the source is gone"),
+    }
+}
+
+fn what_is_missing(survey: &Survey, source: &Assessment, record: &LedgerRecord) -> String {
+    let found: u64 = survey.files_of(&source.hash).iter().map(|file| file.version.size).sum();
+    if source.standing == Standing::Unranked {
+        "it was loaded under another write mode, so its rows may repeat newer ones; upload it again, `unload` it, or `accept`".into()
+    } else if !survey.table.finds_moved_rows() {
+        format!("{} of {} files are gone or replaced", source.missing, record.outputs.len())
+    } else if found == record.rows() {
+        "the table was rolled back to before its last load; `load --force` it, or `accept`".into()
+    } else {
+        format!("the table has {found} rows from it, and should have {}; `load --force` it, or `accept`", record.rows())
     }
 }
 

@@ -80,7 +80,7 @@ impl Typing {
         let mut flagged = std::mem::take(&mut rows.misshapen);
         let rows_read = (rows.records.len() + flagged.len()) as u64;
         let mut assembled = assemble(&rows, &self.binding, &self.columns, spelling)?;
-        let grouping = finisher.group(&mut assembled);
+        let grouping = finisher.group(&mut assembled)?;
         flagged.extend(assembled.flagged(|row| rows.records[row as usize]));
         let found = finisher.describe(flagged, &(&rows, &self.binding), &self.columns, spelling);
         let lines_skipped = chunk.split.records.len() as u64 - rows_read;

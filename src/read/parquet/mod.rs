@@ -7,4 +7,5 @@ pub mod footer;
 mod int96;
 mod row_group;
 
+pub use damage::guarded;
 pub use file::{ParquetFile, Schemas};

@@ -181,12 +181,19 @@ fn by_field_counts(samples: &[Sample], fewest: usize, exactly: Option<usize>) ->
 fn headerless(chunker: &mut Chunker, binder: &Binder, dialects: &[Dialect]) -> Result<Shape> {
     let mut names = binder.names_by_position();
     let needed = binder.last_position().unwrap_or(names.len());
-    let fewest = if binder.reading.allow_missing_columns || binder.reading.fills_short_rows { 1 } else { needed };
+    let fewest = if binder.reading.allow_missing_columns || binder.reading.fills_short_rows {
+        1
+    } else {
+        needed - usize::from(binder.optional_operation().is_some())
+    };
     let samples = samples(chunker, dialects, binder.reading)?;
     let sample = by_field_counts(&samples, fewest, binder.last_position().is_none().then_some(needed))?;
     let may_be_short = binder.reading.fills_short_rows || sample.dialect.is_sheet();
     let first_width = if may_be_short { sample.filled_widths().max() } else { sample.filled_widths().next() };
     let first_width = first_width.unwrap_or(needed.min(super::split::MAX_FIELDS));
+    if let Some(operation) = binder.optional_operation().filter(|_| first_width < names.len()) {
+        names.retain(|name| name != operation);
+    }
     if binder.last_position().is_some() {
         names.resize(first_width, String::new());
     } else if binder.reading.allow_missing_columns {

@@ -68,7 +68,7 @@ impl Records {
     pub fn convert(&self, chunk: &Chunk, finisher: &Finisher) -> Result<Batch> {
         let (rows, mut flagged, skipped) = self.sort(chunk);
         let mut assembled = assemble(&rows, self.binding(), &self.columns, &self.spelling)?;
-        let grouping = finisher.group(&mut assembled);
+        let grouping = finisher.group(&mut assembled)?;
         flagged.extend(assembled.flagged(|row| rows.records[row as usize]));
         let found = finisher.describe(flagged, &rows, &self.columns, &self.spelling);
         Ok(Batch {

@@ -24,7 +24,7 @@ pub struct Files<'a> {
 
 fn table_file(key: &str, version: Version) -> TableFile {
     let owner = naming::parse_file_name(key).map(|(_, hash)| hash.to_owned());
-    TableFile { key: key.to_owned(), partition: folders::holding(key), version, owner }
+    TableFile { key: key.to_owned(), partition: folders::holding(key), version, owner, commit: None }
 }
 
 impl Files<'_> {

@@ -3,6 +3,8 @@
 //! One load may remove an emptied partition while another fills it. The first lists the folder again after removing, and
 //! the second registers after writing, so whichever comes later sees the other.
 
+use std::collections::BTreeSet;
+
 use super::{
     files::Files,
     partitions::{Columns, Partitions},
@@ -10,8 +12,13 @@ use super::{
 use crate::{
     error::{Error, Result},
     partition::Partition,
-    ports::CatalogPartition,
-    target::{folders, interface::Precautions, permit::Permit},
+    ports::{CatalogPartition, MAX_DELETES_PER_CALL},
+    table::Recipe,
+    target::{
+        folders,
+        interface::Precautions,
+        permit::{self, Permit},
+    },
 };
 
 pub struct Registrar<'a> {
@@ -72,14 +79,22 @@ impl Registrar<'_> {
         self.partitions.create(&plan.missing.iter().chain(removed_meanwhile).cloned().collect::<Vec<_>>()).await
     }
 
+    /// Deletes files, and the partitions that they leave empty. False if the permit has passed to another.
+    pub async fn delete(&self, keys: &[&str], precautions: &Precautions, permit: &dyn Permit) -> Result<bool> {
+        let Files { store, recipe: Recipe { location, .. } } = self.files;
+        for batch in keys.chunks(MAX_DELETES_PER_CALL) {
+            let keys: Vec<String> = batch.iter().map(|key| location.join(key).key).collect();
+            if permit::write(permit, || store.delete(&location.bucket, &keys)).await?.is_none() {
+                return Ok(false);
+            }
+        }
+        let vacated: BTreeSet<Partition> = keys.iter().copied().map(folders::holding).collect();
+        self.prune(vacated.into_iter().collect(), precautions, permit).await
+    }
+
     /// Removes those of `vacated` that are empty and ours, since even an empty partition fails every query once its
     /// types cannot be cast to the table's. False if the permit has passed to another.
-    pub async fn prune(
-        &self,
-        mut vacated: Vec<Partition>,
-        precautions: &Precautions,
-        permit: &dyn Permit,
-    ) -> Result<bool> {
+    async fn prune(&self, mut vacated: Vec<Partition>, precautions: &Precautions, permit: &dyn Permit) -> Result<bool> {
         let recipe = self.files.recipe;
         vacated.retain(|partition| folders::is_partition_of(recipe, partition) && !recipe.partition_keys().is_empty());
         let (_, empty) = self.sort_by_filling(&vacated).await?;

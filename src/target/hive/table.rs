@@ -6,22 +6,20 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 
 use super::{
-    files::Files,
-    inspection,
-    partitions::Partitions,
-    registration::Registrar,
-    staging::{Staging, UploadMemory},
-    transaction::HiveTransaction,
+    clearing, files::Files, inspection, partitions::Partitions, registration::Registrar, transaction::HiveTransaction,
 };
 use crate::{
     error::Result,
     partition::Partition,
     ports::{Catalog, Store},
-    table::{Recipe, StoredColumn, Uri},
+    retry::with_retries,
+    table::{Definition, Recipe, StoredColumn, Uri},
     target::{
         folders::{self, Folders},
-        interface::{CatalogTable, Flaw, TableFile, Target, Transaction},
+        interface::{CatalogTable, Cleared, Clearing, Commit, Flaw, Precautions, TableFile, Target, Transaction},
         naming,
+        permit::Permit,
+        staging::{Staging, UploadMemory},
     },
 };
 
@@ -29,11 +27,18 @@ pub struct HiveTable<'a> {
     files: Files<'a>,
     partitions: Partitions<'a>,
     memory: &'a UploadMemory,
+    /// The keys that the next `clear` deletes. A file that is written meanwhile is taken off.
+    displaced: RefCell<BTreeSet<String>>,
 }
 
 impl<'a> HiveTable<'a> {
     pub fn new(recipe: &'a Recipe, store: &'a dyn Store, catalog: &'a dyn Catalog, memory: &'a UploadMemory) -> Self {
-        Self { files: Files { store, recipe }, partitions: Partitions { catalog, recipe }, memory }
+        Self {
+            files: Files { store, recipe },
+            partitions: Partitions { catalog, recipe },
+            memory,
+            displaced: RefCell::default(),
+        }
     }
 }
 
@@ -47,6 +52,7 @@ impl Target for HiveTable<'_> {
             partitioning: Arc::new(Folders::new(recipe, source, modified)),
             owner: naming::source_hash(source),
             plan: RefCell::default(),
+            displaced: &self.displaced,
         }))
     }
 }
@@ -87,5 +93,34 @@ impl CatalogTable for HiveTable<'_> {
 
     async fn repair(&self, flaws: &[Flaw], types_may_differ: bool) -> Result<Vec<Flaw>> {
         inspection::repair(self.partitions, self.files, flaws, types_may_differ).await
+    }
+
+    fn finds_moved_rows(&self) -> bool {
+        false
+    }
+
+    async fn add_columns(&self, grown: &Definition) -> Result<()> {
+        let Partitions { catalog, recipe } = self.partitions;
+        // The recipe's definition also has the database's settings, which must stay there.
+        let Some(read) = catalog.table(recipe.name()).await?.filter(|read| read.columns == recipe.definition.columns)
+        else {
+            return Ok(());
+        };
+        let mut new = Definition { columns: grown.columns.clone(), ..read.clone() };
+        grown.settings_changed_from(&recipe.definition).for_each(|(name, value)| new.set(name, value));
+        with_retries(|| catalog.update_table(&read, &new)).await.map(drop)
+    }
+
+    async fn prepare_clearing(&self, clearing: &Clearing, is_forced: bool) -> Result<()> {
+        self.displaced.replace(clearing::displaced(self.files, clearing, is_forced).await?.into_iter().collect());
+        Ok(())
+    }
+
+    async fn clear(&self, _: Clearing, permit: &dyn Permit) -> Result<Commit<Cleared>> {
+        let displaced = self.displaced.take();
+        let keys: Vec<&str> = displaced.iter().map(String::as_str).collect();
+        let registrar = Registrar { partitions: self.partitions, files: self.files };
+        let is_deleted = registrar.delete(&keys, &Precautions::default(), permit).await;
+        Commit::of(is_deleted.map(|is_deleted| is_deleted.then(Cleared::default)))
     }
 }

@@ -13,18 +13,18 @@ use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream};
 use super::{
     files::CONCURRENT_CALLS,
     registration::{Plan, Registrar},
-    staging::{Staged, Staging, UploadMemory},
 };
 use crate::{
     error::{Error, Fault, Result},
     partition::{Partition, Partitioning},
-    ports::{Condition, MAX_DELETES_PER_CALL},
+    ports::Condition,
     table::Uri,
     target::{
-        folders::{self, Folders},
+        folders::Folders,
         interface::{Commit, OutputFile, Replacement, Transaction},
         naming,
         permit::{self, Permit},
+        staging::{Staged, Staging, UploadMemory},
     },
     write::{DataFile, Sink},
 };
@@ -40,6 +40,7 @@ pub struct HiveTransaction<'a> {
     /// The source's hash.
     pub owner: String,
     pub plan: RefCell<Plan>,
+    pub displaced: &'a RefCell<BTreeSet<String>>,
 }
 
 #[async_trait(?Send)]
@@ -78,12 +79,7 @@ impl Transaction for HiveTransaction<'_> {
     }
 
     async fn commit(&self, replacement: &Replacement<'_>, permit: &dyn Permit) -> Result<Commit> {
-        match self.replace(replacement, permit).await {
-            Ok(Some(written)) => Ok(Commit::Committed(written)),
-            Ok(None) => Ok(Commit::Conflict),
-            Err(error) if error.fault == Fault::Unanswered => Ok(Commit::Unknown(error)),
-            Err(error) => Err(error),
-        }
+        Commit::of(self.replace(replacement, permit).await)
     }
 
     async fn discard(&self) {
@@ -97,6 +93,9 @@ impl HiveTransaction<'_> {
         let plan = self.plan.take();
         self.registrar.partitions.update(&plan.lagging).await?;
         let Some(written) = self.put_all(replacement, permit).await? else { return Ok(None) };
+        for file in &written {
+            self.displaced.borrow_mut().remove(&file.key);
+        }
         self.registrar.register(&plan).await?;
 
         let mut left_over = replacement.left_over(&written);
@@ -105,16 +104,7 @@ impl HiveTransaction<'_> {
             naming::parse_file_name(key).is_some_and(|(_, hash)| hash == self.owner)
                 && !key.split('/').any(|part| part == "..")
         });
-        let store = self.registrar.files.store;
-        let location = &self.registrar.files.recipe.location;
-        for batch in left_over.chunks(MAX_DELETES_PER_CALL) {
-            let keys: Vec<String> = batch.iter().map(|key| location.join(key).key).collect();
-            if permit::write(permit, || store.delete(&location.bucket, &keys)).await?.is_none() {
-                return Ok(None);
-            }
-        }
-        let vacated: BTreeSet<Partition> = left_over.into_iter().map(folders::holding).collect();
-        let is_pruned = self.registrar.prune(vacated.into_iter().collect(), replacement.precautions, permit).await?;
+        let is_pruned = self.registrar.delete(&left_over, replacement.precautions, permit).await?;
         Ok(is_pruned.then_some(written))
     }
 
@@ -129,7 +119,7 @@ impl HiveTransaction<'_> {
             if !matches!(result, Ok(Some(_))) {
                 is_going_well.set(false);
             }
-            Ok(result?.map(|etag| OutputFile { key, etag: Some(etag), rows: Some(file.rows) }))
+            Ok(result?.map(|etag| OutputFile { key, etag: Some(etag), rows: Some(file.rows), commits: None }))
         };
         let puts = stream::iter(replacement.files.iter().take_while(|_| is_going_well.get())).map(put);
         let results: Vec<Result<Option<OutputFile>>> = puts.buffer_unordered(CONCURRENT_CALLS).collect().await;

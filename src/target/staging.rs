@@ -42,7 +42,7 @@ impl UploadMemory {
     }
 
     /// Joins `blobs` once there is room, which is held until the second value is dropped.
-    pub(super) async fn join(&self, blobs: Vec<Blob>) -> Result<(Bytes, impl Sized)> {
+    pub async fn join(&self, blobs: Vec<Blob>) -> Result<(Bytes, impl Sized)> {
         let room = self.room.acquire_many(size(&blobs).min(self.allowance) as u32).await;
         let mut body = Vec::with_capacity(size(&blobs));
         for blob in blobs {

@@ -1,0 +1,117 @@
+//! The keys of an upsert, as hashes. The ledger stores them, so they must never change with the program.
+
+use arrow::{
+    array::{Array, ArrayRef, AsArray},
+    compute::cast,
+    datatypes::{DataType, Decimal128Type, Int64Type},
+};
+use xxhash_rust::xxh3::xxh3_128_with_seed;
+
+use crate::{
+    error::Result,
+    table::{Recipe, WriteMode},
+    values::show,
+};
+
+/// The top 95 bits of a hash. Among a billion keys, the chance that any two share one is 1 in 10^11.
+pub type RowKey = u128;
+
+pub const KEY_MASK: u128 = !0 << 33;
+
+/// `None` for a row with a NULL in its key. A value keeps its hash when its column is widened.
+pub fn of_rows(columns: &[ArrayRef]) -> Result<Vec<Option<RowKey>>> {
+    let mut hashes = vec![Some(0_u128); columns.first().map_or(0, |column| column.len())];
+    for column in columns {
+        match column.data_type() {
+            DataType::Decimal32(_, scale) | DataType::Decimal64(_, scale) | DataType::Decimal128(_, scale) => {
+                let wide = cast(column, &DataType::Decimal128(38, *scale))?;
+                mix(
+                    &mut hashes,
+                    wide.as_primitive::<Decimal128Type>().iter().map(|value| value.map(i128::to_le_bytes)),
+                );
+            }
+            DataType::Utf8 => mix(&mut hashes, column.as_string::<i32>().iter()),
+            DataType::Binary => mix(&mut hashes, column.as_binary::<i32>().iter()),
+            _ => {
+                let wide = cast(column, &DataType::Int64)?;
+                mix(&mut hashes, wide.as_primitive::<Int64Type>().iter().map(|value| value.map(i64::to_le_bytes)));
+            }
+        }
+    }
+    Ok(hashes.into_iter().map(|hash| Some(hash? & KEY_MASK)).collect())
+}
+
+fn mix(hashes: &mut [Option<u128>], values: impl Iterator<Item = Option<impl AsRef<[u8]>>>) {
+    for (hash, value) in hashes.iter_mut().zip(values) {
+        *hash = hash.zip(value).map(|(hash, value)| xxh3_128_with_seed(value.as_ref(), hash as u64) ^ hash);
+    }
+}
+
+/// `hivedrop.delete_when`.
+#[derive(Clone, Default)]
+pub struct Deletions {
+    column: Option<usize>,
+    values: Vec<String>,
+}
+
+impl Deletions {
+    pub fn of(recipe: &Recipe) -> Self {
+        let WriteMode::Upsert(upsert) = &recipe.write else { return Self::default() };
+        Self {
+            column: recipe.columns.iter().position(|column| column.is_operation),
+            values: upsert.deleting_values.clone(),
+        }
+    }
+
+    pub fn has(&self, columns: &[ArrayRef], row: usize) -> bool {
+        let operation = self.column.and_then(|column| show(&columns[column], row));
+        operation.is_some_and(|operation| self.values.iter().any(|value| value == operation.trim()))
+    }
+}
+
+/// Numbers its keys in order, and finds one in constant time.
+pub struct KeySet {
+    keys: Vec<RowKey>,
+    /// Where the keys of each value of the top bits start. Hashes are spread evenly, so each has few.
+    starts: Vec<u32>,
+    shift: u32,
+}
+
+impl KeySet {
+    pub fn new(mut keys: Vec<RowKey>) -> Self {
+        keys.sort_unstable();
+        keys.dedup();
+        let bits = keys.len().max(2).ilog2();
+        let shift = u128::BITS - bits;
+        let mut starts = vec![0; (1 << bits) + 1];
+        keys.iter().for_each(|key| starts[(key >> shift) as usize + 1] += 1);
+        (1..starts.len()).for_each(|index| starts[index] += starts[index - 1]);
+        Self { keys, starts, shift }
+    }
+
+    pub fn len(&self) -> usize {
+        self.keys.len()
+    }
+
+    pub fn number_of(&self, key: RowKey) -> Option<usize> {
+        let top = (key >> self.shift) as usize;
+        (self.starts[top] as usize..self.starts[top + 1] as usize).find(|index| self.keys[*index] == key)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{Int32Array, Int64Array, StringArray};
+
+    use super::*;
+
+    #[test]
+    fn hashes_never_change_and_survive_widening() {
+        let text: ArrayRef = Arc::new(StringArray::from(vec![Some("a"), None]));
+        let narrow = of_rows(&[Arc::new(Int32Array::from(vec![7, 7])), text.clone()]).unwrap();
+        assert_eq!(narrow, of_rows(&[Arc::new(Int64Array::from(vec![7, 7])), text]).unwrap());
+        assert_eq!(narrow, [Some(0), None]);
+    }
+}

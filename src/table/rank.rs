@@ -1,0 +1,107 @@
+//! Which of two sources is the newer.
+
+use jiff::Timestamp;
+
+use super::{reading::is_full_load, recipe::Recipe, uri::Uri, write_mode::WriteMode};
+
+/// Greater is newer. The fields are compared in order.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank {
+    /// False for the files of a full load, whose names sort after those of the changes that follow them.
+    is_after_full_load: bool,
+    /// Only under `newest_by = time`.
+    time: Option<Timestamp>,
+    batch: Option<Natural>,
+    key: Natural,
+}
+
+/// Text whose runs of digits compare as numbers.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Natural {
+    /// Each run of digits is a `0`, then its length, then its digits without leading zeros.
+    sortable: Vec<u8>,
+    /// Tells `07` from `7`.
+    text: String,
+}
+
+impl Natural {
+    fn of(text: &str) -> Self {
+        let mut sortable = Vec::new();
+        for run in text.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
+            if run[0].is_ascii_digit() {
+                let digits = &run[run.iter().take_while(|digit| **digit == b'0').count()..];
+                sortable.push(b'0');
+                sortable.extend((digits.len() as u16).to_be_bytes());
+                sortable.extend(digits);
+            } else {
+                sortable.extend(run);
+            }
+        }
+        Self { sortable, text: text.to_owned() }
+    }
+}
+
+impl Recipe {
+    /// Whether newer sources displace the rows of older ones.
+    pub fn is_ranked(&self) -> bool {
+        self.write != WriteMode::Append
+    }
+
+    pub fn rank(&self, source: &Uri, modified: Timestamp) -> Rank {
+        let key = source.below(&self.source).unwrap_or(&source.key);
+        Rank {
+            is_after_full_load: !(matches!(self.write, WriteMode::Upsert(_)) && is_full_load(key)),
+            time: self.is_newest_by_time.then_some(modified),
+            batch: self.batch_of(source).map(Natural::of),
+            key: Natural::of(key),
+        }
+    }
+
+    /// What the `batch` group of `key_pattern` matches.
+    pub fn batch_of<'u>(&self, source: &'u Uri) -> Option<&'u str> {
+        let key = source.below(&self.source)?;
+        Some(self.reading.key_pattern.as_ref()?.captures(key)?.name("batch")?.as_str())
+    }
+
+    /// Stands for all that decides which rows displace which. Absent where none do.
+    pub fn mode_stamp(&self) -> Option<String> {
+        let spec = self.iceberg().map(|layout| {
+            layout
+                .spec
+                .fields()
+                .iter()
+                .map(|field| format!("{} {}", field.name, field.transform))
+                .collect::<Vec<_>>()
+                .join(", ")
+        });
+        let mode = match &self.write {
+            WriteMode::Append => return None,
+            WriteMode::ReplaceTable => "replace_table".to_owned(),
+            WriteMode::ReplacePartitions => {
+                format!("replace_partitions{}", spec.map_or(String::new(), |spec| format!(" by {spec}")))
+            }
+            WriteMode::Upsert(upsert) => {
+                let names: Vec<&str> = upsert.key.iter().map(|index| self.columns[*index].name.as_str()).collect();
+                format!("upsert on {}", names.join(", "))
+            }
+        };
+        let order = if self.is_newest_by_time { "time" } else { "key" };
+        let batches = self.reading.key_pattern.as_ref().filter(|_| self.reading.has_batches());
+        Some(format!(
+            "{mode}, newest by {order}{}",
+            batches.map_or(String::new(), |pattern| format!(", in batches of {pattern}"))
+        ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn digits_compare_as_numbers() {
+        let names = ["a", "a-1", "a1", "a2", "a02b", "a10", "a10/b", "ab", "b0"];
+        assert!(names.map(Natural::of).is_sorted());
+        assert!(Natural::of("7") > Natural::of("07"));
+    }
+}

@@ -1,0 +1,130 @@
+//! Counts the rows that each source has in the table. Only files that others have written or deleted from are read.
+
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use iceberg::spec::{ManifestContentType, TableMetadata};
+use jiff::Timestamp;
+
+use super::{
+    committer::{Committer, table_changed},
+    deletes::Deletes,
+    manifests::{self, Entry, Kind, Listed},
+    matcher::{each_run, owner, partition_under, path_column},
+    scan::Scan,
+    transaction::rows_key,
+};
+use crate::{
+    error::Result,
+    partition::Partition,
+    ports::Version,
+    table::Uri,
+    target::{folders, interface::TableFile, naming},
+};
+
+const CONCURRENT_FILES: usize = 4;
+/// The name of the rows whose path is NULL, or no object's.
+const NO_SOURCE: &str = "rows-of-no-source";
+
+/// In `partitions`, or else in all.
+pub async fn count(table: &Committer<'_>, partitions: Option<&BTreeSet<Partition>>) -> Result<Vec<TableFile>> {
+    let metadata = &*table.current().await?.ok_or_else(table_changed)?.metadata;
+    let all = manifests::of_current_snapshot(table.store, metadata).await?;
+    let census = Census {
+        table,
+        metadata,
+        partitions,
+        deletes: Deletes::read(table.store, &all).await?,
+        counted: RefCell::default(),
+    };
+    let count_all = async |listed: Listed| {
+        stream::iter(&listed.entries)
+            .map(|entry| census.count(&listed.kind, entry))
+            .buffered(CONCURRENT_FILES)
+            .try_collect()
+            .await
+    };
+    let data = all.iter().filter(|manifest| manifest.content == ManifestContentType::Data);
+    manifests::read_each(table.store, data).try_for_each_concurrent(CONCURRENT_FILES, count_all).await?;
+    let with_etag = |file: TableFile| TableFile {
+        version: Version { etag: file.version.size.to_string(), ..file.version },
+        ..file
+    };
+    Ok(census.counted.into_inner().into_values().map(with_etag).collect())
+}
+
+/// With its rows for a size.
+pub fn rows_at(key: String) -> TableFile {
+    TableFile {
+        partition: folders::holding(&key),
+        owner: naming::parse_file_name(&key).map(|(_, hash)| hash.to_owned()),
+        key,
+        version: Version { etag: String::new(), modified: Timestamp::MIN, size: 0 },
+        commit: None,
+    }
+}
+
+struct Census<'a> {
+    table: &'a Committer<'a>,
+    metadata: &'a TableMetadata,
+    partitions: Option<&'a BTreeSet<Partition>>,
+    deletes: Deletes,
+    counted: RefCell<BTreeMap<String, TableFile>>,
+}
+
+impl Census<'_> {
+    async fn count(&self, kind: &Kind, entry: &Entry) -> Result<()> {
+        let Committer { recipe, layout, store, .. } = *self.table;
+        let partition = partition_under(layout, kind, &entry.file)?;
+        if self.partitions.is_some_and(|wanted| !wanted.contains(&partition)) {
+            return Ok(());
+        }
+        let deleted = self.deletes.deleted_rows(store, kind, entry).await?;
+        let mut rows_by_name: BTreeMap<String, usize> = BTreeMap::new();
+        let own_name =
+            owner(&entry.file).and(entry.file.file_path().rsplit('/').next()).and_then(|name| name.split_once('-'));
+        if let Some((_, name)) = own_name {
+            rows_by_name.insert(name.to_owned(), deleted.len() - deleted.count_set_bits());
+        } else {
+            let mut rows_by_path: BTreeMap<Option<String>, usize> = BTreeMap::new();
+            let scan = Scan::open(store, &entry.file).await?;
+            let wanted = [path_column(recipe, layout)];
+            let scanned = scan.each(&wanted, |first, columns| {
+                each_run(&columns[0], |path, rows| {
+                    let live = rows.filter(|row| first + row < deleted.len() && !deleted.value(first + row)).count();
+                    *rows_by_path.entry(path.map(str::to_owned)).or_default() += live;
+                })
+            });
+            scanned.await?;
+            for (path, rows) in rows_by_path {
+                let source = path
+                    .as_ref()
+                    .and_then(|path| path.parse().ok())
+                    .filter(|source: &Uri| Some(source.to_string()) == path);
+                *rows_by_name
+                    .entry(source.map_or(NO_SOURCE.to_owned(), |source| naming::file_name(&source)))
+                    .or_default() += rows;
+            }
+        }
+
+        let mut counted = self.counted.borrow_mut();
+        for (name, rows) in rows_by_name.into_iter().filter(|(_, rows)| *rows > 0) {
+            let file =
+                counted.entry(rows_key(recipe, &partition, &name)).or_insert_with_key(|key| rows_at(key.clone()));
+            file.version.size += rows as u64;
+            file.version.modified = file.version.modified.max(self.time_of(entry));
+            file.commit = file.commit.max(Some(entry.file_sequence));
+        }
+        Ok(())
+    }
+
+    /// A file whose snapshot has expired is no newer than the oldest that is left.
+    fn time_of(&self, entry: &Entry) -> Timestamp {
+        let snapshot = self.metadata.snapshot_by_id(entry.snapshot_id).map(|snapshot| snapshot.timestamp_ms());
+        let millis = snapshot.or(self.metadata.history().first().map(|oldest| oldest.timestamp_ms));
+        Timestamp::from_second(millis.unwrap_or(0) / 1000).unwrap_or_default()
+    }
+}

@@ -1,0 +1,124 @@
+//! Position deletes: which rows of a data file are already gone, and a file that removes more.
+
+use std::{collections::HashMap, sync::Arc};
+
+use arrow::{
+    array::{ArrayRef, AsArray, BooleanBufferBuilder, Int64Array, RecordBatch, StringArray},
+    buffer::BooleanBuffer,
+    compute::cast,
+    datatypes::{DataType, Field, Int64Type, Schema},
+};
+use bytes::Bytes;
+use futures::TryStreamExt;
+use iceberg::spec::{DataContentType, DataFile, Datum, ManifestContentType, ManifestFile, PrimitiveLiteral};
+use parquet::{
+    arrow::{ArrowWriter, PARQUET_FIELD_ID_META_KEY, arrow_writer::ArrowWriterOptions},
+    basic::Compression,
+    file::properties::WriterProperties,
+};
+
+use super::{
+    data_file,
+    manifests::{self, Entry, Kind, Listed},
+    scan::{Scan, Wanted},
+};
+use crate::{error::Result, ports::Store, table::Uri};
+
+/// The ids that Iceberg reserves for these two columns.
+const FILE_PATH: i32 = 2_147_483_546;
+const POSITION: i32 = 2_147_483_545;
+const BATCH_ROWS: usize = 8192;
+
+/// All the delete files of a snapshot.
+pub struct Deletes {
+    pub manifests: Vec<Listed>,
+}
+
+impl Deletes {
+    pub async fn read(store: &dyn Store, all: &[ManifestFile]) -> Result<Self> {
+        let wanted = all.iter().filter(|manifest| manifest.content == ManifestContentType::Deletes);
+        Ok(Self { manifests: manifests::read_each(store, wanted).try_collect().await? })
+    }
+
+    /// The position deletes that may name rows of `data`.
+    pub fn applying_to<'a>(&'a self, kind: &Kind, data: &'a Entry) -> impl Iterator<Item = &'a DataFile> {
+        let spec_id = kind.spec.spec_id();
+        let same_spec = self.manifests.iter().filter(move |listed| listed.kind.spec.spec_id() == spec_id);
+        let applies = |delete: &&Entry| {
+            let path = data.file.file_path();
+            delete.file.content_type() == DataContentType::PositionDeletes
+                && delete.data_sequence >= data.data_sequence
+                && match text_bounds(&delete.file, FILE_PATH) {
+                    Some((least, greatest)) => (least..=greatest).contains(&path),
+                    None => delete.file.partition() == data.file.partition(),
+                }
+        };
+        same_spec.flat_map(|listed| &listed.entries).filter(applies).map(|delete| &delete.file)
+    }
+
+    /// The paths of those that name no other file, and so can go when it does.
+    pub fn only_of<'a>(&'a self, kind: &Kind, data: &'a Entry) -> impl Iterator<Item = String> {
+        let names_one =
+            |delete: &&DataFile| text_bounds(delete, FILE_PATH).is_some_and(|(least, greatest)| least == greatest);
+        self.applying_to(kind, data).filter(names_one).map(|delete| delete.file_path().to_owned())
+    }
+
+    /// A bit for each row of `data`.
+    pub async fn deleted_rows(&self, store: &dyn Store, kind: &Kind, data: &Entry) -> Result<BooleanBuffer> {
+        let mut deleted = BooleanBufferBuilder::new(0);
+        deleted.append_n(data.file.record_count() as usize, false);
+        let wanted = [(FILE_PATH, "file_path"), (POSITION, "pos")].map(|(id, name)| Wanted { id, name: name.into() });
+        for delete in self.applying_to(kind, data) {
+            let mark = |_, columns: &[ArrayRef]| {
+                let paths = cast(&columns[0], &DataType::Utf8)?;
+                let positions = cast(&columns[1], &DataType::Int64)?;
+                for (path, position) in
+                    paths.as_string::<i32>().iter().zip(positions.as_primitive::<Int64Type>().values())
+                {
+                    if path == Some(data.file.file_path()) && (*position as usize) < deleted.len() {
+                        deleted.set_bit(*position as usize, true);
+                    }
+                }
+                Ok(())
+            };
+            Scan::open(store, delete).await?.each(&wanted, mark).await?;
+        }
+        Ok(deleted.finish())
+    }
+}
+
+pub fn text_bounds(file: &DataFile, field_id: i32) -> Option<(&str, &str)> {
+    match (file.lower_bounds().get(&field_id)?.literal(), file.upper_bounds().get(&field_id)?.literal()) {
+        (PrimitiveLiteral::String(least), PrimitiveLiteral::String(greatest)) => Some((least, greatest)),
+        _ => None,
+    }
+}
+
+/// A file, to be put at `uri`, that deletes these rows of `data`.
+pub fn write(uri: &Uri, data: &DataFile, rows: &BooleanBuffer) -> Result<(DataFile, Bytes)> {
+    let field = |name, ty, id: i32| {
+        Field::new(name, ty, false).with_metadata([(PARQUET_FIELD_ID_META_KEY.to_owned(), id.to_string())].into())
+    };
+    let schema = Arc::new(Schema::new(vec![
+        field("file_path", DataType::Utf8, FILE_PATH),
+        field("pos", DataType::Int64, POSITION),
+    ]));
+    let properties = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(Default::default()))
+        .set_column_dictionary_enabled("pos".into(), false)
+        .set_statistics_truncate_length(None);
+    let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
+    let mut writer = ArrowWriter::try_new_with_options(Vec::new(), Arc::clone(&schema), options)?;
+    let mut positions = rows.set_indices().peekable();
+    while positions.peek().is_some() {
+        let some = Int64Array::from_iter_values(positions.by_ref().take(BATCH_ROWS).map(|position| position as i64));
+        let paths = StringArray::from_iter_values(std::iter::repeat_n(data.file_path(), some.len()));
+        writer.write(&RecordBatch::try_new(Arc::clone(&schema), vec![Arc::new(paths), Arc::new(some)])?)?;
+    }
+    let bytes = Bytes::from(writer.into_inner()?);
+    let bounds = HashMap::from([(FILE_PATH, Datum::string(data.file_path()))]);
+    let count = rows.count_set_bits() as u64;
+    let mut entry =
+        data_file::builder(uri, DataContentType::PositionDeletes, data.partition().clone(), count, bytes.len() as u64);
+    Ok((data_file::build(entry.lower_bounds(bounds.clone()).upper_bounds(bounds))?, bytes))
+}

@@ -1,0 +1,150 @@
+//! A table's metadata file, and the pointer to it in Glue. Swapping that pointer is the commit.
+
+use std::{io::Read, sync::Arc};
+
+use bytes::Bytes;
+use iceberg::spec::{TableMetadata, TableMetadataBuildResult, TableMetadataBuilder};
+use parking_lot::Mutex;
+
+use crate::{
+    download::read_whole,
+    error::{Error, Fault, Result},
+    ports::{Catalog, Condition, MAX_DELETES_PER_CALL, Store},
+    retry::with_retries,
+    table::{Definition, IcebergLayout, Uri},
+};
+
+const POINTER: &str = "metadata_location";
+const GZIP: &[u8] = b"\x1f\x8b";
+
+/// The last metadata of one table that this process read or wrote. A file never changes, so its address tells if it is current.
+#[derive(Default)]
+pub struct MetadataCache(Mutex<Option<(String, Arc<TableMetadata>)>>);
+
+impl MetadataCache {
+    /// `entry` is the table's in Glue.
+    pub async fn read(&self, store: &dyn Store, entry: &Definition) -> Result<Arc<TableMetadata>> {
+        let path = entry
+            .parameter(POINTER)
+            .ok_or_else(|| Error::usage(format!("it is marked as Iceberg, but has no {POINTER}")))?;
+        if let Some((_, metadata)) = self.0.lock().as_ref().filter(|(cached, _)| cached == path) {
+            return Ok(Arc::clone(metadata));
+        }
+        let metadata =
+            Arc::new(parse(&read_file(store, path).await?).map_err(|error| {
+                Error::service(format!("{path} is not Iceberg metadata that can be read: {error}"))
+            })?);
+        *self.0.lock() = Some((path.to_owned(), Arc::clone(&metadata)));
+        Ok(metadata)
+    }
+}
+
+fn parse(bytes: &[u8]) -> std::io::Result<TableMetadata> {
+    let mut unpacked = Vec::new();
+    if bytes.starts_with(GZIP) {
+        flate2::read::GzDecoder::new(bytes).read_to_end(&mut unpacked)?;
+    }
+    Ok(serde_json::from_slice(if unpacked.is_empty() { bytes } else { &unpacked })?)
+}
+
+/// A file that metadata names is gone only if its snapshot has been expired meanwhile.
+pub(super) async fn read_file(store: &dyn Store, path: &str) -> Result<Bytes> {
+    let found = read_whole(store, &path.parse()?).await?;
+    found
+        .map(|(bytes, _)| bytes)
+        .ok_or_else(|| Error::new(Fault::Changed, format!("{path} is missing from the table's metadata")))
+}
+
+/// Its name is never used again, so a late or repeated write is harmless.
+pub(super) async fn write_file(store: &dyn Store, uri: &Uri, bytes: Bytes) -> Result<()> {
+    with_retries(|| store.put(uri, bytes.clone(), Condition::Always)).await.map(drop)
+}
+
+pub(super) fn unique_name() -> String {
+    uuid::Uuid::new_v4().to_string()
+}
+
+fn file_for(layout: &IcebergLayout, version: u32, metadata: &TableMetadata) -> Result<(Uri, Bytes)> {
+    let json = serde_json::to_vec(metadata)
+        .map_err(|error| Error::service(format!("the metadata cannot be written: {error}")))?;
+    Ok((layout.metadata_folder.join(&format!("{version:05}-{}.metadata.json", unique_name())), json.into()))
+}
+
+/// Writes a new table's first metadata, and returns its entry for Glue.
+pub async fn create(store: &dyn Store, table: &Definition, metadata: &TableMetadata) -> Result<Definition> {
+    let layout = &*table.iceberg.clone().unwrap_or_else(|| Err(Error::usage("it is no Iceberg table")))?;
+    let (uri, json) = file_for(layout, 0, metadata)?;
+    write_file(store, &uri, json).await?;
+    let parameters = [("table_type".to_owned(), "ICEBERG".to_owned()), (POINTER.to_owned(), uri.to_string())].into();
+    Ok(Definition { parameters, iceberg: None, ..table.clone() })
+}
+
+/// The table as it was at one moment.
+pub(super) struct Current {
+    pub entry: Definition,
+    pub metadata: Arc<TableMetadata>,
+}
+
+/// The metadata that is to follow it.
+pub(super) struct Next {
+    pub entry: Definition,
+    pub uri: Uri,
+    pub json: Bytes,
+    built: TableMetadataBuildResult,
+}
+
+impl Current {
+    /// `None` unless rows made for `layout` still suit it.
+    pub async fn read(
+        catalog: &dyn Catalog,
+        store: &dyn Store,
+        cache: &MetadataCache,
+        table: &Definition,
+        layout: &IcebergLayout,
+    ) -> Result<Option<Self>> {
+        let Some(entry) = catalog.table(&table.name).await?.filter(Definition::is_iceberg) else { return Ok(None) };
+        let metadata = cache.read(store, &entry).await?;
+        let mut adopted = entry.clone();
+        adopted.adopt(&metadata);
+        Ok(matches!(&adopted.iceberg, Some(Ok(now)) if **now == *layout).then_some(Self { entry, metadata }))
+    }
+
+    pub fn next(
+        &self,
+        layout: &IcebergLayout,
+        change: impl FnOnce(TableMetadataBuilder) -> iceberg::Result<TableMetadataBuilder>,
+    ) -> Result<Next> {
+        let path = self.entry.parameter(POINTER).unwrap_or_default();
+        let built = change(TableMetadata::clone(&self.metadata).into_builder(Some(path.to_owned())))?.build()?;
+        let version = path.rsplit('/').next().and_then(|name| name.split('-').next()?.parse::<u32>().ok());
+        let (uri, json) = file_for(layout, version.map_or(0, |version| version.saturating_add(1)), &built.metadata)?;
+        let mut entry = self.entry.clone();
+        entry.set("previous_metadata_location", path);
+        entry.set(POINTER, &uri.to_string());
+        Ok(Next { entry, uri, json, built })
+    }
+}
+
+impl Next {
+    /// Call this once it is the table's. Each commit rewrites every snapshot, so old copies would soon outweigh the data.
+    pub async fn settle(self, store: &dyn Store, cache: &MetadataCache, layout: &IcebergLayout) {
+        let TableMetadataBuildResult { metadata, expired_metadata_logs, .. } = self.built;
+        let keeps_old =
+            metadata.properties().get("write.metadata.delete-after-commit.enabled").is_some_and(|flag| flag == "false");
+        *cache.0.lock() = Some((self.uri.to_string(), Arc::new(metadata)));
+        let old = expired_metadata_logs.iter().filter_map(|entry| entry.metadata_file.parse::<Uri>().ok());
+        delete_quietly(store, old.filter(|uri| !keeps_old && uri.below(&layout.metadata_folder).is_some()).collect())
+            .await;
+    }
+}
+
+/// What is left over harms nobody, and goes with the table's other orphan files.
+pub(super) async fn delete_quietly(store: &dyn Store, mut files: Vec<Uri>) {
+    files.sort();
+    for same_bucket in files.chunk_by(|a, b| a.bucket == b.bucket) {
+        for batch in same_bucket.chunks(MAX_DELETES_PER_CALL) {
+            let keys: Vec<String> = batch.iter().map(|uri| uri.key.clone()).collect();
+            let _ = store.delete(&batch[0].bucket, &keys).await;
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! An Iceberg table in Glue. The `iceberg` crate reads and writes the format, and the commit is made here.
+
+mod census;
+mod change;
+mod committer;
+mod data_file;
+mod deletes;
+mod manifests;
+mod matcher;
+mod merging;
+mod metadata;
+mod removal;
+mod scan;
+mod snapshot;
+mod table;
+mod transaction;
+mod transforms;
+mod upkeep;
+
+pub use committer::Shared;
+pub use metadata::create;
+pub use table::IcebergTable;
+pub use transforms::Transforms;

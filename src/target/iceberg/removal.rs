@@ -1,0 +1,169 @@
+//! Finds the rows that a commit removes, and how: by dropping their file, or by position deletes.
+
+use std::{
+    cell::RefCell,
+    collections::{HashMap, HashSet},
+    rc::Rc,
+};
+
+use arrow::{array::BooleanBufferBuilder, buffer::BooleanBuffer};
+use futures::{StreamExt, TryStreamExt, stream};
+use iceberg::spec::{DataFile, ManifestContentType, ManifestFile};
+
+use super::{
+    deletes::{self, Deletes},
+    manifests::{self, Entry, Kind, Listed},
+    matcher::{Matcher, Test, Verdict},
+    metadata::{unique_name, write_file},
+    scan::Scan,
+};
+use crate::{
+    error::{Error, Result},
+    ports::Store,
+    table::Uri,
+    target::interface::Cleared,
+};
+
+const CONCURRENT_FILES: usize = 4;
+
+/// The rows of one file that a test picks, deleted already or not.
+struct Hits {
+    rows: BooleanBuffer,
+    /// For each, its key's number, if it was picked by that.
+    keys: Vec<Option<u32>>,
+}
+
+/// Files never change, so what one attempt has found serves the next.
+#[derive(Default)]
+pub struct Searched {
+    files: RefCell<HashMap<String, Option<Rc<Hits>>>>,
+    untouched_manifests: RefCell<HashSet<String>>,
+}
+
+#[derive(Default)]
+pub struct Removed {
+    /// The manifests that list a dropped file.
+    pub touched: Vec<Listed>,
+    /// The paths of the data and delete files that go.
+    pub dropped: HashSet<String>,
+    /// Uploaded already.
+    pub new_deletes: Vec<(Kind, DataFile)>,
+    pub cleared: Cleared,
+}
+
+pub struct Remover<'a> {
+    pub store: &'a dyn Store,
+    pub matcher: &'a Matcher<'a>,
+    pub searched: &'a Searched,
+    pub data_folder: &'a Uri,
+}
+
+impl Remover<'_> {
+    pub async fn remove(&self, all: &[ManifestFile]) -> Result<Removed> {
+        let deletes = Deletes::read(self.store, all).await?;
+        let removed =
+            RefCell::new(Removed { cleared: Cleared { rows: Some(0), ..Cleared::default() }, ..Removed::default() });
+        let is_wanted = |manifest: &&ManifestFile| {
+            manifest.content == ManifestContentType::Data
+                && manifest.sequence_number >= self.matcher.since
+                && !self.searched.untouched_manifests.borrow().contains(&manifest.manifest_path)
+        };
+        let search = async |listed: Listed| {
+            let each =
+                stream::iter(&listed.entries).map(|entry| self.remove_from(&listed.kind, entry, &deletes, &removed));
+            let matches: Vec<bool> = each.buffered(CONCURRENT_FILES).try_collect().await?;
+            if !matches.contains(&true) {
+                self.searched.untouched_manifests.borrow_mut().insert(listed.manifest.manifest_path.clone());
+            }
+            removed.borrow_mut().note_if_touched(listed);
+            Ok(())
+        };
+        manifests::read_each(self.store, all.iter().filter(is_wanted))
+            .try_for_each_concurrent(CONCURRENT_FILES, search)
+            .await?;
+        let mut removed = removed.into_inner();
+        deletes.manifests.into_iter().for_each(|listed| removed.note_if_touched(listed));
+        Ok(removed)
+    }
+
+    /// Tells whether any of the file's rows match.
+    async fn remove_from(
+        &self,
+        kind: &Kind,
+        entry: &Entry,
+        deletes: &Deletes,
+        removed: &RefCell<Removed>,
+    ) -> Result<bool> {
+        let count = entry.file.record_count() as usize;
+        let hits = match self.matcher.judge(kind, entry)? {
+            Verdict::Untouched => None,
+            Verdict::Whole => Some(Rc::new(Hits { rows: BooleanBuffer::new_set(count), keys: Vec::new() })),
+            Verdict::Search(test) => self.search(&entry.file, test).await?,
+        };
+        let Some(hits) = hits else { return Ok(false) };
+        let already = deletes.deleted_rows(self.store, kind, entry).await?;
+        let gone = &hits.rows | &already;
+        let newly_gone = gone.count_set_bits() - already.count_set_bits();
+        let is_emptied = gone.count_set_bits() == count;
+        if newly_gone == 0 && !is_emptied {
+            return Ok(true);
+        }
+        let mut new_delete = None;
+        if !is_emptied {
+            let uri = self.data_folder.join(&format!(
+                "{}{}-deletes.parquet",
+                kind.partition_of(&entry.file)?.name(),
+                unique_name()
+            ));
+            let (file, bytes) = deletes::write(&uri, &entry.file, &gone)?;
+            write_file(self.store, &uri, bytes).await?;
+            new_delete = Some((Kind { content: ManifestContentType::Deletes, ..kind.clone() }, file));
+        }
+        let removed = &mut *removed.borrow_mut();
+        removed.new_deletes.extend(new_delete);
+        removed.dropped.extend(is_emptied.then(|| entry.file.file_path().to_owned()));
+        removed.dropped.extend(deletes.only_of(kind, entry));
+        removed.cleared.rows = removed.cleared.rows.map(|rows| rows + newly_gone as u64);
+        let live = hits.rows.set_indices().zip(&hits.keys).filter(|(row, _)| !already.value(*row));
+        removed.cleared.keys.extend(live.filter_map(|(_, key)| *key));
+        Ok(true)
+    }
+
+    async fn search(&self, file: &DataFile, test: Test<'_>) -> Result<Option<Rc<Hits>>> {
+        if let Some(hits) = self.searched.files.borrow().get(file.file_path()) {
+            return Ok(hits.clone());
+        }
+        let mut rows = BooleanBufferBuilder::new(0);
+        let mut keys = Vec::new();
+        let scan = Scan::open(self.store, file).await?;
+        let scanned = scan.each(self.matcher.columns_for(test), |first, columns| {
+            rows.append_n(columns[0].len(), false);
+            test.run(columns, &mut |row, key| {
+                rows.set_bit(first + row, true);
+                if matches!(test, Test::WithKeys(_)) {
+                    keys.push(key);
+                }
+            })
+        });
+        scanned.await?;
+        if rows.len() as u64 != file.record_count() {
+            return Err(Error::service("one of the table's files has another number of rows than its manifest says"));
+        }
+        let rows = rows.finish();
+        let hits = (rows.count_set_bits() > 0).then(|| Rc::new(Hits { rows, keys }));
+        self.searched.files.borrow_mut().insert(file.file_path().to_owned(), hits.clone());
+        Ok(hits)
+    }
+}
+
+impl Removed {
+    fn note_if_touched(&mut self, listed: Listed) {
+        if listed.entries.iter().any(|entry| self.dropped.contains(entry.file.file_path())) {
+            self.touched.push(listed);
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.dropped.is_empty() && self.new_deletes.is_empty()
+    }
+}

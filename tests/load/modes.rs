@@ -1,0 +1,118 @@
+//! `replace_table` and `replace_partitions`, on both kinds of table.
+
+use crate::{
+    load::backfill::Command,
+    report::Outcome,
+    table::Uri,
+    tests::support::lake::{Lake, command, let_time_pass, message, outcomes, source},
+};
+
+async fn both(properties: &[&str]) -> [Lake; 2] {
+    [Lake::new(properties), Lake::iceberg("id string, p int) PARTITIONED BY (p", properties).await]
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_greatest_key_wins_and_a_bad_or_empty_file_changes_nothing() {
+    for lake in both(&["write=replace_table"]).await {
+        lake.drop_file("9.csv", "nine,1 nine,2").await;
+        let report = lake.drop_file("10.csv", "ten,3").await;
+        assert_eq!((report.changes.inserted, report.changes.deleted), (1, 2));
+        assert_eq!(lake.drop_file("8.csv", "eight,1").await.outcome, Outcome::Superseded);
+        assert_eq!(lake.drop_file("9.csv", "corrected,1").await.outcome, Outcome::Superseded);
+        assert!(message(&lake.drop_lines("11.csv", "id,p").await).contains("min_rows"));
+        assert_eq!(lake.drop_file("12.csv", "x,oops").await.outcome, Outcome::Rejected);
+        assert_eq!(lake.rows(), "ten,3");
+        assert_eq!(lake.states().await, ["loaded", "rejected", "rejected", "superseded", "superseded"]);
+        assert_eq!(outcomes(&lake.unload("10.csv").await), "removed loaded");
+        assert_eq!(lake.rows(), "corrected,1");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_empty_file_empties_the_table_only_when_asked() {
+    for lake in both(&["write=replace_table", "min_rows=0", "newest_by=time"]).await {
+        lake.drop_file("b.csv", "b,1").await;
+        let_time_pass().await;
+        lake.drop_lines("a.csv", "id,p").await;
+        assert_eq!((lake.rows().as_str(), lake.states().await), ("", vec!["loaded", "superseded"]));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn rows_that_cannot_come_back_leave_the_table_as_it_is() {
+    for lake in both(&["write=replace_partitions"]).await {
+        lake.drop_file("1.csv", "a,1 a,2").await;
+        lake.drop_file("2.csv", "b,2 b,3").await;
+        lake.delete(&source("1.csv"));
+        assert_eq!(lake.states().await, ["loaded", "loaded"]);
+        assert!(message(&lake.drop_file("2.csv", "c,3").await).contains("s3://lake/in/1.csv"));
+        assert!(message(&lake.unload("2.csv").await[0]).contains("s3://lake/in/1.csv"));
+        assert_eq!(lake.rows(), "a,1 b,2 b,3");
+        command(lake.client(), Command::Unload, Some("2.csv"), true).await.unwrap();
+        assert_eq!((lake.rows().as_str(), lake.states().await), ("a,1", vec!["missing outputs", "unloaded"]));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backfill_reads_only_the_newest_batch() {
+    for lake in both(&["write=replace_table", r"key_pattern=(?<batch>\d+)/.*"]).await {
+        for name in (1..=20).flat_map(|batch| [format!("{batch}/a.csv"), format!("{batch}/b.csv")]) {
+            lake.upload(&name, &format!("{name},1"));
+        }
+        let reports = lake.load().await;
+        assert_eq!(reports.iter().filter(|report| report.bytes_read > 0).count(), 2);
+        assert_eq!(lake.rows(), "20/a.csv,1 20/b.csv,1");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn changing_the_mode_needs_force_and_ranks_sources_that_are_gone() {
+    for lake in both(&[]).await {
+        for (name, rows) in [("1.csv", "a,1 a,2"), ("2.csv", "b,2 b,3"), ("3.csv", "c,3 c,4")] {
+            lake.drop_file(name, rows).await;
+        }
+        ["1.csv", "2.csv"].iter().for_each(|name| lake.delete(&source(name)));
+        lake.set("write", "replace_partitions").await;
+        assert!(message(&lake.drop_file("4.csv", "d,4").await).contains("load --force"));
+        let refusal = command(lake.client(), Command::Load, None, false).await.unwrap_err().to_string();
+        assert!(
+            refusal.contains("3 sources, of which 2 are gone") && refusal.contains("in each partition are removed"),
+            "{refusal}"
+        );
+        assert!(lake.states().await.contains(&"stale"));
+        lake.force(None).await;
+        assert_eq!((lake.rows().as_str(), lake.states().await), ("a,1 b,2 c,3 d,4", vec!["loaded"; 4]));
+
+        lake.set("write", "").await;
+        assert!(message(&lake.drop_file("5.csv", "e,4").await).contains("load --force"));
+        lake.force(None).await;
+        assert_eq!(lake.rows(), "a,1 b,2 c,3 c,4 d,4 e,4");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lost_ledger_stops_events_until_load_rebuilds_it() {
+    for lake in both(&["write=replace_partitions"]).await {
+        lake.drop_file("2.csv", "b,1").await;
+        lake.lose_ledger();
+        assert!(message(&lake.drop_file("1.csv", "a,1 a,2").await).contains("no ledger"));
+        lake.load().await;
+        assert_eq!((lake.rows().as_str(), lake.states().await), ("a,2 b,1", vec!["loaded"; 2]));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn another_writers_file_in_a_hive_table_is_never_deleted() {
+    let lake = Lake::new(&["write=replace_table"]);
+    lake.drop_file("1.csv", "a,1").await;
+    let foreign = Uri::new("lake", "t/p=1/part-0.parquet");
+    let bytes = {
+        let ours = lake.keys("t/").remove(0);
+        lake.world.lock().objects[&ours].0.clone()
+    };
+    lake.world.lock().write(&foreign, bytes);
+    assert!(message(&lake.drop_file("2.csv", "b,2").await).contains("did not write"));
+    lake.force(None).await;
+    assert_eq!(lake.rows(), "a,1 b,2");
+    assert!(lake.keys("t/").contains(&foreign) && lake.states().await.contains(&"unowned"));
+}

@@ -1,0 +1,83 @@
+//! `upsert`.
+
+use crate::{
+    report::{Outcome, RowChanges},
+    tests::support::{
+        iceberg::compact,
+        lake::{Lake, message, name, outcomes, source},
+    },
+};
+
+const COLUMNS: &str = "id int, name string, p int) PARTITIONED BY (p";
+const UPSERT: [&str; 3] = ["write=upsert", "key=id", "delete_when=Op=D"];
+
+#[tokio::test(start_paused = true)]
+async fn a_late_file_neither_overwrites_nor_revives() {
+    let lake = Lake::iceberg(COLUMNS, &UPSERT).await;
+    lake.drop_lines("1.csv", "Op,id,name,p I,1,a,1 I,2,b,1").await;
+    compact(&lake.world).await;
+    let report = lake.drop_lines("3.csv", "Op,id,name,p U,1,x,1 U,1,moved,2 D,2,, D,5,, I,3,c,1").await;
+    assert_eq!(report.changes, RowChanges { inserted: 1, updated: 1, deleted: 1 });
+    lake.delete(&source("3.csv"));
+    compact(&lake.world).await;
+    lake.drop_lines("2.csv", "Op,id,name,p U,1,late,1 U,2,late,1 I,5,late,1 I,4,d,1").await;
+    assert_eq!(
+        (lake.rows().as_str(), lake.states().await),
+        ("1|moved,2 3|c,1 4|d,1", vec!["superseded", "loaded", "loaded"])
+    );
+    assert_eq!(lake.drop_lines("0.csv", "Op,id,name,p I,4,z,1").await.outcome, Outcome::Superseded);
+
+    assert_eq!(outcomes(&lake.unload("3.csv").await), "loaded removed");
+    assert_eq!(lake.rows(), "1|late,1 2|late,1 4|d,1 5|late,1");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_null_in_any_part_of_the_key_is_a_bad_row() {
+    let lake = Lake::iceberg(COLUMNS, &["write=upsert", "key=name, id"]).await;
+    assert!(message(&lake.drop_lines("1.csv", "id,name,p 1,a,1 ,b,1").await).contains("line 3, column id"));
+    lake.drop_lines("1.csv", "id,name,p 1,a,1 1,b,1 1,a,2").await;
+    assert_eq!(lake.rows(), "1|a,2 1|b,1");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dms_folder_loads_with_and_without_headers() {
+    for (header, [full, changes]) in [("header=true", ["id,name,p ", "Op,id,name,p "]), ("header=false", ["", ""])] {
+        let lake = Lake::iceberg(COLUMNS, &[&UPSERT[..], &[header]].concat()).await;
+        lake.drop_lines("20240305-101500123.csv", &format!("{changes}U,1,new,1 D,2,b,1")).await;
+        assert_eq!(lake.drop_lines("LOAD00000001.csv", &format!("{full}1,a,1 2,b,1 3,c,1")).await.error, None);
+        assert_eq!(lake.rows(), "1|new,1 3|c,1");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_appended_table_becomes_an_upsert_and_outlives_its_ledger() {
+    let lake = Lake::iceberg(COLUMNS, &[]).await;
+    lake.drop_lines("1.csv", "id,name,p 1,a,1 2,b,1").await;
+    lake.drop_lines("2.csv", "id,name,p 1,c,1 3,d,1").await;
+    let loader = lake.service().loader;
+    let old = loader.definition(&name()).await.unwrap();
+    let mut table = old.clone();
+    table.set("hivedrop.write", "upsert");
+    table.set("hivedrop.key", "id");
+    loader.redefine(&old, &table).await.unwrap();
+    lake.force(None).await;
+    assert_eq!((lake.rows().as_str(), lake.states().await), ("1|c,1 2|b,1 3|d,1", vec!["loaded"; 2]));
+
+    compact(&lake.world).await;
+    lake.lose_ledger();
+    lake.upload_lines("2.csv", "id,name,p 4,e,1");
+    lake.load().await;
+    assert_eq!((lake.rows().as_str(), lake.states().await), ("1|a,1 2|b,1 4|e,1", vec!["loaded"; 2]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_file_in_its_turn_reads_no_other_record() {
+    let lake = Lake::iceberg(COLUMNS, &UPSERT).await;
+    let mut lists = Vec::new();
+    for number in 0..4 {
+        lake.world.lock().calls.clear();
+        lake.drop_lines(&format!("{number}.csv"), "Op,id,name,p U,1,a,1").await;
+        lists.push(lake.world.lock().calls.iter().filter(|call| **call == "list").count());
+    }
+    assert_eq!(lists, [1, 0, 0, 0]);
+}

@@ -1,0 +1,174 @@
+//! Another engine on the Iceberg table in memory: it reads the rows, and compacts them. It shares no code with ours.
+
+use std::{collections::HashSet, sync::Arc};
+
+use arrow::{
+    array::{AsArray, BooleanArray, RecordBatch},
+    compute::filter_record_batch,
+    datatypes::Int64Type,
+};
+use bytes::Bytes;
+use iceberg::{
+    io::FileIO,
+    spec::{
+        self, DataContentType, DataFile, DataFileBuilder, DataFileFormat, FormatVersion, Manifest, ManifestList,
+        ManifestListWriter, ManifestWriterBuilder, Operation, Struct, Summary, TableMetadata,
+    },
+};
+use parquet::arrow::{ArrowWriter, arrow_reader::ParquetRecordBatchReaderBuilder};
+
+use super::{
+    NULL,
+    lake::name,
+    world::{Shared, World},
+};
+use crate::values::show;
+
+pub const POINTER: &str = "metadata_location";
+
+pub struct Snapshot {
+    pub pointer: String,
+    pub metadata: TableMetadata,
+    pub manifest_count: usize,
+    /// The live rows, with their partitions.
+    batches: Vec<(Struct, RecordBatch)>,
+}
+
+fn read(world: &World, path: &str) -> Bytes {
+    world.objects.get(&path.parse().unwrap()).unwrap_or_else(|| panic!("{path} is missing")).0.clone()
+}
+
+fn batches(world: &World, file: &DataFile) -> Vec<RecordBatch> {
+    let reader = ParquetRecordBatchReaderBuilder::try_new(read(world, file.file_path())).unwrap();
+    reader.with_batch_size(1 << 20).build().unwrap().map(Result::unwrap).collect()
+}
+
+impl Snapshot {
+    pub fn current(world: &World) -> Self {
+        let pointer = world.tables[&name()].parameter(POINTER).unwrap().to_owned();
+        let metadata: TableMetadata = serde_json::from_slice(&read(world, &pointer)).unwrap();
+        let list = metadata.current_snapshot().map(|snapshot| {
+            ManifestList::parse_with_version(&read(world, snapshot.manifest_list()), FormatVersion::V2).unwrap()
+        });
+        let manifests = list
+            .iter()
+            .flat_map(ManifestList::entries)
+            .map(|listed| Manifest::parse_avro(&read(world, &listed.manifest_path)).unwrap());
+        let entries: Vec<_> =
+            manifests.flat_map(|manifest| manifest.into_parts().0).filter(|entry| entry.is_alive()).collect();
+        let of_kind =
+            |kind| entries.iter().map(|entry| entry.data_file()).filter(move |file| file.content_type() == kind);
+
+        let mut deleted = HashSet::new();
+        for batch in of_kind(DataContentType::PositionDeletes).flat_map(|file| batches(world, file)) {
+            let paths = batch.column(0).as_string::<i32>().iter().map(|path| path.unwrap().to_owned());
+            deleted.extend(paths.zip(batch.column(1).as_primitive::<Int64Type>().values().iter().copied()));
+        }
+        let mut live = Vec::new();
+        for file in of_kind(DataContentType::Data) {
+            for batch in batches(world, file) {
+                let is_live: BooleanArray = (0..batch.num_rows() as i64)
+                    .map(|row| Some(!deleted.contains(&(file.file_path().to_owned(), row))))
+                    .collect();
+                live.push((file.partition().clone(), filter_record_batch(&batch, &is_live).unwrap()));
+            }
+        }
+        Self { pointer, metadata, manifest_count: list.map_or(0, |list| list.entries().len()), batches: live }
+    }
+
+    /// Sorted, each as `a|b,p` like a Hive table's. The first column, which is the path, is left out.
+    pub fn rows(&self) -> Vec<String> {
+        let mut rows = Vec::new();
+        for (_, batch) in &self.batches {
+            for row in 0..batch.num_rows() {
+                let mut cells: Vec<String> =
+                    batch.columns()[1..].iter().map(|array| show(array, row).unwrap_or(NULL.into())).collect();
+                let last = cells.pop().unwrap();
+                rows.push(format!("{},{last}", cells.join("|")));
+            }
+        }
+        rows.sort();
+        rows
+    }
+
+    /// Rewrites these rows as a file for each partition, and expires some older snapshots. False if the table has changed.
+    pub async fn compact(self, world: &Shared) -> bool {
+        let id = self.metadata.next_sequence_number() << 32 | i64::from(fastrand::u32(..));
+        let path = |name: &str| format!("s3://lake/t/rival/{id}-{name}");
+        let put = |path: &str, bytes: Bytes| drop(world.lock().write(&path.parse().unwrap(), bytes));
+        let memory = FileIO::new_with_memory();
+        let (schema, partition_spec) =
+            (Arc::clone(self.metadata.current_schema()), self.metadata.default_partition_spec().as_ref().clone());
+        let mut manifest =
+            ManifestWriterBuilder::new(memory.new_output(path("m.avro")).unwrap(), Some(id), schema, partition_spec)
+                .build_v2_data();
+        let mut left = self.batches;
+        while let Some((partition, first)) = left.first().cloned() {
+            let mut writer = ArrowWriter::try_new(Vec::new(), first.schema(), None).unwrap();
+            let mut rows = 0;
+            for (_, batch) in left.extract_if(.., |(other, _)| *other == partition) {
+                writer.write(&batch).unwrap();
+                rows += batch.num_rows() as u64;
+            }
+            let (file_path, bytes) = (path(&format!("{}.parquet", left.len())), writer.into_inner().unwrap());
+            let mut file = DataFileBuilder::default();
+            file.content(DataContentType::Data)
+                .file_path(file_path.clone())
+                .file_format(DataFileFormat::Parquet)
+                .partition(partition)
+                .record_count(rows)
+                .file_size_in_bytes(bytes.len() as u64);
+            if rows > 0 {
+                manifest.add_file(file.build().unwrap(), -1).unwrap();
+                put(&file_path, bytes.into());
+            }
+        }
+        let (sequence, parent) = (self.metadata.next_sequence_number(), self.metadata.current_snapshot_id());
+        let mut list = ManifestListWriter::v2(
+            memory.new_output(path("list.avro")).unwrap().writer().await.unwrap(),
+            id,
+            parent,
+            sequence,
+        );
+        list.add_manifests([manifest.write_manifest_file().await.unwrap()].into_iter()).unwrap();
+        list.close().await.unwrap();
+        for name in ["m.avro", "list.avro"] {
+            put(&path(name), memory.new_input(path(name)).unwrap().read().await.unwrap());
+        }
+        let snapshot = spec::Snapshot::builder()
+            .with_snapshot_id(id)
+            .with_parent_snapshot_id(parent)
+            .with_sequence_number(sequence)
+            .with_timestamp_ms(jiff::Timestamp::now().as_millisecond())
+            .with_manifest_list(path("list.avro"))
+            .with_summary(Summary { operation: Operation::Replace, additional_properties: Default::default() })
+            .build();
+        let expired: Vec<i64> = self
+            .metadata
+            .snapshots()
+            .map(|snapshot| snapshot.snapshot_id())
+            .filter(|_| fastrand::u8(..4) == 0)
+            .collect();
+        let next = self
+            .metadata
+            .into_builder(Some(self.pointer.clone()))
+            .set_branch_snapshot(snapshot, spec::MAIN_BRANCH)
+            .unwrap()
+            .remove_snapshots(&expired)
+            .build()
+            .unwrap();
+        put(&path("metadata.json"), serde_json::to_vec(&next.metadata).unwrap().into());
+        let mut world = world.lock();
+        let table = world.tables.get_mut(&name()).unwrap();
+        let is_current = table.parameter(POINTER) == Some(&self.pointer);
+        if is_current {
+            table.set(POINTER, &path("metadata.json"));
+        }
+        is_current
+    }
+}
+
+pub async fn compact(world: &Shared) {
+    let snapshot = Snapshot::current(&world.lock());
+    assert!(snapshot.compact(world).await);
+}
