@@ -1,12 +1,13 @@
 VENV := .tools/venv
 PYTHON := $(VENV)/bin/python
 TRINO := .tools/trino
+INFRA := .tools/infra
 OLD_READER := .tools/old-polars
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export PYTHONPATH := $(abspath infra/local)
 
-.PHONY: help tools demo demo-serve deploy undeploy test lint simulate fuzz fuzzer bench
+.PHONY: help tools demo demo-serve package deploy undeploy smoke test lint simulate fuzz fuzzer bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
@@ -24,14 +25,20 @@ demo: tools ## Run the function on a sample, against a local stand-in for AWS
 demo-serve: tools ## The same, then keep running so that you can invoke it by hand
 	$(PYTHON) infra/local/demo.py --serve
 
+package: tools ## Build the function's zip and its checksum, in target/package/. Takes ARM64=1 and SQL=0
+	@$(PYTHON) infra/deploy/package.py
+
 deploy: tools ## Build and deploy: make deploy BUCKET=my-lake DATABASES=sales (docs/deploying.md has more)
 	@$(PYTHON) infra/deploy/main.py deploy
 
 undeploy: tools ## Remove what `make deploy` added, and no data
 	@$(PYTHON) infra/deploy/main.py undeploy
 
-$(TRINO)/installed: infra/local/trino_server.py $(VENV)/installed
-	$(PYTHON) infra/local/trino_server.py
+smoke: tools ## Prove a deployment: make smoke DATABASE=sales SOURCES=s3://lake/incoming/ TABLES=s3://lake/tables/
+	@$(PYTHON) infra/deploy/smoke.py
+
+$(TRINO)/installed $(INFRA)/installed: infra/local/conda_tools.py $(VENV)/installed
+	$(PYTHON) infra/local/conda_tools.py $(notdir $(@D))
 	touch $@
 
 # Apart from the benchmark's Polars, which is the newest.
@@ -40,17 +47,19 @@ $(OLD_READER)/installed: $(VENV)/installed
 	touch $@
 
 # The binary is built with the tests, so that both use one build of the dependencies.
-test: lint $(TRINO)/installed $(OLD_READER)/installed ## Lint, then run every test. Installs Trino and Java into .tools/
+test: lint $(TRINO)/installed $(OLD_READER)/installed ## Lint, then run every test. Installs Trino, Java and OpenTofu into .tools/
 	cargo test --locked --no-default-features --lib tables::
 	cargo test --locked --lib
 	cargo build --locked --bins --tests
 	HIVEDROP=$(abspath $(TARGET))/debug/hivedrop $(PYTHON) -m pytest --quiet
 
-lint: tools ## Check formatting, lints and types
+lint: $(INFRA)/installed ## Check formatting, lints and types
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- --deny warnings
 	cargo clippy --locked --all-targets --no-default-features -- --deny warnings
 	$(VENV)/bin/cfn-lint infra/deploy/template.yaml
+	$(INFRA)/bin/tofu fmt -check -recursive infra/terraform
+	$(INFRA)/bin/actionlint .github/workflows/release.yml
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m mypy

@@ -21,7 +21,13 @@ def rows(count: int) -> Iterator[list[Any]]:
     draw = random.Random(1)
     for number in range(count):
         moment = datetime(2024, 1, 1) + timedelta(seconds=draw.randrange(30_000_000))
-        yield [number, draw.randrange(100_000) / 100, moment, f"shop {draw.randrange(500)}", f"{draw.getrandbits(96):x}"]
+        yield [
+            number,
+            draw.randrange(100_000) / 100,
+            moment,
+            f"shop {draw.randrange(500)}",
+            f"{draw.getrandbits(96):x}",
+        ]
 
 
 def write_formats(folder: Path, name: str, count: int) -> None:
@@ -53,7 +59,9 @@ def main(folder: Path) -> None:
     draw = random.Random(1)
     (folder / "cells.csv").write_text("s\n" + "".join(draw.randbytes(2 << 20).hex() + "\n" for _ in range(16)))
     (folder / "struct.csv").write_text("id,s\n" + "1,\n" * 80_000)
-    (folder / "bad.csv").write_text(",".join(f"v{n}" for n in range(100)) + "\n" + (",".join(["bad" * 7] * 100) + "\n") * 110)
+    (folder / "bad.csv").write_text(
+        ",".join(f"v{n}" for n in range(100)) + "\n" + (",".join(["bad" * 7] * 100) + "\n") * 110
+    )
     doubles = np.random.default_rng(1).random((100, 300_000))
     pq.write_table(pa.table({f"v{n}": column for n, column in enumerate(doubles)}), folder / "doubles.parquet")
 

@@ -1,4 +1,7 @@
-"""Other formats at two sizes, awkward files in a small function, and refusals under a cap. Usage: formats.py BINARY FOLDER"""
+"""Other formats at two sizes, awkward files in a small function, and refusals.
+
+Usage: formats.py BINARY FOLDER
+"""
 
 import os
 import resource

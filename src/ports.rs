@@ -141,6 +141,7 @@ pub trait Catalog: Send + Sync {
     async fn database_settings(&self, database: &str) -> Result<DatabaseSettings>;
     /// Leaves its other properties as they are. An empty value removes one.
     async fn set_database_settings(&self, database: &str, settings: &DatabaseSettings) -> Result<()>;
+    async fn databases(&self, page: Option<String>) -> Result<Page<String>>;
     async fn has_database(&self, name: &str) -> Result<bool>;
     async fn create_database(&self, name: &str) -> Result<()>;
     /// False if the table exists already.
@@ -176,4 +177,10 @@ pub async fn all_pages<T, F: Future<Output = Result<Page<T>>>>(page: impl Fn(Opt
 
 pub async fn list_all(store: &dyn Store, prefix: &Uri) -> Result<Vec<Object>> {
     all_pages(|page| store.list(prefix, page)).await
+}
+
+/// Tells other systems that a table has changed.
+#[async_trait]
+pub trait EventBus: Send + Sync {
+    async fn send(&self, detail: &serde_json::Value) -> Result<()>;
 }

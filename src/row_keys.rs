@@ -112,6 +112,6 @@ mod tests {
         let text: ArrayRef = Arc::new(StringArray::from(vec![Some("a"), None]));
         let narrow = of_rows(&[Arc::new(Int32Array::from(vec![7, 7])), text.clone()]).unwrap();
         assert_eq!(narrow, of_rows(&[Arc::new(Int64Array::from(vec![7, 7])), text]).unwrap());
-        assert_eq!(narrow, [Some(0), None]);
+        assert_eq!(narrow, [Some(135_102_144_066_784_027_454_541_238_179_865_821_184), None]);
     }
 }

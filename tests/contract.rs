@@ -86,6 +86,7 @@ async fn catalog_contract(catalog: &dyn Catalog) {
     assert!(!catalog.has_database("db").await.unwrap() && catalog.database_settings("db").await.unwrap().0.is_empty());
     catalog.create_database("db").await.unwrap();
     assert!(catalog.has_database("db").await.unwrap());
+    assert_eq!(all_pages(|page| catalog.databases(page)).await.unwrap(), ["db"]);
     let settings = |pairs: &[(&str, &str)]| {
         DatabaseSettings(pairs.iter().map(|(name, value)| ((*name).into(), (*value).into())).collect())
     };

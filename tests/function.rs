@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
-use crate::{lambda::handler::handle, load::Deadline, table::Uri};
+use crate::{
+    lambda::handler::{Queue, handle},
+    load::Deadline,
+    table::Uri,
+};
 use serde_json::{Value, json};
 
 use crate::tests::support::lake::Lake;
@@ -21,7 +25,7 @@ fn lake_with(keys: &[&str]) -> Lake {
 }
 
 async fn invoke(lake: &Lake, event: Value) -> Result<Value, String> {
-    handle(&lake.service(), event, &Deadline::none())
+    handle(&lake.service(), event, Queue::Unknown, &Deadline::none())
         .await
         .map_err(|error| format!("{}: {}", error.error_type, error.error_message))
 }
@@ -64,10 +68,14 @@ async fn sqs_gets_back_only_its_failed_and_unfinished_messages() {
         .map(|(id, name)| message(id, sample(name).to_string()));
     let event = json!({ "Records": [bodies[0], bodies[1], bodies[2], message("junk", "hello".into())] });
     for (limit, failures) in [(900, vec!["gone", "junk"]), (0, vec!["gone", "good", "junk"])] {
-        let answer =
-            handle(&lake_with(&["orders.csv"]).service(), event.clone(), &Deadline::within(Duration::from_secs(limit)))
-                .await
-                .unwrap();
+        let answer = handle(
+            &lake_with(&["orders.csv"]).service(),
+            event.clone(),
+            Queue::TakesPartialBatches,
+            &Deadline::within(Duration::from_secs(limit)),
+        )
+        .await
+        .unwrap();
         let mut ids: Vec<_> = answer["batchItemFailures"]
             .as_array()
             .unwrap()
@@ -77,6 +85,7 @@ async fn sqs_gets_back_only_its_failed_and_unfinished_messages() {
         ids.sort_unstable();
         assert_eq!(ids, failures);
     }
+    assert!(invoke(&lake_with(&["orders.csv"]), event).await.unwrap_err().starts_with("Failed"));
 }
 
 #[tokio::test(start_paused = true)]

@@ -104,6 +104,11 @@ class Bucket:
     def abort_unfinished_uploads(self, prefixes: list[str]) -> bool:
         """Makes these our only lifecycle rules, and tells whether that changed anything."""
         found = self.lifecycle()
+        # S3 refuses two such rules whose prefixes overlap.
+        theirs = [
+            rule for rule in found["Rules"] if "AbortIncompleteMultipartUpload" in rule and not self.is_ours(rule)
+        ]
+        prefixes = [prefix for prefix in prefixes if not any(nest(prefix, lifecycle_prefix(rule)) for rule in theirs)]
         if sorted(lifecycle_prefix(rule) for rule in found["Rules"] if self.is_ours(rule)) == prefixes:
             return False
         rules = [rule for rule in found["Rules"] if not self.is_ours(rule)]

@@ -31,15 +31,16 @@ class Stack:
         """Empty if there is no stack."""
         found = self.describe()
         given = {item["ParameterKey"]: item["ParameterValue"] for item in (found or {}).get("Parameters", [])}
-        if found and "Settings" not in given:
-            raise Refusal(f"the stack {self.name} is not hivedrop's; choose another name with FUNCTION=")
+        if found and not given.get("Settings"):
+            raise Refusal(f"the stack {self.name} was not made by `make deploy`; choose another name with FUNCTION=")
         return given
 
     def outputs(self) -> dict[str, str]:
         return {item["OutputKey"]: item["OutputValue"] for item in self.describe()["Outputs"]}
 
-    def apply(self, parameters: dict[str, str]) -> bool:
+    def apply(self, parameters: dict[str, str], more_resources: str) -> bool:
         """Creates or updates the stack, and tells whether that changed anything."""
+        template = TEMPLATE + more_resources
         found = self.describe()
         if found and found["StackStatus"] == "ROLLBACK_COMPLETE":
             self.delete()
@@ -48,13 +49,13 @@ class Stack:
             raise Refusal(f"the stack {self.name} is in {found['StackStatus']}; run `make undeploy`, then deploy again")
         if (
             found
-            and parameters == self.parameters()
-            and self.client.get_template(StackName=self.name)["TemplateBody"] == TEMPLATE
+            and parameters.items() <= self.parameters().items()
+            and self.client.get_template(StackName=self.name)["TemplateBody"] == template
         ):
             return False
         request = {
             "StackName": self.name,
-            "TemplateBody": TEMPLATE,
+            "TemplateBody": template,
             "Parameters": [{"ParameterKey": key, "ParameterValue": value} for key, value in parameters.items()],
             "Capabilities": ["CAPABILITY_IAM"],
         }

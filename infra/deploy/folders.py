@@ -1,8 +1,9 @@
-"""The folders that the function may read and write: those given, or else those of the catalog's served tables."""
+"""The folders that the function may read and write: those given, or else those that the served tables need."""
 
-import re
+import json
+import subprocess
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from settings import Refusal, Settings, listed
@@ -10,13 +11,15 @@ from settings import Refusal, Settings, listed
 LEDGER = "_hivedrop/"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Folders:
-    sources: list[str]
-    tables: list[str]
-    # Each database and table that the function adds columns to.
-    growing_tables: list[tuple[str, str]]
-    warnings: list[str]
+    sources: list[str] = field(default_factory=list)
+    tables: list[str] = field(default_factory=list)
+    # Other deployments' tables that a query reads.
+    read_tables: list[str] = field(default_factory=list)
+    # Each `database.table` whose entry in Glue the function changes. A name may hold `*`.
+    updated_tables: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 def as_folder(prefix: str) -> str:
@@ -29,71 +32,68 @@ def outermost(folders: Iterable[str]) -> list[str]:
     return sorted(folder for folder in distinct if not any(folder.startswith(other) for other in distinct - {folder}))
 
 
-def read_tables(glue: Any, databases: list[str]) -> dict[str, Any]:
-    tables: dict[str, Any] = {}
-    for database in databases:
-        try:
-            for page in glue.get_paginator("get_tables").paginate(DatabaseName=database):
-                tables |= {f"{database}.{table['Name']}": table for table in page["TableList"]}
-        except glue.exceptions.EntityNotFoundException:
-            raise Refusal(f"there is no Glue database {database} in {glue.meta.region_name}") from None
-    return tables
+def served_tables(command: list[str], databases: list[str]) -> list[Any]:
+    done = subprocess.run([*command, "folders", *databases], stdout=subprocess.PIPE, encoding="utf-8")
+    if done.returncode:
+        raise Refusal("`hivedrop folders` failed")
+    return [json.loads(line) for line in done.stdout.splitlines()]
 
 
-def location(table: Any) -> str:
-    return str(table.get("StorageDescriptor", {}).get("Location", ""))
+class Area:
+    """The part of a bucket that the settings allow."""
 
+    def __init__(self, bucket: str, variable: str, prefixes: str, warnings: list[str]) -> None:
+        self.bucket, self.variable, self.warnings = bucket, variable, warnings
+        self.chosen = [as_folder(prefix) for prefix in listed(prefixes)]
 
-def lower_case_properties(table: Any) -> dict[str, str]:
-    return {key.lower(): value for key, value in table.get("Parameters", {}).items()}
-
-
-def find(glue: Any, settings: Settings) -> Folders:
-    tables = read_tables(glue, settings.database_names)
-    warnings: list[str] = []
-    sources, locations = {}, {}
-    growing_tables = []
-    for name, table in tables.items():
-        properties = lower_case_properties(table)
-        if not (source := properties.get("hivedrop.source", "").strip()):
-            continue
-        locations[f"the location of {name}"] = location(table)
-        on_source_table = lower_case_properties(tables.get(source.lower(), {}))
-        if (on_source_table | properties).get("hivedrop.extra_columns", "").strip().lower() == "add":
-            growing_tables.append((name.split(".")[0], table["Name"]))
-        if "://" in source or source.lower() in tables:
-            sources[f"the source of {name}"] = source if "://" in source else location(tables[source.lower()])
+    def folder(self, what: str, uri: str) -> list[str]:
+        """Empty, with a warning, if it lies outside."""
+        bucket, _, key = uri.removeprefix("s3://").partition("/")
+        if bucket != self.bucket:
+            self.warnings.append(f"{what}, {uri}, is not in the bucket {self.bucket}")
+        elif self.chosen and not key.startswith(tuple(self.chosen)):
+            self.warnings.append(f"{what}, {uri}, is outside {self.variable}")
         else:
-            warnings.append(f"{name} reads the table {source}, which is not in DATABASES")
-        query = re.sub('["`]', "", properties.get("hivedrop.sql", "").lower())
-        for read in re.findall(r"\b(?:from|join)\s+([\w.]+)", query):
-            if lookup := tables.get(read) or tables.get(f"{name.split('.')[0]}.{read}"):
-                sources[f"the table {read} that {name} reads"] = location(lookup)
-            elif "." in read and read.split(".")[0] not in settings.database_names:
-                warnings.append(f"if {name} reads a table {read}, add its database to DATABASES")
-        if query and settings.sql != "1":
-            warnings.append(f"{name} has hivedrop.sql, which needs SQL=1")
-    # A served table's changes reach its readers with no event.
-    sources = {what: uri for what, uri in sources.items() if uri not in locations.values()}
+            return [key]
+        return []
 
-    def covering(uris: dict[str, str], bucket: str, variable: str, given: str) -> list[str]:
-        chosen, found = [as_folder(prefix) for prefix in listed(given)], []
-        for what, uri in uris.items():
-            its_bucket, _, key = uri.partition("://")[2].partition("/")
-            if its_bucket != bucket:
-                warnings.append(f"{what}, {uri}, is not in the bucket {bucket}")
-            elif chosen and not as_folder(key).startswith(tuple(chosen)):
-                warnings.append(f"{what}, {uri}, is outside {variable}")
-            else:
-                found.append(as_folder(key))
-        return outermost(chosen or found)
 
-    folders = Folders(
-        covering(sources, settings.bucket, "SOURCE_PREFIXES", settings.source_prefixes),
-        covering(locations, settings.table_bucket, "TABLE_PREFIXES", settings.table_prefixes),
-        growing_tables,
-        warnings,
-    )
-    if not (folders.sources and folders.tables):
-        warnings.append("no table is served yet; create one that has hivedrop.source, then run `make deploy` again")
-    return folders
+def find(tables: list[Any], settings: Settings) -> Folders:
+    found = Folders(updated_tables=listed(settings.updated_tables.lower()))
+    sources = Area(settings.bucket, "SOURCE_PREFIXES", settings.source_prefixes, found.warnings)
+    locations = Area(settings.table_bucket, "TABLE_PREFIXES", settings.table_prefixes, found.warnings)
+    for table in tables:
+        name = table["table"]
+        found.warnings += filter(None, [table["error"]])
+        # A table whose files arrive elsewhere is another deployment's.
+        if not (table["source"] and table["location"]) or not (
+            source := sources.folder(f"the source of {name}", table["source"])
+        ):
+            continue
+        found.sources += source
+        for uri in [
+            table["location"],
+            *(uri for uri in table["iceberg_folders"] if not uri.startswith(table["location"])),
+        ]:
+            found.tables += locations.folder(f"the location of {name}", uri)
+        for lookup in table["lookups"]:
+            # A served table's changes reach its readers with no event.
+            area, into = (locations, found.read_tables) if lookup["is_served"] else (sources, found.sources)
+            into += area.folder(f"the table {lookup['table']} that {name} reads", lookup["location"])
+        for other in filter(None, [table["source_table"], *(lookup["table"] for lookup in table["lookups"])]):
+            if other.lower().split(".")[0] not in settings.database_names:
+                found.warnings.append(f"{name} reads the table {other}, whose database is not in DATABASES")
+        if table["updates_table"] and not settings.updated_tables:
+            found.updated_tables.append(name)
+        if table["has_sql"] and settings.sql != "1":
+            found.warnings.append(f"{name} has hivedrop.sql, which needs SQL=1")
+    found.sources = outermost(sources.chosen or found.sources)
+    found.tables = outermost(locations.chosen or found.tables)
+    found.read_tables = [
+        folder for folder in outermost(found.read_tables) if not folder.startswith(tuple(found.tables))
+    ]
+    if not (found.sources and found.tables):
+        found.warnings.append(
+            "no table is served yet; create one that has hivedrop.source, then run `make deploy` again"
+        )
+    return found

@@ -1,13 +1,18 @@
 """The function itself, built and deployed by cargo-lambda."""
 
 import hashlib
+import io
 import os
+import re
 import subprocess
-import tempfile
+import sys
+import time
+import zipfile
 from pathlib import Path
 from typing import Any
 
-from settings import Refusal, Settings
+from folders import as_folder
+from settings import Refusal, Settings, listed
 
 ROOT = Path(__file__).resolve().parents[2]
 # Parquet sources and rows beyond the memory budget wait here. All of it adds about 1% to the default function's price.
@@ -17,6 +22,46 @@ DISK_MEGABYTES = 10240
 def cargo_lambda(*arguments: str) -> None:
     if subprocess.run(["cargo", "lambda", *arguments], cwd=ROOT).returncode:
         raise Refusal(f"`cargo lambda {arguments[0]}` failed")
+
+
+def cargo_lambda_deploy(*arguments: str) -> None:
+    """IAM takes some seconds to let Lambda assume a new role, and cargo-lambda waits only for roles that it made."""
+    for _ in range(12):
+        done = subprocess.run(["cargo", "lambda", "deploy", *arguments], cwd=ROOT, stderr=subprocess.PIPE, text=True)
+        # Its messages are wrapped.
+        if not done.returncode or "cannotbeassumed" not in re.sub(r"\W", "", done.stderr):
+            break
+        time.sleep(5)
+    print(done.stderr, end="", file=sys.stderr)
+    if done.returncode:
+        raise Refusal("`cargo lambda deploy` failed")
+
+
+def command_line() -> list[str]:
+    """`HIVEDROP` names an installed command of the same version, which saves building one."""
+    if given := os.environ.get("HIVEDROP"):
+        return [given]
+    return ["cargo", "run", "--locked", f"--manifest-path={ROOT}/Cargo.toml", "--"]
+
+
+def zipped(binary: Path) -> bytes:
+    entry = zipfile.ZipInfo("bootstrap")
+    entry.external_attr, entry.compress_type = 0o100755 << 16, zipfile.ZIP_DEFLATED
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr(entry, binary.read_bytes())
+    return buffer.getvalue()
+
+
+def variables(settings: Settings) -> dict[str, str]:
+    prefixes = listed(settings.source_prefixes) or [""]
+    given = {
+        "HIVEDROP_DATABASES": ",".join(settings.database_names),
+        "HIVEDROP_SOURCES": ",".join(f"s3://{settings.bucket}/{as_folder(prefix)}" for prefix in prefixes),
+        "HIVEDROP_EVENT_BUS": "default",
+        "HIVEDROP_PARTIAL_BATCHES": "true" if settings.trigger == "queue" else "",
+        "HIVEDROP_ENCRYPTION": settings.encryption,
+    }
+    return {name: value for name, value in given.items() if value}
 
 
 def build(settings: Settings) -> Path:
@@ -40,38 +85,43 @@ class Function:
 
     def deploy(self, binary: Path, role: str, settings: Settings) -> bool:
         """Tells whether anything changed."""
-        databases = ",".join(settings.database_names)
         description = f"hivedrop, build {hashlib.sha256(binary.read_bytes()).hexdigest()[:16]}"
+        architectures = ["arm64" if settings.arm64 == "1" else "x86_64"]
         found = self.describe() or {}
-        present = [found.get(key) for key in ("Description", "Role", "MemorySize")]
-        present.append(found.get("Environment", {}).get("Variables", {}).get("HIVEDROP_DATABASES"))
-        is_stale = present != [description, role, int(settings.memory_mb), databases]
-        if is_stale:
-            if found:
-                self.wait()
-                self.client.update_function_configuration(FunctionName=self.name, Description="hivedrop, deploying")
-                self.wait()
-            endpoint = os.environ.get("AWS_ENDPOINT_URL")
-            # --env-var would split the databases at their commas.
-            with tempfile.TemporaryDirectory() as folder:
-                Path(folder, "env").write_text(f"HIVEDROP_DATABASES={databases}\n", encoding="utf-8")
-                cargo_lambda(
-                    "deploy",
-                    f"--binary-path={binary}",
-                    f"--region={self.session.region_name}",
-                    f"--role={role}",
-                    f"--memory={settings.memory_mb}",
-                    f"--env-file={folder}/env",
-                    *([f"--endpoint-url={endpoint}"] if endpoint else []),
-                    self.name,
-                )
-            # The description comes last, so that it vouches only for a deployment that got this far.
-            self.wait()
-            self.client.update_function_configuration(
-                FunctionName=self.name, Description=description, EphemeralStorage={"Size": DISK_MEGABYTES}
+        present = [found.get(key) for key in ("Description", "Role", "MemorySize", "Architectures")]
+        present.append(found.get("Environment", {}).get("Variables"))
+        if present == [description, role, int(settings.memory_mb), architectures, variables(settings)]:
+            return False
+        if found:
+            self.configure(Description="hivedrop, deploying")
+        # cargo-lambda sets the architecture only when it creates a function.
+        if found and found["Architectures"] != architectures:
+            self.client.update_function_code(
+                FunctionName=self.name, ZipFile=zipped(binary), Architectures=architectures
             )
             self.wait()
-        return is_stale
+        endpoint = os.environ.get("AWS_ENDPOINT_URL")
+        cargo_lambda_deploy(
+            f"--binary-path={binary}",
+            f"--region={self.session.region_name}",
+            f"--role={role}",
+            f"--memory={settings.memory_mb}",
+            *([f"--endpoint-url={endpoint}"] if endpoint else []),
+            self.name,
+        )
+        self.configure(Environment={"Variables": variables(settings)}, EphemeralStorage={"Size": DISK_MEGABYTES})
+        if self.describe()["Architectures"] != architectures:
+            raise Refusal(
+                f"the function is not {architectures[0]}, so it cannot run; `make undeploy`, then deploy again"
+            )
+        # The description comes last, so that it vouches only for a deployment that got this far.
+        self.configure(Description=description)
+        return True
+
+    def configure(self, **settings: Any) -> None:
+        self.wait()
+        self.client.update_function_configuration(FunctionName=self.name, **settings)
+        self.wait()
 
     def wait(self) -> None:
         for waiter in ("function_active_v2", "function_updated_v2"):

@@ -9,21 +9,17 @@ from pathlib import Path
 
 import boto3
 import folders
+import grants
 from botocore.exceptions import BotoCoreError, ClientError
 from bucket import Bucket
 from cloudformation import Stack
 from folders import LEDGER, Folders
-from lambda_function import Function, build
+from grants import literal
+from lambda_function import Function, build, command_line
 from settings import Refusal, Settings, listed
 
-# The limits of a bucket's notifications, and of a stack's parameter.
+# The limit of a bucket's notifications.
 MAX_SOURCE_FOLDERS = 100
-MAX_PARAMETER_BYTES = 4096
-
-
-def literal(text: str) -> str:
-    """`text` as it stands in a policy. A comma would end a stack's parameter, so any one character takes its place."""
-    return re.sub(r"[*?$]", r"${\g<0>}", text).replace(",", "?")
 
 
 class Deployment:
@@ -44,32 +40,37 @@ class Deployment:
     def arn(self, service: str, resource: str) -> str:
         return f"arn:{self.partition}:{service}:{self.session.region_name}:{self.account}:{resource}"
 
-    def parameters(self, settings: Settings, found: Folders) -> dict[str, str]:
+    def parameters(self, settings: Settings, found: Folders) -> tuple[dict[str, str], str]:
+        """With any further resources of the stack."""
+
         def objects(bucket: str, prefixes: list[str]) -> list[str]:
             return [f"arn:{self.partition}:s3:::{bucket}/{literal(prefix)}*" for prefix in prefixes]
 
-        # A write that names the file it replaces needs the right to read it.
-        read_back = [LEDGER, *found.tables]
-        databases = [literal(name) for name in settings.database_names]
-        in_glue = ["catalog", *(f"database/{name}" for name in databases), *(f"table/{name}/*" for name in databases)]
-        growing = {f"database/{literal(database)}" for database, _ in found.growing_tables}
-        growing |= {f"table/{literal(database)}/{literal(table)}" for database, table in found.growing_tables}
-        may_update = ["catalog", *sorted(growing)] if growing else []
-        return {
+        def in_glue(tables: list[str]) -> list[str]:
+            names = [["*".join(map(literal, part.split("*"))) for part in table.split(".", 1)] for table in tables]
+            resources = {f"database/{name[0]}" for name in names} | {f"table/{'/'.join(name)}" for name in names}
+            return [self.arn("glue", resource) for resource in ["catalog", *sorted(resources)] if tables]
+
+        ledgers = [LEDGER + table for table in found.tables]
+        granted, resources = grants.split(
+            {
+                "ReadArns": objects(settings.bucket, found.sources) + objects(settings.table_bucket, found.read_tables),
+                "WriteArns": objects(settings.table_bucket, found.tables + ledgers),
+                "UpdatedTableArns": in_glue(found.updated_tables),
+            }
+        )
+        return granted | {
             "FunctionName": self.name,
             "FunctionExists": "true",
             "Trigger": settings.trigger,
             "QueueConcurrency": settings.queue_concurrency,
             "SourceBucket": settings.bucket,
             "OutputBucket": settings.table_bucket,
-            "ReadArns": ",".join(objects(settings.bucket, found.sources) + objects(settings.table_bucket, read_back)),
-            "WriteArns": ",".join(objects(settings.table_bucket, [LEDGER, *found.tables])),
-            "GlueArns": ",".join(self.arn("glue", resource) for resource in in_glue),
-            "GrowingTableArns": ",".join(self.arn("glue", resource) for resource in may_update),
+            "GlueArns": ",".join(in_glue([f"{name}.*" for name in settings.database_names])),
             "KmsKeyArns": ",".join(listed(settings.kms_key)),
             "AlarmEmail": settings.alarm_email,
             "Settings": settings.to_json(),
-        }
+        }, resources
 
     def check(self, settings: Settings) -> Folders:
         """Finds what would stop the deployment, before the build and before any change."""
@@ -85,10 +86,24 @@ class Deployment:
             )
         for name in {settings.bucket, settings.table_bucket}:
             self.bucket(name).check_region()
-        found = folders.find(self.session.client("glue"), settings)
-        longest = max(len(value.encode()) for value in self.parameters(settings, found).values())
-        if len(found.sources) > MAX_SOURCE_FOLDERS or longest > MAX_PARAMETER_BYTES:
-            raise Refusal("there are too many folders; give broader SOURCE_PREFIXES and TABLE_PREFIXES")
+        glue = self.session.client("glue")
+        for database in settings.database_names:
+            try:
+                glue.get_database(Name=database)
+            except glue.exceptions.EntityNotFoundException:
+                raise Refusal(f"there is no Glue database {database} in {self.session.region_name}") from None
+        tables = folders.served_tables(
+            [*command_line(), f"--region={self.session.region_name}"], settings.database_names
+        )
+        found = folders.find(tables, settings)
+        self.parameters(settings, found)
+        if len(found.sources) > MAX_SOURCE_FOLDERS and settings.trigger != "none":
+            raise Refusal("there are too many folders for a bucket's notifications; give broader SOURCE_PREFIXES")
+        for folder in found.sources + found.tables:
+            if max(map(ord, folder), default=0) > 0xFF:
+                found.warnings.append(
+                    f"IAM cannot spell {folder}, so the role is given every folder like {literal(folder)}"
+                )
         if settings.trigger != "none":
             self.bucket(settings.bucket).check_no_overlap(found.sources)
         for rule in self.bucket(settings.table_bucket).rules_that_harm_the_ledger():
@@ -112,11 +127,15 @@ class Deployment:
         settings = self.settings.overridden(os.environ)
         found = self.check(settings)
         binary = binary or build(settings)
-        parameters, source_bucket = self.parameters(settings, found), self.bucket(settings.bucket)
+        parameters, resources = self.parameters(settings, found)
+        source_bucket = self.bucket(settings.bucket)
         changes = []
         if not self.function.describe():
             print(f"creating the stack {self.name}", flush=True)
-            changes.append(self.stack.apply(parameters | {"FunctionExists": "false"}))
+            changes.append(self.stack.apply(parameters | {"FunctionExists": "false"}, resources))
+        else:
+            # The new code may need what the new policy grants. The old trigger stays until the bucket has let go of it.
+            changes.append(self.stack.apply(parameters | {"Trigger": self.before["Trigger"]}, resources))
         changes.append(self.function.deploy(binary, self.stack.outputs()["RoleArn"], settings))
         if self.before and settings.trigger != self.settings.trigger:
             if self.messages("events"):
@@ -124,17 +143,19 @@ class Deployment:
             print("changing the trigger; files that arrive until this has finished will need `hivedrop load`")
             # S3 checks every target whenever the notifications change, so the old one must not vanish first.
             changes.append(source_bucket.notify([], ""))
-        changes.append(self.stack.apply(parameters))
+        changes.append(self.stack.apply(parameters, resources))
         is_queued = settings.trigger == "queue"
         target = self.arn("sqs", f"{self.name}-events") if is_queued else self.arn("lambda", f"function:{self.name}")
         changes.append(source_bucket.notify([] if settings.trigger == "none" else found.sources, target))
-        changes.append(self.bucket(settings.table_bucket).abort_unfinished_uploads(found.tables))
+        if settings.trigger != "none" or (self.before and self.settings.trigger != "none"):
+            ours = [] if settings.trigger == "none" else found.tables
+            changes.append(self.bucket(settings.table_bucket).abort_unfinished_uploads(ours))
 
         print(f"{self.name} is deployed in {self.session.region_name}" if any(changes) else "nothing has changed")
         for prefix in found.sources:
             print(f"  reads  s3://{settings.bucket}/{prefix}")
-        for prefix in [*found.tables, LEDGER]:
-            print(f"  writes s3://{settings.table_bucket}/{prefix}")
+        for prefix in found.tables:
+            print(f"  writes s3://{settings.table_bucket}/{prefix} and its ledger")
         print("Files that were there already wait for `hivedrop load DB.TABLE`.")
         if settings.alarm_email not in ("", self.settings.alarm_email):
             print(f"Confirm the subscription that SNS has sent to {settings.alarm_email}.")

@@ -19,7 +19,9 @@ class Settings:
     source_prefixes: str = ""
     table_prefixes: str = ""
     output_bucket: str = ""
+    updated_tables: str = ""
     kms_key: str = ""
+    encryption: str = ""
     alarm_email: str = ""
     trigger: str = "direct"
     queue_concurrency: str = "10"
@@ -51,6 +53,8 @@ class Settings:
         for name in ("source_prefixes", "table_prefixes"):
             expect(name, "(?!.*://).*", "folders in the bucket, like incoming/, without s3://")
         expect("kms_key", r"(arn:[\w-]+:kms:[\w-]+:\d+:key/[\w-]+,?)*", "a key's ARN, not its alias")
+        expect("updated_tables", r"([^.,]+\.[^.,]+,?)*", "names like sales.orders or sales.*")
+        expect("encryption", r"|AES256|aws:kms|arn:[\w-]+:kms:\S+", "AES256, aws:kms or a key's ARN")
         expect("alarm_email", r"(\S+@\S+)?", "an email address")
         expect("trigger", "direct|queue|none", "direct, queue or none")
         expect_between("queue_concurrency", 2, 1000)

@@ -1,55 +1,102 @@
 AWSTemplateFormatVersion: "2010-09-09"
-Description: Everything around the hivedrop function, which cargo-lambda deploys. Managed by `make deploy`.
+Description: hivedrop's role, trigger, queues and alarms; and the function itself, if CodeKey names its zip.
 
 Parameters:
   FunctionName:
     Type: String
-  FunctionExists:
+    Default: hivedrop
+  CodeBucket:
     Type: String
-    AllowedValues: ["true", "false"]
-    Description: The function needs this stack's role, so what needs the function comes in a second update.
+    Default: ""
+  CodeKey:
+    Type: String
+    Default: ""
+    Description: The zip from `make package`. The settings down to Encryption are used only with it.
+  Architecture:
+    Type: String
+    AllowedValues: [x86_64, arm64]
+    Default: x86_64
+  MemoryMb:
+    Type: Number
+    Default: 1769
+  Databases:
+    Type: String
+    Default: ""
+    Description: The Glue databases to serve. Separated by commas, as are the lists below.
+  Encryption:
+    Type: String
+    Default: ""
+    Description: AES256, aws:kms or a key's ARN, if a bucket policy demands that header.
   Trigger:
     Type: String
-    AllowedValues: [direct, queue, none]
+    AllowedValues: [eventbridge, direct, queue, none]
+    Default: eventbridge
+    Description: For eventbridge the bucket must send its events there. For direct and queue you add its notification.
   QueueConcurrency:
     Type: Number
     MinValue: 2
     MaxValue: 1000
+    Default: 10
   SourceBucket:
     Type: String
+  SourcePrefix:
+    Type: String
+    Default: incoming/
+    Description: The folder that the eventbridge trigger watches.
   OutputBucket:
     Type: String
   ReadArns:
     Type: String
-    Description: The sources, the lookups, the tables and the ledger. Separated by commas, as are the lists below.
+    Description: The sources and lookups, such as arn:aws:s3:::lake/incoming/*
   WriteArns:
     Type: String
-    Description: The tables and the ledger.
+    Description: The tables and their ledgers, such as arn:aws:s3:::lake/tables/*,arn:aws:s3:::lake/_hivedrop/tables/*
   GlueArns:
     Type: String
     Description: The catalog, the databases and their tables.
-  GrowingTableArns:
+  UpdatedTableArns:
     Type: String
-    Description: The tables that have hivedrop.extra_columns = add, their databases and the catalog. May be empty.
+    Default: ""
+    Description: The Iceberg tables and those with hivedrop.extra_columns = add, their databases and the catalog.
   KmsKeyArns:
     Type: String
-    Description: May be empty.
+    Default: ""
+    Description: The keys of the buckets and of the Glue catalog.
   AlarmEmail:
     Type: String
-    Description: May be empty.
+    Default: ""
+  FunctionExists:
+    Type: String
+    AllowedValues: ["true", "false"]
+    Default: "false"
+    Description: Only for `make deploy`, whose function needs this stack's role, so that the rest comes in a second update.
   Settings:
     Type: String
-    Description: What `make deploy` was given, for its next run and for `make undeploy`.
+    Default: ""
+    Description: Only for `make deploy`, which keeps here what it was given.
 
 Conditions:
-  HasFunction: !Equals [!Ref FunctionExists, "true"]
+  HoldsFunction: !Not [!Equals [!Ref CodeKey, ""]]
+  HasFunction: !Or [{ Condition: HoldsFunction }, !Equals [!Ref FunctionExists, "true"]]
   HasQueue: !Equals [!Ref Trigger, queue]
   WiresQueue: !And [{ Condition: HasFunction }, { Condition: HasQueue }]
   WiresBucket: !And [{ Condition: HasFunction }, !Equals [!Ref Trigger, direct]]
-  HasGrowingTables: !Not [!Equals [!Ref GrowingTableArns, ""]]
+  WiresRule: !And [{ Condition: HasFunction }, !Equals [!Ref Trigger, eventbridge]]
+  HasSources: !Not [!Equals [!Ref ReadArns, ""]]
+  HasTables: !Not [!Equals [!Ref WriteArns, ""]]
+  HasUpdatedTables: !Not [!Equals [!Ref UpdatedTableArns, ""]]
   HasKmsKey: !Not [!Equals [!Ref KmsKeyArns, ""]]
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
 
+Outputs:
+  RoleArn:
+    Value: !GetAtt Role.Arn
+  BatchOperationsRoleArn:
+    Value: !GetAtt BatchOperationsRole.Arn
+  Settings:
+    Value: !Ref Settings
+
+# These come last, since `make deploy` adds to them.
 Resources:
   Role:
     Type: AWS::IAM::Role
@@ -71,14 +118,26 @@ Resources:
                 Resource:
                   - !Sub arn:${AWS::Partition}:s3:::${SourceBucket}
                   - !Sub arn:${AWS::Partition}:s3:::${OutputBucket}
+              - !If
+                - HasSources
+                - Effect: Allow
+                  Action: [s3:GetObject]
+                  Resource: !Split [",", !Ref ReadArns]
+                - !Ref AWS::NoValue
+              - !If
+                - HasTables
+                - Effect: Allow
+                  Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:AbortMultipartUpload]
+                  Resource: !Split [",", !Ref WriteArns]
+                - !Ref AWS::NoValue
               - Effect: Allow
-                Action: [s3:GetObject]
-                Resource: !Split [",", !Ref ReadArns]
-              - Effect: Allow
-                Action: [s3:PutObject, s3:DeleteObject, s3:AbortMultipartUpload]
-                Resource: !Split [",", !Ref WriteArns]
+                Action: [events:PutEvents]
+                Resource: [!Sub "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/default"]
+                Condition:
+                  StringEquals: { events:source: hivedrop }
               - Effect: Allow
                 Action:
+                  - glue:GetDatabase
                   - glue:GetTable
                   - glue:GetTables
                   - glue:BatchGetPartition
@@ -90,10 +149,10 @@ Resources:
                   - glue:DeletePartition
                 Resource: !Split [",", !Ref GlueArns]
               - !If
-                - HasGrowingTables
+                - HasUpdatedTables
                 - Effect: Allow
                   Action: [glue:UpdateTable]
-                  Resource: !Split [",", !Ref GrowingTableArns]
+                  Resource: !Split [",", !Ref UpdatedTableArns]
                 - !Ref AWS::NoValue
               - Effect: Allow
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
@@ -115,6 +174,38 @@ Resources:
                   Condition:
                     StringLike: { kms:ViaService: "s3.*.amazonaws.com*" }
                 - !Ref AWS::NoValue
+              - !If
+                - HasKmsKey
+                - Effect: Allow
+                  Action: [kms:Decrypt, kms:Encrypt, kms:GenerateDataKey]
+                  Resource: !Split [",", !Ref KmsKeyArns]
+                  Condition:
+                    StringLike: { kms:ViaService: "glue.*.amazonaws.com*" }
+                - !Ref AWS::NoValue
+
+  Function:
+    Type: AWS::Lambda::Function
+    Condition: HoldsFunction
+    Metadata:
+      # CodeBucket is empty only when there is no function here.
+      cfn-lint: { config: { ignore_checks: [W1030] } }
+    Properties:
+      FunctionName: !Ref FunctionName
+      Code: { S3Bucket: !Ref CodeBucket, S3Key: !Ref CodeKey }
+      Runtime: provided.al2023
+      Handler: bootstrap
+      Architectures: [!Ref Architecture]
+      Role: !GetAtt Role.Arn
+      MemorySize: !Ref MemoryMb
+      Timeout: 900
+      EphemeralStorage: { Size: 10240 }
+      Environment:
+        Variables:
+          HIVEDROP_DATABASES: !Ref Databases
+          HIVEDROP_SOURCES: !Sub s3://${SourceBucket}/${SourcePrefix}
+          HIVEDROP_EVENT_BUS: default
+          HIVEDROP_PARTIAL_BATCHES: !If [HasQueue, "true", "false"]
+          HIVEDROP_ENCRYPTION: !Ref Encryption
 
   Logs:
     Type: AWS::Logs::LogGroup
@@ -133,7 +224,7 @@ Resources:
     Type: AWS::Lambda::EventInvokeConfig
     Condition: HasFunction
     Properties:
-      FunctionName: !Ref FunctionName
+      FunctionName: !If [HoldsFunction, !Ref Function, !Ref FunctionName]
       Qualifier: $LATEST
       DestinationConfig:
         OnFailure: { Destination: !GetAtt Failures.Arn }
@@ -142,11 +233,52 @@ Resources:
     Type: AWS::Lambda::Permission
     Condition: WiresBucket
     Properties:
-      FunctionName: !Ref FunctionName
+      FunctionName: !If [HoldsFunction, !Ref Function, !Ref FunctionName]
       Action: lambda:InvokeFunction
       Principal: s3.amazonaws.com
       SourceArn: !Sub arn:${AWS::Partition}:s3:::${SourceBucket}
       SourceAccount: !Ref AWS::AccountId
+
+  ObjectsRule:
+    Type: AWS::Events::Rule
+    Condition: WiresRule
+    Properties:
+      EventPattern:
+        source: [aws.s3]
+        detail-type: [Object Created, Object Deleted]
+        detail:
+          bucket: { name: [!Ref SourceBucket] }
+          object: { key: [{ prefix: !Ref SourcePrefix }] }
+      Targets:
+        - Id: function
+          Arn: !If [HoldsFunction, !GetAtt Function.Arn, !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${FunctionName}"]
+
+  RuleMayInvoke:
+    Type: AWS::Lambda::Permission
+    Condition: WiresRule
+    Properties:
+      FunctionName: !If [HoldsFunction, !Ref Function, !Ref FunctionName]
+      Action: lambda:InvokeFunction
+      Principal: events.amazonaws.com
+      SourceArn: !GetAtt ObjectsRule.Arn
+
+  Schedule:
+    Type: AWS::Events::Rule
+    Condition: HasFunction
+    Properties:
+      ScheduleExpression: rate(1 hour)
+      Targets:
+        - Id: function
+          Arn: !If [HoldsFunction, !GetAtt Function.Arn, !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${FunctionName}"]
+
+  ScheduleMayInvoke:
+    Type: AWS::Lambda::Permission
+    Condition: HasFunction
+    Properties:
+      FunctionName: !If [HoldsFunction, !Ref Function, !Ref FunctionName]
+      Action: lambda:InvokeFunction
+      Principal: events.amazonaws.com
+      SourceArn: !GetAtt Schedule.Arn
 
   Events:
     Type: AWS::SQS::Queue
@@ -181,7 +313,7 @@ Resources:
     # Lambda checks that the role may read the queue.
     DependsOn: Role
     Properties:
-      FunctionName: !Ref FunctionName
+      FunctionName: !If [HoldsFunction, !Ref Function, !Ref FunctionName]
       EventSourceArn: !GetAtt Events.Arn
       BatchSize: 10
       FunctionResponseTypes: [ReportBatchItemFailures]
@@ -329,10 +461,18 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: [!Ref Alarms]
 
-Outputs:
-  RoleArn:
-    Value: !GetAtt Role.Arn
-  BatchOperationsRoleArn:
-    Value: !GetAtt BatchOperationsRole.Arn
-  Settings:
-    Value: !Ref Settings
+  AttentionAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${FunctionName}-needs-attention
+      AlarmDescription: The hourly check found a late table, or recent files that need attention. Run `hivedrop status --problems`.
+      Namespace: hivedrop
+      MetricName: needs_attention
+      Dimensions: [{ Name: function, Value: !Ref FunctionName }]
+      Statistic: Sum
+      Period: 3600
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref Alarms]

@@ -1,6 +1,7 @@
 """`make demo`: the real function under `cargo lambda watch`, with moto as S3 and Glue."""
 
 import contextlib
+import json
 import shlex
 import signal
 import subprocess
@@ -8,7 +9,9 @@ import sys
 import tempfile
 from pathlib import Path
 
+import duckdb
 import stack
+from runtime import s3_event
 
 EXAMPLE = stack.ROOT / "infra" / "example"
 # The sample needs no SQL.
@@ -47,6 +50,19 @@ def demonstrate(endpoint: str, scratch: Path, keep_running: bool) -> None:
         step("The same event again changes nothing")
         run(*invoke)
         show_table(endpoint, scratch)
+
+        step("An Iceberg table that keeps the newest row of each key, from the change files in infra/example/dms/")
+        hivedrop = ["cargo", "run", "--quiet", SMALL_BUILD, "--"]
+        run(*hivedrop, "create", "--ddl", "infra/example/dms/customers.sql")
+        for file in sorted(
+            (EXAMPLE / "dms").glob("*.csv"), key=lambda file: (not file.name.startswith("LOAD"), file.name)
+        ):
+            key = f"incoming/customers/{file.name}"
+            s3.upload_file(str(file), "lake", key)
+            run("cargo", "lambda", "invoke", *address, "--data-ascii", json.dumps(s3_event("lake", key)))
+        step("Its rows, as PyIceberg reads them")
+        rows = stack.iceberg_catalog(endpoint).load_table("sales.customers").scan().to_arrow()
+        duckdb.from_arrow(rows).order("id").show(max_width=120)
         if keep_running:
             step("Running until Ctrl-C. In another terminal, from this folder:")
             settings = " ".join(f"{name}={value}" for name, value in stack.aws_settings(endpoint).items())

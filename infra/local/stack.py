@@ -81,6 +81,16 @@ def moto() -> Iterator[str]:
         yield f"http://127.0.0.1:{port}"
 
 
+def iceberg_catalog(endpoint: str) -> Any:
+    """PyIceberg's view of the catalog."""
+    from pyiceberg.catalog.glue import GlueCatalog
+
+    access = {"endpoint": endpoint, "region": REGION, "access-key-id": "testing", "secret-access-key": "testing"}
+    return GlueCatalog(
+        "local", **{f"{service}.{name}": value for service in ("glue", "s3") for name, value in access.items()}
+    )
+
+
 def keys(s3: Any, bucket: str, prefix: str) -> list[str]:
     pages = s3.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
     return [item["Key"] for page in pages for item in page.get("Contents", [])]

@@ -1,6 +1,5 @@
-"""Trino on 127.0.0.1 in place of Athena, which is built on it. Run as a program, this installs it into .tools/."""
+"""Trino on 127.0.0.1 in place of Athena, which is built on it."""
 
-import asyncio
 import contextlib
 import subprocess
 import time
@@ -8,12 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import rattler
 import stack
 import trino
 
 PREFIX = stack.ROOT / ".tools" / "trino"
-PACKAGES = ["trino-server=434", "openjdk=17"]
 JAVA_OPTIONS = [
     "-Xmx1500m",
     "-XX:+UseG1GC",
@@ -25,17 +22,6 @@ JAVA_OPTIONS = [
     "-Dfile.encoding=UTF-8",
     "-Duser.timezone=UTC",
 ]
-
-
-async def install() -> None:
-    cache = PREFIX.with_name("conda")
-    records = await rattler.solve(
-        ["conda-forge"],
-        PACKAGES,
-        gateway=rattler.Gateway(cache_dir=cache),
-        virtual_packages=rattler.VirtualPackage.detect(),
-    )
-    await rattler.install(records, target_prefix=PREFIX, cache_dir=cache, show_progress=False)
 
 
 class Trino:
@@ -82,10 +68,6 @@ def server_settings(port: int) -> dict[str, object]:
 def catalog_settings(moto: str) -> dict[str, object]:
     """Every endpoint, region and key is given, so that none is looked for elsewhere."""
     return {
-        "connector.name": "hive",
-        "hive.security": "allow-all",
-        "hive.non-managed-table-writes-enabled": "true",
-        "hive.metastore": "glue",
         "hive.metastore.glue.endpoint-url": moto,
         "hive.metastore.glue.region": stack.REGION,
         "hive.metastore.glue.aws-access-key": "testing",
@@ -97,7 +79,26 @@ def catalog_settings(moto: str) -> dict[str, object]:
         "s3.path-style-access": "true",
         "s3.aws-access-key": "testing",
         "s3.aws-secret-key": "testing",
+    }
+
+
+def iceberg_settings() -> dict[str, object]:
+    return {
+        "connector.name": "iceberg",
+        "iceberg.catalog.type": "glue",
+        "iceberg.expire_snapshots.min-retention": "0s",
+        "iceberg.remove_orphan_files.min-retention": "0s",
+    }
+
+
+def hive_settings() -> dict[str, object]:
+    return {
+        "connector.name": "hive",
+        "hive.security": "allow-all",
+        "hive.non-managed-table-writes-enabled": "true",
+        "hive.metastore": "glue",
         # As in Athena.
+        "hive.iceberg-catalog-name": "iceberg",
         "hive.parquet.use-column-names": "true",
         "hive.parquet.time-zone": "UTC",
         "hive.recursive-directories": "true",
@@ -117,10 +118,11 @@ def running(moto: str, folder: Path) -> Iterator[Trino]:
     """Trino over the Glue and S3 at `moto`, with its settings and log in `folder`."""
     home, port = PREFIX / "opt" / "trino-server", stack.free_port()
     write_settings(folder / "etc" / "config.properties", server_settings(port))
-    write_settings(folder / "etc" / "catalog" / "hive.properties", catalog_settings(moto))
+    for catalog, settings in {"hive": hive_settings(), "iceberg": iceberg_settings()}.items():
+        write_settings(folder / "etc" / "catalog" / f"{catalog}.properties", catalog_settings(moto) | settings)
     # Loading every plugin would only slow the start.
     (folder / "plugin").mkdir()
-    for plugin in ("hive", "teradata-functions"):
+    for plugin in ("hive", "iceberg", "teradata-functions"):
         (folder / "plugin" / plugin).symlink_to(home / "plugin" / plugin)
     command = [str(PREFIX / "bin" / "java"), "-cp", f"{home}/lib/*", *JAVA_OPTIONS, f"-Djava.io.tmpdir={folder}"]
     command += ["-Dconfig=etc/config.properties", "io.trino.server.TrinoServer"]
@@ -132,7 +134,3 @@ def running(moto: str, folder: Path) -> Iterator[Trino]:
         engine = Trino(port)
         engine.wait_until_ready()
         yield engine
-
-
-if __name__ == "__main__":
-    asyncio.run(install())

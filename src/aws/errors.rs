@@ -72,8 +72,10 @@ where
         (_, "AccessDenied" | "AccessDeniedException" | "HTTP 403") => {
             let also = if call.starts_with("s3:") {
                 "the bucket policy, the KMS key and s3:ListBucket"
+            } else if call.starts_with("glue:") {
+                "Lake Formation and the catalog's KMS key"
             } else {
-                "Lake Formation"
+                "the bus's policy"
             };
             (Fault::Service, format!("access denied; check the role's permissions, and {also}"))
         }

@@ -109,6 +109,15 @@ impl Catalog for Glue {
             .map_err(|error| describe("glue:UpdateDatabase", Subject::named(format!("database {name}")), &error))
     }
 
+    async fn databases(&self, page: Option<String>) -> Result<Page<String>> {
+        let listed = self.0.get_databases().set_next_token(page).send().await;
+        let listed = listed.map_err(|error| describe("glue:GetDatabases", Subject::named("the catalog"), &error))?;
+        Ok(Page {
+            items: listed.database_list.into_iter().map(|database| database.name).collect(),
+            next: listed.next_token.filter(|token| !token.is_empty()),
+        })
+    }
+
     async fn has_database(&self, name: &str) -> Result<bool> {
         Ok(self.database(name).await?.is_some())
     }

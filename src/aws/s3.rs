@@ -12,7 +12,7 @@ use aws_sdk_s3::{
     primitives::DateTime,
     types::{
         ChecksumAlgorithm, ChecksumType, CompletedMultipartUpload, CompletedPart, Delete, Event,
-        NotificationConfigurationFilter, ObjectIdentifier,
+        NotificationConfigurationFilter, ObjectIdentifier, ServerSideEncryption,
     },
 };
 use bytes::Bytes;
@@ -29,19 +29,31 @@ use crate::{
     table::Uri,
 };
 
-pub struct S3(Client);
+pub struct S3 {
+    client: Client,
+    /// From `HIVEDROP_ENCRYPTION`, for a bucket policy that demands these headers.
+    encryption: Option<ServerSideEncryption>,
+    kms_key: Option<String>,
+}
 
 impl S3 {
     pub fn new(config: &SdkConfig) -> Self {
         // A stand-in for S3 has no host name per bucket.
         let config = Builder::from(config).force_path_style(config.endpoint_url().is_some());
         // The caller checks downloads, across resumes too.
-        Self(Client::from_conf(config.response_checksum_validation(ResponseChecksumValidation::WhenRequired).build()))
+        let client =
+            Client::from_conf(config.response_checksum_validation(ResponseChecksumValidation::WhenRequired).build());
+        let (encryption, kms_key) = match std::env::var("HIVEDROP_ENCRYPTION").unwrap_or_default() {
+            none if none.is_empty() => (None, None),
+            key if key.starts_with("arn:") => (Some(ServerSideEncryption::AwsKms), Some(key)),
+            kind => (Some(kind.as_str().into()), None),
+        };
+        Self { client, encryption, kms_key }
     }
 
     /// Whether the bucket announces the creation of any object in `folder`, to a function, queue, topic or EventBridge.
     pub async fn announces(&self, folder: &Uri) -> Result<bool> {
-        let found = self.0.get_bucket_notification_configuration().bucket(&folder.bucket).send().await;
+        let found = self.client.get_bucket_notification_configuration().bucket(&folder.bucket).send().await;
         let found =
             found.map_err(|error| describe("s3:GetBucketNotification", Subject::named(&folder.bucket), &error))?;
         let covers = |(events, filter): (&[Event], Option<&NotificationConfigurationFilter>)| {
@@ -108,7 +120,7 @@ fn deleted() -> Error {
 #[async_trait]
 impl Store for S3 {
     async fn head(&self, uri: &Uri) -> Result<Option<Version>> {
-        match self.0.head_object().bucket(&uri.bucket).key(&uri.key).send().await {
+        match self.client.head_object().bucket(&uri.bucket).key(&uri.key).send().await {
             Ok(found) => Ok(Some(version(found.e_tag(), found.last_modified(), found.content_length()))),
             Err(error) if status(&error) == Some(404) => Ok(None),
             Err(error) => Err(describe("s3:HeadObject", Subject::object(uri), &error)),
@@ -116,7 +128,7 @@ impl Store for S3 {
     }
 
     async fn get(&self, uri: &Uri, resume: Option<Resume<'_>>) -> Result<Option<Download>> {
-        let request = self.0.get_object().bucket(&uri.bucket).key(&uri.key);
+        let request = self.client.get_object().bucket(&uri.bucket).key(&uri.key);
         let request = request.set_if_match(resume.map(|resume| quoted(resume.etag)));
         let range = resume.filter(|resume| resume.offset > 0).map(|resume| format!("bytes={}-", resume.offset));
         let is_whole = range.is_none();
@@ -141,7 +153,7 @@ impl Store for S3 {
     }
 
     async fn get_range(&self, uri: &Uri, range: Range<u64>, etag: Option<&str>) -> Result<Bytes> {
-        let request = self.0.get_object().bucket(&uri.bucket).key(&uri.key).set_if_match(etag.map(quoted));
+        let request = self.client.get_object().bucket(&uri.bucket).key(&uri.key).set_if_match(etag.map(quoted));
         let found = match request.range(format!("bytes={}-{}", range.start, range.end - 1)).send().await {
             Ok(found) => found,
             Err(error) if error.code() == Some("NoSuchKey") => {
@@ -158,8 +170,10 @@ impl Store for S3 {
         let once = one_attempt(body.len());
         let (if_match, if_none_match) = headers(condition);
         let request = self
-            .0
+            .client
             .put_object()
+            .set_server_side_encryption(self.encryption.clone())
+            .set_ssekms_key_id(self.kms_key.clone())
             .bucket(&uri.bucket)
             .key(&uri.key)
             .body(body.into())
@@ -177,7 +191,7 @@ impl Store for S3 {
         let objects = keys.iter().map(|key| ObjectIdentifier::builder().key(key).build()).collect::<Result<_, _>>();
         let delete = objects.and_then(|objects| Delete::builder().set_objects(Some(objects)).quiet(true).build());
         let request = self
-            .0
+            .client
             .delete_objects()
             .bucket(bucket)
             .delete(delete.map_err(|error| Error::service(causes(&error)))?)
@@ -194,7 +208,8 @@ impl Store for S3 {
     }
 
     async fn list(&self, prefix: &Uri, page: Option<String>) -> Result<Page<Object>> {
-        let request = self.0.list_objects_v2().bucket(&prefix.bucket).prefix(&prefix.key).set_continuation_token(page);
+        let request =
+            self.client.list_objects_v2().bucket(&prefix.bucket).prefix(&prefix.key).set_continuation_token(page);
         let listed =
             request.send().await.map_err(|error| describe("s3:ListObjectsV2", Subject::object(prefix), &error))?;
         let object = |object: &aws_sdk_s3::types::Object| Object {
@@ -206,8 +221,10 @@ impl Store for S3 {
 
     async fn start_upload(&self, uri: &Uri) -> Result<String> {
         let request = self
-            .0
+            .client
             .create_multipart_upload()
+            .set_server_side_encryption(self.encryption.clone())
+            .set_ssekms_key_id(self.kms_key.clone())
             .bucket(&uri.bucket)
             .key(&uri.key)
             .checksum_algorithm(ChecksumAlgorithm::Crc32);
@@ -218,7 +235,7 @@ impl Store for S3 {
 
     async fn upload_part(&self, uri: &Uri, upload: &str, number: usize, body: Bytes) -> Result<PartReceipt> {
         let request =
-            self.0.upload_part().bucket(&uri.bucket).key(&uri.key).upload_id(upload).part_number(number as i32);
+            self.client.upload_part().bucket(&uri.bucket).key(&uri.key).upload_id(upload).part_number(number as i32);
         let patient = Builder::default().timeout_config(timeouts(body.len()));
         let request = request
             .checksum_algorithm(ChecksumAlgorithm::Crc32)
@@ -246,7 +263,7 @@ impl Store for S3 {
         };
         let parts = CompletedMultipartUpload::builder().set_parts(Some(parts.iter().map(part).collect())).build();
         let request = self
-            .0
+            .client
             .complete_multipart_upload()
             .bucket(&uri.bucket)
             .key(&uri.key)
@@ -262,7 +279,7 @@ impl Store for S3 {
     }
 
     async fn abort_upload(&self, uri: &Uri, upload: &str) -> Result<()> {
-        let request = self.0.abort_multipart_upload().bucket(&uri.bucket).key(&uri.key).upload_id(upload);
+        let request = self.client.abort_multipart_upload().bucket(&uri.bucket).key(&uri.key).upload_id(upload);
         request
             .send()
             .await

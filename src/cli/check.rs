@@ -48,16 +48,18 @@ pub struct Check {
 
 impl Check {
     pub async fn run(self) -> Result<u8> {
-        let recipe = self.table.recipe(&self.settings).await?;
+        let budget = self.resources.budget();
+        let places = inputs::expand(&self.files, &budget.spool).await?;
+        let recipe = self.table.recipe(&self.settings, &places, &budget).await?;
         if self.files.is_empty() {
-            eprintln!("{} is a valid table; name a file to see how it would load", recipe.name());
+            terminal::warn(format!("{} is a valid table; name a file to see how it would load", recipe.name()));
             return Ok(0);
         }
         let lookups = self.lookups.read(&recipe, &self.table).await?;
-        let budget = self.resources.budget();
+
         let conversions = Conversions { lookups: &lookups, budget: &budget, stop: &AtomicBool::new(false) };
         let mut status = 0;
-        for file in inputs::expand(&self.files, &budget.spool).await? {
+        for file in places {
             let conversion = conversions.convert(&file, &recipe, None).await;
             let report = conversion.report(&recipe, Report::new(file, Some(recipe.name()), Outcome::Loaded));
             if self.json {
@@ -142,7 +144,7 @@ fn preview(recipe: &Recipe, conversion: &Conversion, report: &Report) {
     }
     say_rest(groups.len(), MAX_GROUPS_SHOWN);
     if let Some(message) = report.message(Audience::Local) {
-        eprintln!("\n{}: {message}", report.outcome.name());
+        terminal::warn(format!("\n{}: {message}", report.outcome.name()));
     }
 }
 

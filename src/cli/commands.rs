@@ -5,8 +5,11 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use tracing_subscriber::{filter::Targets, prelude::*};
 
-use super::{accept, check, convert, create, infer, load, set, status, terminal};
-use crate::report::{Audience, explain};
+use super::{accept, check, convert, create, folders, infer, load, set, status, terminal};
+use crate::{
+    aws,
+    report::{Audience, explain},
+};
 
 /// CSV and TSV files in S3 become typed, partitioned Parquet for Athena.
 ///
@@ -26,6 +29,12 @@ Exit status: 0 done, 1 data rejected, 2 wrong usage or table definition, 3 AWS o
 struct Arguments {
     #[command(subcommand)]
     command: Command,
+    /// The AWS profile to use
+    #[arg(long, global = true, value_name = "NAME")]
+    profile: Option<String>,
+    /// The AWS region to use
+    #[arg(long, global = true, value_name = "NAME")]
+    region: Option<String>,
 }
 
 #[derive(Subcommand)]
@@ -39,6 +48,7 @@ enum Command {
     Unload(load::Unload),
     Status(status::Status),
     Accept(accept::Accept),
+    Folders(folders::Folders),
     /// Print a shell's completion script
     #[command(
         after_help = "Example:\n  hivedrop completions bash > ~/.local/share/bash-completion/completions/hivedrop"
@@ -53,12 +63,15 @@ pub async fn run() -> ExitCode {
         .with_writer(std::io::stderr)
         .without_time()
         .with_target(false)
-        .with_level(false);
+        .with_level(false)
+        .log_internal_errors(false);
     tracing_subscriber::registry()
         .with(lines)
         .with(Targets::new().with_target("hivedrop", tracing::Level::INFO))
         .init();
-    let (result, audience) = match Arguments::parse().command {
+    let Arguments { command, profile, region } = Arguments::parse();
+    aws::choose_account(profile, region);
+    let (result, audience) = match command {
         Command::Convert(command) => (command.run().await, Audience::Local),
         Command::Check(command) => (command.run().await, Audience::Local),
         Command::Infer(command) => (command.run().await, Audience::Local),
@@ -68,6 +81,7 @@ pub async fn run() -> ExitCode {
         Command::Unload(command) => (command.run().await, Audience::Catalog),
         Command::Status(command) => (command.run().await, Audience::Catalog),
         Command::Accept(command) => (command.run().await, Audience::Catalog),
+        Command::Folders(command) => (command.run().await, Audience::Catalog),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "hivedrop", &mut script);
@@ -75,8 +89,9 @@ pub async fn run() -> ExitCode {
             (Ok(0), Audience::Local)
         }
     };
+    let result = result.and_then(|status| terminal::check_output().map(|()| status));
     ExitCode::from(result.unwrap_or_else(|error| {
-        eprintln!("error: {}", explain(&error, None, audience));
+        terminal::warn(format!("error: {}", explain(&error, None, audience)));
         error.fault.exit_status()
     }))
 }

@@ -1,6 +1,6 @@
 //! Converts a command's files, and looks for the fix to one that is rejected.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::inputs::Place;
 use crate::{
@@ -24,7 +24,9 @@ impl Conversions<'_> {
     /// Without a sink, the file is only checked.
     pub async fn convert(&self, place: &Place, recipe: &Recipe, sink: Option<&dyn Sink>) -> Conversion {
         let mut conversion = self.convert_once(place, recipe, sink).await;
-        if let Some(error) = conversion.error.take() {
+        if !self.stop.load(Relaxed)
+            && let Some(error) = conversion.error.take()
+        {
             conversion.error = Some(self.find_fix(place, recipe, error).await);
         }
         conversion

@@ -1,6 +1,12 @@
 //! `hivedrop convert`: local files to a local folder, laid out as the table would be in S3.
 
-use std::{path::PathBuf, sync::atomic::AtomicBool};
+use std::{
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 use clap::Args;
 use jiff::Timestamp;
@@ -15,7 +21,7 @@ use super::{
     terminal,
 };
 use crate::{
-    error::Result,
+    error::{Error, Result},
     report::{Audience, Outcome, Report},
     table::{ExtraColumns, Recipe},
     target::{LocalFolder, Precautions, Replacement, Target, permit::Uncontested},
@@ -54,7 +60,9 @@ fn local_folder(text: &str) -> Result<PathBuf, &'static str> {
 
 impl Convert {
     pub async fn run(self) -> Result<u8> {
-        let recipe = match self.table.recipe(&self.settings).await {
+        let budget = self.resources.budget();
+        let places = inputs::expand(&self.files, &budget.spool).await?;
+        let recipe = match self.table.recipe(&self.settings, &places, &budget).await {
             Err(error) if self.json => {
                 let failed = |file: &PathBuf| Report::new(file.display(), None, Outcome::Failed).failing(error.clone());
                 self.files.iter().for_each(|file| terminal::tell(&failed(file), Audience::Local, true));
@@ -63,19 +71,38 @@ impl Convert {
             recipe => recipe?,
         };
         let lookups = self.lookups.read(&recipe, &self.table).await?;
-        let budget = self.resources.budget();
-        let places = inputs::expand(&self.files, &budget.spool).await?;
-        let conversions = Conversions { lookups: &lookups, budget: &budget, stop: &AtomicBool::new(false) };
+        let stop = stop_on_ctrl_c();
+        let conversions = Conversions { lookups: &lookups, budget: &budget, stop: &stop };
         let run = Run { folder: LocalFolder::open(&recipe, &self.out)?, conversions };
         let mut status = 0;
         for file in &places {
             let report = Report::new(file, Some(recipe.name()), Outcome::Loaded);
             let report = run.convert(file, &recipe, report.clone()).await.unwrap_or_else(|error| report.failing(error));
+            if stop.load(Relaxed) && report.error.is_some() {
+                return Err(Error::service(format!("interrupted; {file} and any later file were not converted")));
+            }
             terminal::tell(&report, Audience::Local, self.json);
             status = status.max(report.exit_status());
         }
         Ok(status)
     }
+}
+
+/// Lets a conversion clear its staging away. This thread is busy converting, so another listens. A second Ctrl-C ends the process.
+fn stop_on_ctrl_c() -> Arc<AtomicBool> {
+    let stop = Arc::new(AtomicBool::new(false));
+    let flag = Arc::clone(&stop);
+    let listen = async move {
+        while tokio::signal::ctrl_c().await.is_ok() {
+            if flag.swap(true, Relaxed) {
+                std::process::exit(130);
+            }
+        }
+    };
+    std::thread::spawn(|| {
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map(|runtime| runtime.block_on(listen))
+    });
+    stop
 }
 
 struct Run<'a> {

@@ -164,7 +164,7 @@ async fn interrupt_on_ctrl_c(deadline: Deadline) {
         if deadline.is_interrupted() {
             std::process::exit(130);
         }
-        eprintln!("finishing what is being published; press Ctrl-C again to stop at once");
+        terminal::warn("finishing what is being published; press Ctrl-C again to stop at once");
         deadline.interrupt();
     }
 }

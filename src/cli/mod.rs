@@ -6,7 +6,9 @@ mod commands;
 mod conversions;
 mod convert;
 mod create;
+mod delivery;
 mod files;
+mod folders;
 mod infer;
 mod inputs;
 mod load;
@@ -16,6 +18,7 @@ mod resources;
 mod set;
 mod settings;
 mod status;
+mod summary;
 mod table_choice;
 mod terminal;
 

@@ -1,10 +1,8 @@
 //! `--threads` and `--memory`, and a loader that keeps within them.
 
-use std::sync::Arc;
-
 use clap::Args;
 
-use crate::{aws, load::Loader, memory::Budget};
+use crate::{load::Loader, memory::Budget};
 
 const MEGABYTES_PER_THREAD: usize = 64;
 
@@ -28,8 +26,7 @@ fn megabytes(text: &str) -> Result<usize, &'static str> {
 
 impl Resources {
     pub async fn connect(&self) -> Loader {
-        let config = aws::config().await;
-        Loader::new(Arc::new(aws::S3::new(&config)), Arc::new(aws::Glue::new(&config)), self.budget())
+        Loader::on_aws(self.budget()).await
     }
 
     pub fn budget(&self) -> Budget {

@@ -1,144 +1,186 @@
 //! `hivedrop status`: did the file land?
 
 use clap::Args;
-use jiff::{Span, SpanRelativeTo, Timestamp};
+use jiff::Timestamp;
 use serde_json::json;
 
 use super::{
+    delivery::Delivery,
     resources::Resources,
-    terminal::{self, counted, say},
+    summary,
+    terminal::{self, counted, say, warn},
 };
 use crate::{
     aws,
-    error::Result,
+    error::{Error, Result},
     load::{
-        Listing,
+        Listing, Loader,
         status::{self, Entry},
     },
+    ports::all_pages,
     report::{Audience, explain, printable},
-    table::{Recipe, TableName, Uri},
+    table::{Recipe, TableName, Uri, length_of_time},
 };
 
-/// Show each source of a table with its state, times, rows and rejects
+/// Show each source of a table with its state, times, rows and rejects; or a line for each table
 #[derive(Args)]
 #[command(after_help = "Examples:
+  hivedrop status --problems
   hivedrop status sales.orders --since 24h
   hivedrop status sales.orders s3://lake/incoming/orders/march.csv --json
 
 Exits with 1 if anything needs attention, or nothing matches.")]
 pub struct Status {
-    #[arg(value_name = "DB.TABLE")]
-    table: TableName,
+    /// A table, or a database [default: every database]
+    #[arg(value_name = "DB[.TABLE]")]
+    subject: Option<String>,
     /// Only this object, or those in this folder
     uri: Option<Uri>,
     /// Only what was uploaded or loaded this recently, such as 90m, 24h or 7d
     #[arg(long, value_name = "TIME", value_parser = time_ago)]
     since: Option<Timestamp>,
+    /// Only what needs attention
+    #[arg(long)]
+    problems: bool,
     /// Print one JSON object per line
     #[arg(long)]
     json: bool,
 }
 
-fn time_ago(text: &str) -> Result<Timestamp, &'static str> {
-    let duration = text.parse::<Span>().and_then(|span| span.abs().to_duration(SpanRelativeTo::days_are_24_hours()));
-    duration
-        .and_then(|duration| Timestamp::now().checked_sub(duration))
-        .map_err(|_| "expected a length of time like 90m, 24h or 7d")
-}
-
-/// Says nothing where the caller may not read a bucket's notifications.
-async fn warn_of_missing_triggers(listing: &Listing, recipe: &Recipe) {
-    let s3 = aws::S3::new(&aws::config().await);
-    // A served table's changes reach its readers with no event.
-    let lookups = recipe.lookups().iter().map(|lookup| &lookup.location).filter(|folder| !listing.is_own(folder));
-    for folder in [&recipe.source].into_iter().chain(lookups) {
-        if s3.announces(folder).await == Ok(false) {
-            eprintln!(
-                "warning: no trigger covers {}, so files there wait for `hivedrop load`; `make deploy` adds one",
-                printable(&folder.to_string())
-            );
-        }
-    }
+fn time_ago(text: &str) -> Result<Timestamp, String> {
+    let duration = length_of_time(text).map_err(|expected| format!("expected {expected}"))?;
+    Timestamp::now().checked_sub(duration).map_err(|error| error.to_string())
 }
 
 impl Status {
     pub async fn run(self) -> Result<u8> {
         let loader = Resources::default().connect().await;
-        let (listing, served) = Listing::for_table(&loader, &self.table).await?;
+        let is_healthy = match self.subject.as_deref() {
+            Some(table) if table.contains('.') || self.uri.is_some() => self.of_table(&loader, &table.parse()?).await?,
+            Some(database) => self.of_databases(&loader, &[database.to_lowercase()]).await?,
+            None => self.of_databases(&loader, &all_pages(|page| loader.catalog.databases(page)).await?).await?,
+        };
+        Ok(u8::from(!is_healthy))
+    }
+
+    async fn of_databases(&self, loader: &Loader, databases: &[String]) -> Result<bool> {
+        let listing = Listing::take(loader, databases).await;
+        let summaries = summary::of_tables(loader, &listing, self.since).await;
+        let shown: Vec<_> = summaries.iter().filter(|summary| summary.needs_attention() || !self.problems).collect();
+        if self.json {
+            shown.iter().for_each(|summary| say(summary.to_json()));
+        } else if !shown.is_empty() {
+            summary::show(&shown);
+        }
+        listing.stray_settings().for_each(|stray| warn(format!("warning: {}", printable(&stray))));
+        listing.failures.into_iter().next().map_or(Ok::<_, Error>(()), Err)?;
+        let troubled = summaries.iter().filter(|summary| summary.needs_attention()).count();
+        warn(format!(
+            "{} with hivedrop.source, {troubled} needing attention",
+            counted(summaries.len() as u64, "table")
+        ));
+        Ok(!summaries.is_empty() && troubled == 0)
+    }
+
+    async fn of_table(&self, loader: &Loader, table: &TableName) -> Result<bool> {
+        let (listing, served) = Listing::for_table(loader, table).await?;
         let recipe = &served.recipe;
-        let entries = status::entries(&loader, &listing, recipe, self.uri.clone(), self.since).await?;
+        let entries = status::entries(loader, &listing, recipe, self.uri.clone(), self.since).await?;
         let troubled = entries.iter().filter(|entry| entry.state.needs_attention()).count();
+        let shown: Vec<&Entry> =
+            entries.iter().filter(|entry| entry.state.needs_attention() || !self.problems).collect();
         if entries.is_empty() {
-            eprintln!("nothing matches; the files of {} arrive in {}", self.table, recipe.source);
+            warn(format!("nothing matches; the files of {table} arrive in {}", recipe.source));
         } else if self.json {
-            entries.iter().for_each(|entry| say(self.to_json(entry)));
+            shown.iter().for_each(|entry| say(to_json(table, entry)));
         } else {
-            self.show(recipe, &entries, troubled);
+            show(recipe, &shown, troubled);
         }
-        for warning in status::warnings(&loader, &listing, recipe).await? {
-            terminal::warn(format!("warning: {}", printable(&warning)));
+        for warning in status::warnings(loader, &listing, recipe).await? {
+            warn(format!("warning: {}", printable(&warning)));
         }
-        warn_of_missing_triggers(&listing, recipe).await;
-        Ok(u8::from(entries.is_empty() || troubled > 0))
+        Delivery::of(&aws::S3::new(&aws::config().await), &listing, recipe, &entries)
+            .await
+            .describe()
+            .into_iter()
+            .for_each(warn);
+        Ok(!entries.is_empty() && troubled == 0)
     }
+}
 
-    fn message(&self, entry: &Entry) -> Option<String> {
-        entry.error.as_ref().map(|error| explain(error, Some(&self.table), Audience::Catalog))
-    }
+fn message(table: &TableName, entry: &Entry) -> Option<String> {
+    entry.error.as_ref().map(|error| explain(error, Some(table), Audience::Catalog))
+}
 
-    fn to_json(&self, entry: &Entry) -> serde_json::Value {
-        json!({
-            "source": entry.uri.to_string(),
-            "table": self.table.to_string(),
-            "state": entry.state.name(),
-            "uploaded": entry.uploaded,
-            "finished": entry.finished,
-            "rows": entry.rows,
-            "rows_rejected": entry.rows_rejected,
-            "files": entry.files.len(),
-            "outputs": entry.files.iter().map(Uri::to_string).collect::<Vec<_>>(),
-            "rejects": entry.rejects.as_ref().map(Uri::to_string),
-            "note": entry.note,
-            "error": entry.error.as_ref().map(|error| json!({ "message": self.message(entry), "line": error.line, "column": error.column })),
-        })
-    }
+fn to_json(table: &TableName, entry: &Entry) -> serde_json::Value {
+    json!({
+        "source": entry.uri.to_string(),
+        "table": table.to_string(),
+        "state": entry.state.name(),
+        "uploaded": entry.uploaded,
+        "finished": entry.finished,
+        "rows": entry.rows,
+        "rows_rejected": entry.rows_rejected,
+        "files": entry.files.len(),
+        "outputs": entry.files.iter().map(Uri::to_string).collect::<Vec<_>>(),
+        "rejects": entry.rejects.as_ref().map(Uri::to_string),
+        "note": entry.note,
+        "error": entry.error.as_ref().map(|error| json!({ "message": message(table, entry), "line": error.line, "column": error.column })),
+    })
+}
 
-    fn show(&self, recipe: &Recipe, entries: &[Entry], troubled: usize) {
-        let name = |entry: &Entry| {
-            printable(&entry.uri.below(&recipe.source).map_or_else(|| entry.uri.to_string(), str::to_owned))
-        };
-        let time =
-            |time: Option<Timestamp>| time.map_or("-".into(), |time| time.strftime("%Y-%m-%d %H:%M:%S").to_string());
-        let line = |entry: &Entry| {
-            let rows = entry.rows.map_or("-".into(), |rows| rows.to_string());
-            let note = printable(entry.note.as_deref().unwrap_or_default());
-            vec![
-                name(entry),
-                entry.state.name().into(),
-                time(entry.uploaded),
-                time(entry.finished),
-                rows,
-                entry.rows_rejected.to_string(),
-                note,
-            ]
-        };
+fn show(recipe: &Recipe, entries: &[&Entry], troubled: usize) {
+    let name = |entry: &Entry| {
+        printable(
+            &entry
+                .uri
+                .below(&recipe.source)
+                .filter(|key| !key.is_empty())
+                .map_or_else(|| entry.uri.to_string(), str::to_owned),
+        )
+    };
+    let line = |entry: &&Entry| {
+        let rows = entry.rows.map_or("-".into(), |rows| rows.to_string());
+        let note = printable(entry.note.as_deref().unwrap_or_default());
+        vec![
+            name(entry),
+            entry.state.name().into(),
+            terminal::time(entry.uploaded),
+            terminal::time(entry.finished),
+            rows,
+            entry.rows_rejected.to_string(),
+            note,
+        ]
+    };
+    if !entries.is_empty() {
         let header =
             ["SOURCE", "STATE", "UPLOADED (UTC)", "FINISHED (UTC)", "ROWS", "REJECTS", "NOTE"].map(String::from);
         say(terminal::table(header.into(), entries.iter().map(line)));
-        for entry in entries.iter().filter(|entry| entry.error.is_some() || entry.rejects.is_some()) {
-            say(format!(
-                "\n{}: {}",
-                name(entry),
-                self.message(entry).unwrap_or_else(|| counted(entry.rows_rejected, "bad row"))
-            ));
-            entry.rejects.iter().for_each(|rejects| say(format!("  the problems are listed in {rejects}")));
-        }
-        say(format!("\n{} listed, {troubled} needing attention", entries.len()));
-        if entries.iter().any(|entry| entry.is_due) {
-            say(format!(
-                "`hivedrop load {}` takes up what is stale, incomplete, unregistered or never loaded",
-                self.table
-            ));
-        }
     }
+    let mut unexplained: Vec<&Entry> =
+        entries.iter().copied().filter(|entry| entry.error.is_some() || entry.rejects.is_some()).collect();
+    while let Some(first) = unexplained.first().copied() {
+        let alike = unexplained.extract_if(.., |entry| cause(entry) == cause(first)).count();
+        let others = if alike > 1 { format!(", and {} more in the same way", alike - 1) } else { String::new() };
+        say(format!(
+            "\n{}{others}: {}",
+            name(first),
+            message(recipe.name(), first).unwrap_or_else(|| counted(first.rows_rejected, "bad row"))
+        ));
+        first.rejects.iter().for_each(|rejects| say(format!("  the problems are listed in {rejects}")));
+    }
+    say(format!("\n{} listed, {troubled} needing attention", entries.len()));
+    if entries.iter().any(|entry| entry.is_due) {
+        say(format!(
+            "`hivedrop load {}` takes up what is stale, incomplete, unregistered or never loaded",
+            recipe.name()
+        ));
+    }
+}
+
+/// An error without its line and its tally of rows, which differ from file to file. A file that has none stands alone.
+fn cause(entry: &Entry) -> Result<(&Option<String>, &str), &Uri> {
+    let error = entry.error.as_ref().ok_or(&entry.uri)?;
+    let tally = error.message.rfind(" (").filter(|at| error.message[*at..].contains(" rows bad"));
+    Ok((&error.column, &error.message[..tally.unwrap_or(error.message.len())]))
 }

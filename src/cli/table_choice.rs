@@ -4,18 +4,21 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{files::read_ddl, resources::Resources, settings::Settings};
+use super::{
+    files::read_ddl, inputs::Place, proposal::propose, resources::Resources, settings::Settings, terminal::warn,
+};
 use crate::{
     error::{Error, Result},
     load::served,
+    memory::Budget,
     sql,
     table::{Definition, Recipe, TableName},
 };
 
 #[derive(Args)]
-#[group(required = true, multiple = false)]
+#[group(required = false, multiple = false)]
 pub struct TableChoice {
-    /// Athena DDL whose last table is the target; needs no AWS
+    /// Athena DDL whose last table is the target; needs no AWS. With neither this nor --table, a table is inferred
     #[arg(long, value_name = "FILE")]
     ddl: Option<PathBuf>,
     /// A table in the Glue catalog
@@ -28,7 +31,8 @@ impl TableChoice {
         self.table.is_some()
     }
 
-    pub async fn recipe(&self, settings: &Settings) -> Result<Recipe> {
+    /// A table is inferred from `places` if none was chosen.
+    pub async fn recipe(&self, settings: &Settings, places: &[Place], budget: &Budget) -> Result<Recipe> {
         let recipe = match (&self.table, &self.ddl) {
             (Some(name), _) => {
                 let loader = Resources::default().connect().await;
@@ -42,7 +46,11 @@ impl TableChoice {
                 let target = target_among(&mut tables, settings)?;
                 Recipe::new(&target, &tables, sql::tables_named)?
             }
-            (None, None) => return Err(Error::usage("give --ddl or --table")),
+            (None, None) => {
+                let first = places.first().ok_or_else(|| Error::usage("give a file, --ddl or --table"))?;
+                warn("note: with no --ddl or --table, the types are those that `hivedrop infer` prints");
+                Recipe::new(&propose(&first.to_string(), places, settings, budget).await?, &[], sql::tables_named)?
+            }
         };
         sql::check(&recipe)?;
         Ok(recipe)

@@ -1,15 +1,40 @@
 //! How reports, tables and progress look on a terminal.
 
-use std::{fmt::Display, io::Write};
+use std::{
+    fmt::Display,
+    io::{ErrorKind, Write},
+    sync::OnceLock,
+};
 
 use comfy_table::{Table, presets};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use jiff::Timestamp;
 
-use crate::report::{Audience, Outcome, Report, RowChanges, printable};
+use crate::{
+    error::{Error, Result},
+    report::{Audience, Outcome, Report, RowChanges, printable},
+};
 
-/// Unlike `println!`, does not panic when the output is piped to `head`.
+static OUTPUT_FAILURE: OnceLock<String> = OnceLock::new();
+
+/// A failure is kept for the command's end, so that a load is never stopped halfway for it.
 pub fn say(text: impl Display) {
-    let _ = writeln!(std::io::stdout(), "{text}");
+    // A reader such as `head` has had all that it wants.
+    if let Err(error) = writeln!(std::io::stdout(), "{text}")
+        && error.kind() != ErrorKind::BrokenPipe
+    {
+        OUTPUT_FAILURE.get_or_init(|| error.to_string());
+    }
+}
+
+pub fn check_output() -> Result<()> {
+    OUTPUT_FAILURE
+        .get()
+        .map_or(Ok(()), |cause| Err(Error::service(format!("cannot write to standard output: {cause}"))))
+}
+
+pub fn time(time: Option<Timestamp>) -> String {
+    time.map_or("-".into(), |time| time.strftime("%Y-%m-%d %H:%M:%S").to_string())
 }
 
 /// Unlike `eprintln!`, does not panic when standard error is closed.
@@ -45,7 +70,7 @@ pub fn tell(report: &Report, audience: Audience, as_json: bool) {
         return say(report.to_json(audience));
     }
     if let Some(message) = report.message(audience) {
-        eprintln!("{}: {message}", report.outcome.name());
+        warn(format!("{}: {message}", report.outcome.name()));
     } else {
         let mut line = format!("{}: {}", report.outcome.name(), printable(&report.source));
         if report.outcome == Outcome::Loaded {
@@ -66,6 +91,6 @@ pub fn tell(report: &Report, audience: Audience, as_json: bool) {
         say(notes.into_iter().flatten().fold(line, |line, note| line + &note));
     }
     if let Some(rejects) = &report.rejects {
-        eprintln!("  the problems are listed in {}", printable(rejects));
+        warn(format!("  the problems are listed in {}", printable(rejects)));
     }
 }

@@ -1,6 +1,7 @@
 //! Unwraps S3's notices from however they were delivered: directly, by SQS, SNS, SNS in SQS, or EventBridge.
 
 use aws_lambda_events::{eventbridge::EventBridgeEvent, s3::S3Entity};
+use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -18,6 +19,8 @@ pub enum Event {
     Notices(Vec<Notice>),
     Queue(Vec<Message>),
     Batch(Job),
+    /// From an EventBridge schedule, with its time.
+    Schedule(Timestamp),
 }
 
 pub struct Message {
@@ -29,6 +32,8 @@ impl Event {
     pub fn parse(payload: Value) -> Result<Self> {
         if payload.get("invocationSchemaVersion").is_some() {
             return typed(&payload).map(Self::Batch);
+        } else if payload["detail-type"] == "Scheduled Event" {
+            return typed(&payload["time"]).map(Self::Schedule);
         }
         let records = payload["Records"]
             .as_array()

@@ -7,31 +7,41 @@ use tokio::time::Instant;
 
 use super::{envelope::Event, metrics, notice::Notice};
 use crate::{
-    load::{CONCURRENT_LOADS, Deadline, Service},
+    load::{CONCURRENT_LOADS, Deadline, Service, watch::Checked},
     report::{Audience, Outcome, Report},
 };
 
 /// Lambda's answer may be 6 MB, and a failure queue's message far less.
 const MAX_ERRORS_TOLD: usize = 20;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Queue {
+    /// Without `ReportBatchItemFailures`, SQS deletes a whole batch unless the invocation fails.
+    Unknown,
+    TakesPartialBatches,
+}
+
 pub fn diagnostic(kind: &str, message: impl Into<String>) -> Diagnostic {
     Diagnostic { error_type: kind.into(), error_message: message.into() }
 }
 
-pub async fn handle(service: &Service, payload: Value, deadline: &Deadline) -> Result<Value, Diagnostic> {
+pub async fn handle(service: &Service, payload: Value, queue: Queue, deadline: &Deadline) -> Result<Value, Diagnostic> {
     let asked = Instant::now();
     let loads =
         |reports: &[Report]| reports.iter().map(|report| report.to_json(Audience::Function)).collect::<Vec<_>>();
     match Event::parse(payload).map_err(|error| diagnostic("UnrecognisedEvent", error.to_string()))? {
         Event::Notices(notices) => {
             let reports = load_all(service, notices, asked, deadline).await;
-            let errors: Vec<String> =
-                reports.iter().filter_map(|report| report.message(Audience::Function)).take(MAX_ERRORS_TOLD).collect();
-            if errors.is_empty() {
-                return Ok(json!({ "loads": loads(&reports) }));
-            }
-            let has_failed = reports.iter().any(|report| matches!(report.outcome, Outcome::Failed | Outcome::Waiting));
-            Err(diagnostic(if has_failed { "Failed" } else { "Rejected" }, errors.join("\n")))
+            fail_on_error(&reports).map(|()| json!({ "loads": loads(&reports) }))
+        }
+        Event::Schedule(now) => {
+            let tell = |checked: &Checked| {
+                checked.loads.iter().for_each(|report| println!("{}", metrics::log_line(report)));
+                println!("{}", metrics::check_line(checked));
+            };
+            let checked =
+                service.check(now, deadline, tell).await.map_err(|error| diagnostic("Failed", error.to_string()))?;
+            Ok(json!({ "tables": checked.iter().map(metrics::summary).collect::<Vec<_>>() }))
         }
         Event::Batch(job) => {
             let mut results = Vec::new();
@@ -60,8 +70,22 @@ pub async fn handle(service: &Service, payload: Value, deadline: &Deadline) -> R
                 }
                 all.extend(reports);
             }
+            if queue == Queue::Unknown {
+                fail_on_error(&all)?;
+            }
             Ok(json!({ "loads": loads(&all), "batchItemFailures": failures }))
         }
+    }
+}
+
+fn fail_on_error(reports: &[Report]) -> Result<(), Diagnostic> {
+    let errors: Vec<String> =
+        reports.iter().filter_map(|report| report.message(Audience::Function)).take(MAX_ERRORS_TOLD).collect();
+    let has_failed = reports.iter().any(|report| matches!(report.outcome, Outcome::Failed | Outcome::Waiting));
+    if errors.is_empty() {
+        Ok(())
+    } else {
+        Err(diagnostic(if has_failed { "Failed" } else { "Rejected" }, errors.join("\n")))
     }
 }
 

@@ -1,12 +1,14 @@
-//! One log line per load, in CloudWatch's embedded metric format. It holds no cell values.
+//! One log line per load and per check of a table, in CloudWatch's embedded metric format. It holds no cell values.
 
 use serde_json::{Value, json};
 
-use crate::report::{Audience, Report};
+use crate::{
+    load::watch::Checked,
+    report::{Audience, Report, explain},
+    table::TableName,
+};
 
 pub fn log_line(report: &Report) -> Value {
-    let mut line = report.to_json(Audience::Function);
-    line["function"] = std::env::var("AWS_LAMBDA_FUNCTION_NAME").unwrap_or_else(|_| "hivedrop".into()).into();
     // Each outcome is a metric of its own, not a dimension, which would multiply the metrics billed.
     let mut metrics = vec![
         (report.outcome.name(), "Count", json!(1)),
@@ -18,12 +20,31 @@ pub fn log_line(report: &Report) -> Value {
     if !report.new_columns.is_empty() {
         metrics.push(("files_with_new_columns", "Count", json!(1)));
     }
+    with_metrics(report.to_json(Audience::Function), report.table.as_ref(), metrics)
+}
+
+pub fn summary(checked: &Checked) -> Value {
+    json!({ "table": checked.table.to_string(), "recovered": checked.loads.len(), "needs_attention": checked.needing_attention(), "late": checked.is_late,
+"error": checked.error.as_ref().map(|error| explain(error, None, Audience::Function)) })
+}
+
+pub fn check_line(checked: &Checked) -> Value {
+    with_metrics(
+        summary(checked),
+        Some(&checked.table),
+        vec![("needs_attention", "Count", json!(checked.needing_attention()))],
+    )
+}
+
+/// Each metric is a name, a unit and a value.
+fn with_metrics(mut line: Value, table: Option<&TableName>, metrics: Vec<(&str, &str, Value)>) -> Value {
+    line["function"] = std::env::var("AWS_LAMBDA_FUNCTION_NAME").unwrap_or_else(|_| "hivedrop".into()).into();
     let definitions: Vec<Value> = metrics.iter().map(|(name, unit, _)| json!({ "Name": name, "Unit": unit })).collect();
     for (name, _, value) in metrics {
         line[name] = value;
     }
     // A dimension's value must be ASCII.
-    let dimensions = match report.table.as_ref().filter(|table| table.to_string().is_ascii()) {
+    let dimensions = match table.filter(|table| table.to_string().is_ascii()) {
         Some(_) => json!([["function"], ["table"]]),
         None => json!([["function"]]),
     };

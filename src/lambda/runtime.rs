@@ -3,7 +3,6 @@
 use std::{
     env,
     process::ExitCode,
-    sync::Arc,
     time::{Duration, SystemTime},
 };
 
@@ -11,9 +10,8 @@ use lambda_runtime::{Context, LambdaEvent, service_fn};
 use serde_json::Value;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
-use super::handler::{diagnostic, handle};
+use super::handler::{Queue, diagnostic, handle};
 use crate::{
-    aws,
     load::{Deadline, Loader, Service},
     memory::Budget,
 };
@@ -42,11 +40,18 @@ pub async fn run() -> ExitCode {
     let threads =
         megabytes.div_ceil(MEGABYTES_PER_CPU).clamp(1, std::thread::available_parallelism().map_or(1, usize::from));
     let budget = Budget::of_function(threads, megabytes, env::temp_dir());
-    let config = aws::config().await;
-    let service = &Service::new(
-        Loader::new(Arc::new(aws::S3::new(&config)), Arc::new(aws::Glue::new(&config)), budget),
-        databases,
-    );
+    let mut service = Service::new(Loader::on_aws(budget).await, databases);
+    service.watched = env::var("HIVEDROP_SOURCES")
+        .unwrap_or_default()
+        .split(',')
+        .filter_map(|folder| folder.trim().parse().ok())
+        .collect();
+    let service = &service;
+    let queue = if env::var("HIVEDROP_PARTIAL_BATCHES").is_ok_and(|flag| flag == "true") {
+        Queue::TakesPartialBatches
+    } else {
+        Queue::Unknown
+    };
 
     let handler = service_fn(async |event: LambdaEvent<Value>| {
         if !is_configured {
@@ -55,7 +60,7 @@ pub async fn run() -> ExitCode {
                 "set HIVEDROP_DATABASES to the Glue databases to serve, separated by commas",
             ));
         }
-        handle(service, event.payload, &Deadline::within(time_left(&event.context))).await
+        handle(service, event.payload, queue, &Deadline::within(time_left(&event.context))).await
     });
     match lambda_runtime::run(handler).await {
         Ok(()) => ExitCode::SUCCESS,

@@ -107,14 +107,14 @@ impl Loader {
     async fn attempt(&self, served: &Served, request: &Request, deadline: &Deadline) -> Result<Ended> {
         let recipe = &served.recipe;
         if recipe.is_ranked() {
-            return self.join_round(served, request, deadline).await;
+            return Box::pin(self.join_round(served, request, deadline)).await;
         }
         let table = self.table(recipe);
         let ledger = Ledger::of(&*self.store, &recipe.location);
         let scene = Scene { recipe, table: &*table, ledger: &ledger, request };
         let (seen, body) = deadline.bound(scene.look()).await?;
         let attempt = Attempt { loader: self, served, scene, seen: &seen, deadline };
-        let ended = attempt.act(body).await;
+        let ended = Box::pin(attempt.act(body)).await;
         let has_failed = match &ended {
             Ok(Ended::Finished(finished)) => finished.report.error.is_some(),
             Ok(Ended::Restart(_)) => false,

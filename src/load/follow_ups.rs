@@ -28,7 +28,8 @@ impl Loader {
         let mut has_any_failed = false;
         while let Some(request) = requests.pop_front() {
             let owner = request.source.clone();
-            let finished = self.load_one(&mut served, request, deadline).await;
+            // Boxed here and below, since futures this deep would overflow a stack.
+            let finished = Box::pin(self.load_one(&mut served, request, deadline)).await;
             for follow_up in finished.follow_ups {
                 let entry = (owner.clone(), follow_up.clone());
                 if !taken.contains(&entry) {
@@ -53,6 +54,17 @@ impl Loader {
             let ledger = Ledger::of(&*self.store, &served.recipe.location);
             if let Err(error) = deadline.bound(clear(&ledger, &taken)).await {
                 reports.push(Report::new(&first.source, Some(served.recipe.name()), Outcome::Failed).failing(error));
+            }
+        }
+        for report in self.event_bus.as_ref().map_or_else(Vec::new, |_| reports.clone()) {
+            if let Err(error) = deadline
+                .bound_by_time(self.announce(&served.recipe, &report))
+                .await
+                .unwrap_or_else(|| Err(deadline.error()))
+            {
+                let error =
+                    error.reworded(|cause| format!("its rows are in the table, but its event was not sent: {cause}"));
+                reports.push(Report::new(&report.source, Some(served.recipe.name()), Outcome::Failed).failing(error));
             }
         }
         reports

@@ -6,9 +6,10 @@ use tokio::sync::Mutex;
 
 use super::ranked::Rounds;
 use crate::{
+    aws,
     gathering::PerTable,
     memory::Budget,
-    ports::{Catalog, Store},
+    ports::{Catalog, EventBus, Store},
     sql::LookupFile,
     table::Recipe,
     target::{
@@ -23,6 +24,7 @@ pub const CONCURRENT_LOADS: usize = 16;
 pub struct Loader {
     pub store: Arc<dyn Store>,
     pub catalog: Arc<dyn Catalog>,
+    pub event_bus: Option<Arc<dyn EventBus>>,
     pub(super) budget: Budget,
     /// One large conversion at a time, since each may take the whole budget and every thread. It leaves its lookups
     /// for the next.
@@ -43,12 +45,19 @@ impl Loader {
         Self {
             store,
             catalog,
+            event_bus: None,
             upload_memory: UploadMemory::new(&budget),
             budget,
             large_conversion: Mutex::default(),
             iceberg: PerTable::default(),
             rounds: PerTable::default(),
         }
+    }
+
+    pub async fn on_aws(budget: Budget) -> Self {
+        let config = aws::config().await;
+        let event_bus = aws::EventBridge::from_environment(&config).map(|bus| Arc::new(bus) as Arc<dyn EventBus>);
+        Self { event_bus, ..Self::new(Arc::new(aws::S3::new(&config)), Arc::new(aws::Glue::new(&config)), budget) }
     }
 
     /// The one place that knows what kind of table a recipe describes.

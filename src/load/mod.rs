@@ -3,6 +3,7 @@
 //! `docs/guarantee.md` gives the steps of a load, and why each is there.
 
 pub mod accept;
+mod announcing;
 mod attempt;
 pub mod backfill;
 mod conversion;
@@ -33,6 +34,7 @@ mod survey;
 mod telling;
 mod traces;
 mod upkeep;
+pub mod watch;
 
 pub use deadline::Deadline;
 pub use listing::Listing;

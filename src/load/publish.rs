@@ -324,6 +324,8 @@ impl Publication<'_> {
                 }
             }
         }
+        record.is_unannounced |= (self.changes_rows() || matches!(self.update, Update::Rewrite(_)))
+            && !(record.outputs.is_empty() && self.seen.record.outputs.is_empty());
         record.follow_ups.extend(relations.releases);
         if record.content() != self.seen.record.content() {
             record.follow_ups.extend(std::mem::take(&mut record.copies).into_iter().map(wake));

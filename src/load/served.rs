@@ -26,7 +26,7 @@ pub struct Served {
 impl Served {
     pub async fn read(loader: &Loader, name: &TableName) -> Result<Self> {
         let read = Instant::now();
-        let table = loader.definition(name).await?;
+        let table = Box::pin(loader.definition(name)).await?;
         Ok(Self { recipe: Arc::new(recipe(&*loader.catalog, &table, &[]).await?), read })
     }
 }

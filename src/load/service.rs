@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use jiff::Timestamp;
 use tokio::{sync::Mutex, time::Instant};
 
 use super::{
@@ -11,6 +12,7 @@ use super::{
     loader::Loader,
     request::Request,
     served::Served,
+    watch::Checked,
 };
 use crate::{
     error::Result,
@@ -31,6 +33,8 @@ pub enum Change {
 
 pub struct Service {
     pub loader: Loader,
+    /// The folders whose tables the scheduled check looks at. If there are none, all.
+    pub watched: Vec<Uri>,
     databases: Vec<String>,
     listing: Mutex<Option<Arc<Listing>>>,
 }
@@ -57,7 +61,7 @@ impl Event<'_> {
 
 impl Service {
     pub fn new(loader: Loader, databases: Vec<String>) -> Self {
-        Self { loader, databases, listing: Mutex::default() }
+        Self { loader, watched: Vec::new(), databases, listing: Mutex::default() }
     }
 
     /// `asked` is when the event arrived. There is always at least one report.
@@ -67,6 +71,24 @@ impl Service {
             return vec![event.report(Outcome::Skipped).because("hivedrop wrote it")];
         }
         self.route(event).await.unwrap_or_else(|error| vec![event.report(Outcome::Failed).failing(error)])
+    }
+
+    /// The scheduled check. Fails if any table could not be listed, after checking the rest.
+    pub async fn check(&self, now: Timestamp, deadline: &Deadline, tell: impl Fn(&Checked)) -> Result<Vec<Checked>> {
+        let listing = deadline.bound(async { Ok(Listing::take(&self.loader, &self.databases).await) }).await?;
+        let mut all = Vec::new();
+        for route in listing.routes.iter().filter(|route| self.is_watched(route)) {
+            let checked = self.loader.check_table(&listing, route, now, deadline).await;
+            tell(&checked);
+            all.push(checked);
+        }
+        listing.failures.into_iter().next().map_or(Ok(all), Err)
+    }
+
+    /// Another deployment may serve other tables of the same database.
+    fn is_watched(&self, route: &Route) -> bool {
+        let holds_source = |folder: &Uri| route.source.as_ref().is_none_or(|source| source.below(folder).is_some());
+        self.watched.is_empty() || self.watched.iter().any(holds_source)
     }
 
     async fn route(&self, event: Event<'_>) -> Result<Vec<Report>> {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{
     conversion::Converted,
-    decide::Action,
+    decide::{Action, Intent},
     ledger::{LastLoad, LedgerRecord, PROGRAM, RecordedOutcome},
     look::{Scene, Seen},
 };
@@ -49,6 +49,7 @@ impl Scene<'_> {
             lookups: seen.lookups.stamp.clone(),
             program: Some(PROGRAM.into()),
             is_unverified: converted.is_some_and(|converted| !converted.is_verified),
+            is_by_event: matches!(self.request.intent, Intent::Created | Intent::Deleted),
             finished: Timestamp::from_second(now.as_second()).unwrap_or(now),
             counts,
             ignored_columns: conversion.map_or_else(Vec::new, |conversion| conversion.mismatch.ignored.clone()),

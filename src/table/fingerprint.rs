@@ -17,7 +17,7 @@ use super::{
 };
 
 /// These decide whether and when a file is converted, and never how.
-const SCHEDULING: [&str; 4] = ["on_delete", "on_lookup_change", "start", "ignore_keys"];
+const SCHEDULING: [&str; 5] = ["expect_every", "on_delete", "on_lookup_change", "start", "ignore_keys"];
 /// These decide whether a file is accepted and what is reported, and never the rows of one that had no bad row.
 const TOLERANCES: [&str; 11] = [
     "min_rows",

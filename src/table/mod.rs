@@ -47,7 +47,7 @@ pub use projection::Projection;
 pub use query::{Lookup, Query};
 pub use rank::Rank;
 pub use reading::{BadRowLimit, Collections, ExtraColumns, Layout, Reading, SourceTable, Spelling, is_full_load};
-pub use recipe::{Compression, OnDelete, Recipe};
+pub use recipe::{Compression, OnDelete, Recipe, length_of_time};
 pub use source::Source;
 pub use types::{MAX_NESTING, Type};
 pub use uri::Uri;

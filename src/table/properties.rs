@@ -36,7 +36,8 @@ const READING: [&str; 26] = [
     "missing_columns",
     "optional",
 ];
-const TARGET_ONLY: [&str; 15] = [
+const TARGET_ONLY: [&str; 16] = [
+    "expect_every",
     "source",
     "write",
     "key",

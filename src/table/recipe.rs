@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use jiff::{SignedDuration, Timestamp, tz::TimeZone};
+use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp, tz::TimeZone};
 
 use super::{
     column::{Column, columns},
@@ -61,6 +61,8 @@ pub struct Recipe {
     pub on_delete: OnDelete,
     /// Objects older than this are not sources.
     pub start: Option<Timestamp>,
+    /// The table is late once no file has arrived for this long.
+    pub expect_every: Option<SignedDuration>,
     /// Whether a copy of a loaded file is loaded too.
     pub loads_copies: bool,
     /// Whether rejects may hold fields that the table leaves out.
@@ -161,6 +163,7 @@ impl Recipe {
             compression: compression(target)?,
             max_partitions: max_partitions.unwrap_or(DEFAULT_MAX_PARTITIONS),
             stops_at_bad_row: false,
+            expect_every: properties.get("expect_every", length_of_time)?,
             min_rows: min_rows.unwrap_or(needs_rows.into()) as u64,
             may_be_emptied: min_rows == Some(0),
             is_newest_by_time: properties.choice("newest_by", [("key", false), ("time", true)])?.unwrap_or(false),
@@ -295,6 +298,12 @@ fn extra_columns(table: &Definition, properties: &Properties, declared: ExtraCol
         ExtraColumns::Report if table.is_in_lake_formation => Ok(ExtraColumns::MayBeHidden),
         declared => Ok(declared),
     }
+}
+
+pub fn length_of_time(text: &str) -> Result<SignedDuration, &'static str> {
+    let duration =
+        text.trim().parse::<Span>().and_then(|span| span.abs().to_duration(SpanRelativeTo::days_are_24_hours()));
+    duration.map_err(|_| "a length of time like 90m, 24h or 7d")
 }
 
 /// A time without an offset is in the table's zone.

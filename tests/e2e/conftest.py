@@ -24,7 +24,7 @@ class Lake:
         urllib.request.urlopen(f"{moto}/moto-api/reset", data=b"").close()
         self.moto, self.folder, self.proxy, self.functions = moto, folder, Proxy(moto), []
         self.query = engine.query
-        self.environment = stack.environment(self.proxy.endpoint) | {"HIVEDROP_DATABASES": "db"}
+        self.environment = stack.environment(self.proxy.endpoint) | {"HIVEDROP_DATABASES": "db", "HIVEDROP": BINARY}
         self.s3, self.glue = stack.client("s3", moto), stack.client("glue", moto)
         self.s3.create_bucket(Bucket="lake")
 
@@ -50,6 +50,14 @@ class Lake:
 
     def create(self, *settings, **shape):
         self.write_ddl(**shape)
+        self.run("create", "--ddl", "t.sql", *(f"--set={setting}" for setting in settings))
+
+    def create_iceberg(self, *settings, columns="id string, p int", partitions="p"):
+        by = f"PARTITIONED BY ({partitions})" if partitions else ""
+        (self.folder / "t.sql").write_text(
+            f"CREATE TABLE db.t ({columns}, file string) {by} LOCATION 's3://lake/t/' TBLPROPERTIES "
+            "('table_type'='ICEBERG', 'hivedrop.source'='s3://lake/in/', 'hivedrop.column.file.from'='$path')"
+        )
         self.run("create", "--ddl", "t.sql", *(f"--set={setting}" for setting in settings))
 
     def upload(self, name, body):

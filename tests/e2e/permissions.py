@@ -11,6 +11,8 @@ USED = {
     "s3:PutObject",
     "s3:DeleteObject",
     "s3:AbortMultipartUpload",
+    "events:PutEvents",
+    "glue:GetDatabase",
     "glue:GetTable",
     "glue:GetTables",
     "glue:BatchGetPartition",
@@ -30,12 +32,18 @@ UNUSED = {
     "sqs:DeleteMessage": "Lambda polls the queue with it, under TRIGGER=queue",
     "sqs:GetQueueAttributes": "Lambda polls the queue with it, under TRIGGER=queue",
     "kms:Decrypt": "S3 calls it for the function, to read and to upload in parts",
+    "kms:Encrypt": "Glue calls it for the function, to write to an encrypted catalog",
     "kms:GenerateDataKey": "S3 calls it for the function, to write",
 }
 
 
 def needed(call, body):
     """Each action with its resource."""
+    if call == "AWSEvents.PutEvents":
+        return {("events:PutEvents", "arn:aws:events:us-east-1:123456789012:event-bus/default")}
+    if call == "AWSGlue.GetDatabase":
+        resources = ["catalog", f"database/{json.loads(body)['Name']}"]
+        return {("glue:GetDatabase", f"arn:aws:glue:us-east-1:123456789012:{name}") for name in resources}
     if call.startswith("AWSGlue."):
         request = json.loads(body)
         database, table = (

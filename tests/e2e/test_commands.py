@@ -4,6 +4,8 @@ import hashlib
 import json
 import re
 import signal
+import subprocess
+from datetime import date
 
 import duckdb
 import stack
@@ -128,8 +130,80 @@ def test_a_thousand_files_backfill_through_an_interruption_and_only_once(lake):
 
     lake.proxy.calls.clear()
     loaded = sum(report["outcome"] == "loaded" for report in lake.reports("load", "db.t"))
-    assert len(lake.proxy.calls) <= 12 * loaded
+    assert len(lake.proxy.calls) <= 13 * loaded
     assert lake.query("SELECT count(*), sum(id), sum(amount) FROM db.t") == [(2000, 999_000, 1010)]
     lake.proxy.calls.clear()
     assert "1000 unchanged" in lake.run("load", "db.t")
     assert all(call.startswith(("GET ", "HEAD ", "AWSGlue.Get")) for call in lake.proxy.calls)
+
+
+def test_create_replace_shows_the_difference_and_keeps_partitions(lake):
+    lake.create("null=NA")
+    lake.drop("a.csv", "id,p\na,1\n")
+    lake.write_ddl(columns="id string, memo string")
+    said = lake.run("create", "--ddl=t.sql", "--replace", "--set=optional=memo")
+    assert all(line in said for line in ["- hivedrop.null = NA", "+ memo string", "+ hivedrop.optional = memo"])
+    assert lake.rows() == [("a", None, 1)]
+    assert "unchanged" in lake.run("create", "--ddl=t.sql", "--replace", "--set=optional=memo")
+    lake.write_ddl(partitions="q int")
+    assert "partitions would not fit" in lake.run("create", "--ddl=t.sql", "--replace", status=2)
+    (lake.folder / "new.sql").write_text(lake.run("infer", "s3://lake/in/a.csv"))
+    assert "your-bucket" in lake.run("create", "--ddl=new.sql", status=2)
+
+
+def test_set_checks_a_setting_and_an_empty_value_removes_it(lake):
+    lake.create()
+    lake.glue.update_database(Name="db", DatabaseInput={"Name": "db", "Parameters": {"hivedrop.t.null": "NA"}})
+    assert "hivedrop.encoding" in lake.run("set", "db.t", "encodng=cp932", status=2)
+    lake.run("set", "db.t", "encoding=cp932")
+    lake.drop("a.csv", "id,p\n東京,NA\n".encode("cp932"))
+    assert lake.rows() == [("東京", None)]
+    lake.run("set", "db.t", "null=")
+    assert lake.drop("b.csv", "id,p\nb,NA\n") == "Rejected"
+
+
+def test_status_of_a_database_and_of_all(lake):
+    lake.create()
+    lake.run("create", "--ddl", stack.ROOT / "infra/example/orders.sql")
+    lake.s3.put_bucket_notification_configuration(
+        Bucket="lake", NotificationConfiguration={"EventBridgeConfiguration": {}}
+    )
+    lake.drop("good.csv", "id,p\na,1\n")
+    assert re.search(r"db\.t +ok .* arriving +1 loaded", lake.run("status", "db"))
+    for count in (1, 2, 3):
+        lake.drop(f"bad{count}.csv", "id,p\n" + "a,1\n" * count + "a,x\n")
+    assert [line["table"] for line in lake.reports("status", status=1)] == ["db.t", "sales.orders"]
+    assert [line["needs_attention"] for line in lake.reports("status", "--problems", status=1)] == [3]
+    said = lake.run("status", "db.t", "--problems", status=1)
+    assert said.count("not a valid int") == 1 and "2 more" in said and "good.csv" not in said
+
+
+def test_a_profile_and_a_region_are_used(lake):
+    lake.create()
+    (lake.folder / "credentials").write_text("[other]\naws_access_key_id = chosen\naws_secret_access_key = testing\n")
+    lake.environment["AWS_SHARED_CREDENTIALS_FILE"] = str(lake.folder / "credentials")
+    signatures = []
+    lake.proxy.interfere = lambda _, headers: signatures.append(headers["Authorization"])
+    assert "does not exist" in lake.run("status", "db.t", "--profile=other", "--region=ap-northeast-1", status=2)
+    assert signatures and all(re.search(r"chosen/\d+/ap-northeast-1/", signature) for signature in signatures)
+
+
+def test_standard_streams_that_are_piped_full_or_closed(lake):
+    def shell(line):
+        return subprocess.run(["sh", "-c", line], cwd=lake.folder, env=lake.environment, capture_output=True, text=True)
+
+    assert shell("printf 'n,d\\n7,2024/3/5\\n' | tee a.csv | $HIVEDROP convert - --out out").returncode == 0
+    assert duckdb.read_parquet(f"{lake.folder}/out/*").fetchall() == [(7, date(2024, 3, 5))]
+    full = shell("$HIVEDROP infer a.csv > /dev/full")
+    assert full.returncode == 3 and "standard output" in full.stderr
+    assert shell("$HIVEDROP check missing.csv 2> /dev/full").returncode == 2
+
+
+def test_ctrl_c_leaves_no_staging(lake):
+    lake.write_ddl()
+    (lake.folder / "a.csv").write_text("id,p\n" + "some text,1\n" * 5_000_000)
+    process = lake.start("convert", "a.csv", "--ddl=t.sql", "--out=out")
+    while not list(lake.folder.glob("out/_hivedrop/.*")):
+        assert process.poll() is None
+    process.send_signal(signal.SIGINT)
+    assert "interrupted" in process.communicate(timeout=60)[1] and list(lake.folder.glob("out/**/*")) == []

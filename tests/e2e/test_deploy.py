@@ -1,6 +1,7 @@
 """`make deploy` and `make undeploy`, with the real cargo-lambda, against moto."""
 
 import ast
+import json
 import struct
 import subprocess
 import sys
@@ -14,7 +15,14 @@ from test_function import noise
 
 THEIR_QUEUE = "arn:aws:sqs:us-east-1:123456789012:theirs"
 THEIR_RULE = {"ID": "theirs", "Status": "Enabled", "Filter": {"Prefix": "tmp/"}, "Expiration": {"Days": 7}}
+X86_64, ARM64 = 62, 183
 KEY = "arn:aws:kms:us-east-1:123456789012:key/1234abcd"
+
+
+def write_program(lake, machine):
+    """moto never runs the function, so the header of a program stands for it."""
+    header = struct.pack("<4s3B9xHHI24xI6H", b"\x7fELF", 2, 1, 1, 2, machine, 1, 0, 64, 56, 0, 64, 0, 0)
+    (lake.folder / "bootstrap").write_bytes(header)
 
 
 def notification(prefix):
@@ -30,9 +38,8 @@ def account(lake):
     lake.s3.put_bucket_notification_configuration(Bucket="lake", NotificationConfiguration=configuration)
     lake.s3.put_bucket_lifecycle_configuration(Bucket="lake", LifecycleConfiguration={"Rules": [THEIR_RULE]})
     lake.create("on_delete=remove", "extra_columns=add")
-    # moto never runs the function, so the header of an x86-64 program stands for it.
-    header = struct.pack("<4s3B9xHHI24xI6H", b"\x7fELF", 2, 1, 1, 2, 62, 1, 0, 64, 56, 0, 64, 0, 0)
-    (lake.folder / "bootstrap").write_bytes(header)
+
+    write_program(lake, X86_64)
     return lake
 
 
@@ -75,7 +82,11 @@ def test_deploying_twice_and_undeploying_leaves_the_bucket_as_it_was(account):
     functions = stack.client("lambda", account.moto)
     function = functions.get_function_configuration(FunctionName="hivedrop")
     assert [function[key] for key in ("Runtime", "MemorySize", "Timeout")] == ["provided.al2023", 1769, 900]
-    assert function["Environment"]["Variables"] == {"HIVEDROP_DATABASES": "db"}
+    assert function["Environment"]["Variables"] == {
+        "HIVEDROP_DATABASES": "db",
+        "HIVEDROP_SOURCES": "s3://lake/",
+        "HIVEDROP_EVENT_BUS": "default",
+    }
 
     assert "nothing has changed" in make(account, "deploy")
     assert bucket_settings(account) == deployed
@@ -106,9 +117,13 @@ def test_a_queue_another_bucket_a_key_and_awkward_folders(account):
     [mapping] = functions.list_event_source_mappings(FunctionName="hivedrop")["EventSourceMappings"]
     assert mapping["EventSourceArn"] == ours[0]["QueueArn"]
     variables = functions.get_function_configuration(FunctionName="hivedrop")["Environment"]["Variables"]
-    assert variables == {"HIVEDROP_DATABASES": "db,more"}
+    assert (variables["HIVEDROP_DATABASES"], variables["HIVEDROP_PARTIAL_BATCHES"]) == ("db,more", "true")
     resources = {action: statement["Resource"] for statement in policy for action in statement["Action"]}
-    assert resources["s3:DeleteObject"] == ["arn:aws:s3:::out/_hivedrop/*", "arn:aws:s3:::out/a${*}${$}(b)/*"]
+    assert resources["s3:DeleteObject"] == [
+        "arn:aws:s3:::out/a${*}${$}(b)/*",
+        "arn:aws:s3:::out/_hivedrop/a${*}${$}(b)/*",
+    ]
+    assert str(policy).isascii() and "arn:aws:s3:::lake/?? 1/*" in str(policy)
     assert resources["kms:Decrypt"] == [KEY]
     assert resources.keys() == permissions.USED | permissions.UNUSED.keys()
 
@@ -132,7 +147,9 @@ def test_what_cannot_work_is_explained_before_any_change(account):
 
 
 def test_the_role_allows_each_call_of_the_function_and_no_more(account):
-    deploy(account)
+    account.run("create", "--ddl", stack.ROOT / "infra/example/dms/customers.sql")
+    deploy(account, DATABASES="db,sales")
+    account.environment |= {"HIVEDROP_EVENT_BUS": "default", "HIVEDROP_DATABASES": "db,sales"}
     policy, function = role_policy(account), account.function()
     account.proxy.needs.clear()
     function.invoke(account.upload("a.csv", "id,p\na,1\n"))
@@ -148,6 +165,11 @@ def test_the_role_allows_each_call_of_the_function_and_no_more(account):
         function.invoke(s3_event("lake", "in/other.csv", "ObjectRemoved:Delete"))["loads"][0]["outcome"] == "unchanged"
     )
 
+    for row in ("1,a,x", "2,b,x"):
+        account.s3.put_object(Bucket="lake", Key="incoming/customers/LOAD1.csv", Body=row)
+        assert function.invoke(s3_event("lake", "incoming/customers/LOAD1.csv"))["loads"][0]["outcome"] == "loaded"
+    assert len(function.invoke(json.loads((stack.ROOT / "events/schedule.json").read_text()))["tables"]) == 2
+
     def allows(action, arn):
         return any(
             action in rule["Action"] and any(fnmatchcase(arn, wanted) for wanted in rule["Resource"]) for rule in policy
@@ -158,3 +180,57 @@ def test_the_role_allows_each_call_of_the_function_and_no_more(account):
     assert not allows("glue:UpdateTable", "arn:aws:glue:us-east-1:123456789012:table/db/other")
     for action, key in [("s3:PutObject", "in/a.csv"), ("s3:DeleteObject", "in/a.csv"), ("s3:GetObject", "logs/a")]:
         assert not allows(action, f"arn:aws:s3:::lake/{key}")
+
+
+def test_changing_the_architecture_and_a_role_that_is_not_ready(account):
+    refusal = '{"message": "The role defined for the function cannot be assumed by Lambda."}'
+    left = account.proxy.fail_first(1, lambda call: call.startswith("POST /2015-03-31/functions"), (400, refusal))
+    deploy(account)
+    write_program(account, ARM64)
+    deploy(account, ARM64="1")
+    assert left == [] and stack.client("lambda", account.moto).get_function_configuration(FunctionName="hivedrop")[
+        "Architectures"
+    ] == ["arm64"]
+
+
+def test_the_bucket_is_left_alone_with_no_trigger_or_an_abort_rule_of_its_own(account):
+    before = bucket_settings(account)
+    deploy(account, TRIGGER="none")
+    assert bucket_settings(account) == before
+    make(account, "undeploy")
+    abort = {
+        "ID": "all",
+        "Status": "Enabled",
+        "Filter": {"Prefix": ""},
+        "AbortIncompleteMultipartUpload": {"DaysAfterInitiation": 7},
+    }
+    account.s3.put_bucket_lifecycle_configuration(Bucket="lake", LifecycleConfiguration={"Rules": [abort]})
+    deploy(account)
+    assert bucket_settings(account)[1] == [abort]
+
+
+def test_ninety_tables_fit_the_policies_and_another_deployments_table_is_left_out(account):
+    def table(name, source):
+        return (
+            f"CREATE EXTERNAL TABLE db.{name} (id int) STORED AS PARQUET LOCATION 's3://lake/warehouse/{name}/' "
+            f"TBLPROPERTIES ('hivedrop.source'='{source}');"
+        )
+
+    names = [f"daily_transactions_{number}" for number in range(90)]
+    (account.folder / "many.sql").write_text(
+        "".join(table(name, f"s3://lake/incoming/{name}/") for name in names) + table("theirs", "s3://other/in/")
+    )
+    account.run("create", "--ddl=many.sql")
+    deploy(account)
+    iam = stack.client("iam", account.moto)
+    managed = [
+        iam.get_policy_version(PolicyArn=policy["Arn"], VersionId="v1")["PolicyVersion"]["Document"]
+        for policy in iam.list_policies(Scope="Local")["Policies"]
+    ]
+    assert len(json.dumps(role_policy(account))) < 10_240 and all(len(json.dumps(policy)) < 6144 for policy in managed)
+    granted = json.dumps([role_policy(account), managed])
+    assert (
+        all(granted.count(f"/{name}/*") == 3 for name in names)
+        and "theirs" not in granted
+        and "_hivedrop/*" not in granted
+    )

@@ -4,6 +4,7 @@ import json
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 
 import pytest
 import stack
@@ -96,12 +97,12 @@ def test_a_denial_that_quotes_a_partition_value_is_not_logged(lake):
     assert "p=secret" in lake.run("load", "db.t", status=3)
 
 
-def test_an_ordinary_small_file_takes_eleven_calls(lake):
+def test_an_ordinary_small_file_takes_twelve_calls(lake):
     lake.create()
     lake.drop("first.csv", "id,p\nfirst,0\n")
     for name in ("new-partition", "known-partition"):
         lake.proxy.calls.clear()
-        assert (lake.drop(name, f"id,p\n{name},1\n"), len(lake.proxy.calls)) == ("loaded", 11)
+        assert (lake.drop(name, f"id,p\n{name},1\n"), len(lake.proxy.calls)) == ("loaded", 12)
 
 
 @pytest.mark.parametrize(
@@ -195,3 +196,31 @@ def test_three_functions_race_and_one_is_killed_while_publishing(lake):
     assert "taking over a lease" in "".join(function.log() for function in others)
     assert outcome(lake.function().invoke(event)) == "unchanged"
     assert (lake.rows(), len(stack.keys(lake.s3, "lake", "t/"))) == (version(31), 4)
+
+
+@pytest.mark.parametrize("encryption", ["AES256", "arn:aws:kms:us-east-1:123456789012:key/1234abcd"])
+def test_every_write_carries_the_encryption_header_that_is_asked_for(lake, encryption):
+    lake.create()
+    lake.environment["HIVEDROP_ENCRYPTION"] = encryption
+
+    def demand_header(call, headers):
+        is_write = (call.startswith("PUT ") and "partNumber" not in call) or "?uploads" in call
+        given = headers["x-amz-server-side-encryption-aws-kms-key-id"] or headers["x-amz-server-side-encryption"]
+        return s3_error(403, "AccessDenied") if is_write and given != encryption else None
+
+    lake.proxy.interfere = demand_header
+    assert lake.drop("a.csv", noise(6000)) == "loaded"
+
+
+def test_the_schedule_loads_a_lost_file_and_publishes_its_count(lake):
+    lake.create("expect_every=90m")
+    function, event = lake.function(), json.loads((stack.ROOT / "events/schedule.json").read_text())
+
+    def check(hours):
+        return function.invoke(event | {"time": (datetime.now(UTC) + timedelta(hours=hours)).isoformat()})["tables"][0]
+
+    check(-1)
+    lake.upload("a.csv", "id,p\na,1\n")
+    assert (check(1)["recovered"], lake.rows(), check(2)["late"]) == (1, [("a", 1)], True)
+    line = json.loads(function.log().splitlines()[-1])
+    assert line[line["_aws"]["CloudWatchMetrics"][0]["Metrics"][0]["Name"]] == 1

@@ -1,6 +1,7 @@
 """Each recipe's table, as the manual prints it, loads a file of its kind."""
 
 import io
+import json
 import re
 import zipfile
 from datetime import date, datetime
@@ -16,7 +17,11 @@ RECIPES = (stack.ROOT / "docs" / "recipes.md").read_text()
 
 
 def create(lake, table):
-    (ddl,) = [block for block in re.findall(r"```sql\n(.*?)```", RECIPES, re.S) if re.match(rf"CREATE .*TABLE sales\.{table} ", block)]
+    (ddl,) = [
+        block
+        for block in re.findall(r"```sql\n(.*?)```", RECIPES, re.S)
+        if re.match(rf"CREATE .*TABLE sales\.{table} ", block)
+    ]
     (lake.folder / "recipe.sql").write_text(ddl)
     lake.run("create", "--ddl", "recipe.sql")
     lake.environment["HIVEDROP_DATABASES"] = "sales"
@@ -45,7 +50,11 @@ def workbook(*rows):
 
 MARCH_5 = date(2024, 3, 5)
 SAMPLES = [
-    ("takings/a.csv", "Kasse Süd\nDay;Amount\n05.03.2024;1.200,50\nSumme;1.200,50\n".encode("cp1252"), [(MARCH_5, Decimal("1200.50"))]),
+    (
+        "takings/a.csv",
+        "Kasse Süd\nDay;Amount\n05.03.2024;1.200,50\nSumme;1.200,50\n".encode("cp1252"),
+        [(MARCH_5, Decimal("1200.50"))],
+    ),
     ("takings/a.xlsx", workbook(["Day", "Amount"], [MARCH_5, 0.1 + 0.2], ["Summe", 0.3]), [(MARCH_5, Decimal("0.30"))]),
     ("uriage/売上_20240305.csv", '店舗コード,金額\r\n①,"1,200"\r\n'.encode("cp932"), [("①", 1200, MARCH_5)]),
     (
@@ -53,8 +62,16 @@ SAMPLES = [
         'Spend by campaign\n\nCampaign,Cost,Click rate\nA,"$1,200.00",4.2%\nB,(35.00),0%\nTotal,"$1,165.00",\n',
         [("A", Decimal("1200.00"), Decimal("4.20")), ("B", Decimal("-35.00"), Decimal("0.00"))],
     ),
-    ("stock/a.zip", zipped(north="shop,sku,units\nn,a,1\n", south="units,sku,shop\n2,b,s\n", README="hi"), [("n", "a", 1), ("s", "b", 2)]),
-    ("films/a.txt", '1\t"A"\\nB\t{x,y}\t2024-03-05 10:00:00+09\n2\t\\N\t\\N\t\\N\n', [(1, '"A"\nB', ["x", "y"], datetime(2024, 3, 5, 1)), (2, None, None, None)]),
+    (
+        "stock/a.zip",
+        zipped(north="shop,sku,units\nn,a,1\n", south="units,sku,shop\n2,b,s\n", README="hi"),
+        [("n", "a", 1), ("s", "b", 2)],
+    ),
+    (
+        "films/a.txt",
+        '1\t"A"\\nB\t{x,y}\t2024-03-05 10:00:00+09\n2\t\\N\t\\N\t\\N\n',
+        [(1, '"A"\nB', ["x", "y"], datetime(2024, 3, 5, 1)), (2, None, None, None)],
+    ),
 ]
 
 
@@ -83,4 +100,91 @@ def test_infer_takes_a_prefix_and_its_japanese_names_can_be_queried(lake):
     (lake.folder / "t.sql").write_text(ddl.replace("`default`.`in`", "db.t").replace("your-bucket/in/", "lake/t/"))
     lake.run("create", "--ddl", "t.sql")
     lake.run("load", "db.t")
-    assert lake.query('SELECT "店舗", "金額", memo FROM db.t ORDER BY 2') == [(None, Decimal("1.5"), "x"), ("東京", 120, None)]
+    assert lake.query('SELECT "店舗", "金額", memo FROM db.t ORDER BY 2') == [
+        (None, Decimal("1.5"), "x"),
+        ("東京", 120, None),
+    ]
+
+
+def drop_samples(lake, function, table, folder, names):
+    return [
+        drop(lake, function, f"{table}/{name}", (stack.ROOT / "infra/example" / folder / name).read_bytes())
+        for name in names
+    ]
+
+
+def test_a_nightly_master(lake):
+    names = ["products_20240305.csv", "products_20240306.csv", "products_20240305.csv"]
+    assert drop_samples(lake, create(lake, "products"), "products", "master", names) == [
+        "loaded",
+        "loaded",
+        "superseded",
+    ]
+    assert lake.query("SELECT sku, price FROM sales.products ORDER BY 1") == [
+        ("A1", Decimal("1.60")),
+        ("C3", Decimal("4.25")),
+    ]
+    assert sorted(entry["state"] for entry in lake.reports("status", "sales.products")) == ["loaded", "superseded"]
+
+
+@pytest.mark.parametrize("days", [(5, 6), (6, 5)])
+def test_a_rolling_window(lake, days):
+    drop_samples(lake, create(lake, "revenue"), "revenue", "window", [f"revenue_2024030{day}.csv" for day in days])
+    assert lake.query("SELECT day(dt), amount FROM sales.revenue ORDER BY 1") == [(3, 100), (4, 110), (5, 120), (6, 30)]
+
+
+def test_a_dms_feed_with_an_optimize_in_the_middle(lake):
+    function = create(lake, "customers")
+    drop_samples(lake, function, "customers", "dms", ["20240305-101500123.csv", "LOAD00000001.csv"])
+    drop(lake, function, "customers/LOAD00000002.csv", "5,谷中店,Tokyo\n6,博多店,Fukuoka\n")
+    lake.query("ALTER TABLE iceberg.sales.customers EXECUTE optimize")
+    drop_samples(lake, function, "customers", "dms", ["20240305-101600456.csv"])
+    expected = [
+        (2, "梅田本店", "Osaka"),
+        (3, "Warehouse", "Saitama"),
+        (4, "天神南店", "Fukuoka"),
+        (5, "谷中店", "Tokyo"),
+        (6, "博多店", "Fukuoka"),
+    ]
+    assert lake.query("SELECT id, name, city FROM sales.customers ORDER BY 1") == expected
+    found = stack.iceberg_catalog(lake.moto).load_table("sales.customers").scan().to_arrow()
+    assert sorted(found["name"].to_pylist()) == sorted(name for _, name, _ in expected)
+    lake.run("status", "sales.customers")
+
+
+def test_the_rule_for_a_downstream_job_gets_one_event_with_no_values(lake):
+    events, sqs = stack.client("events", lake.moto), stack.client("sqs", lake.moto)
+    queue = sqs.create_queue(QueueName="jobs")["QueueUrl"]
+    events.put_rule(Name="jobs", EventPattern=re.search(r"--event-pattern '(.*?)'", RECIPES, re.S)[1])
+    events.put_targets(Rule="jobs", Targets=[{"Id": "1", "Arn": "arn:aws:sqs:us-east-1:123456789012:jobs"}])
+    lake.environment["HIVEDROP_EVENT_BUS"] = "default"
+    function = create(lake, "products")
+    drop_samples(lake, function, "products", "master", ["products_20240305.csv"])
+    assert outcome(function.invoke(s3_event("lake", "incoming/products/products_20240305.csv"))) == "unchanged"
+    [message] = sqs.receive_message(QueueUrl=queue, MaxNumberOfMessages=10)["Messages"]
+    assert json.loads(message["Body"])["detail"]["rows_inserted"] == 2 and "Rice" not in message["Body"]
+
+
+def test_a_crawlers_table(lake):
+    (lake.folder / "raw.sql").write_text(
+        "CREATE EXTERNAL TABLE sales.visits_csv (page string, n bigint) ROW FORMAT DELIMITED FIELDS TERMINATED BY "
+        "',' LOCATION 's3://lake/in/'"
+    )
+    lake.run("create", "--ddl", "raw.sql")
+    lake.upload("a.csv", "home,3\n")
+    for command in re.findall(r"(?m)^hivedrop (.*sales\.visits.*)", RECIPES):
+        lake.run(*command.split())
+    assert lake.query("SELECT * FROM sales.visits") == [("home", 3)]
+
+
+def test_rejects_and_records_can_be_queried(lake):
+    lake.run("create", "--ddl", stack.ROOT / "infra/example/orders.sql")
+    create(lake, "orders_rejects")
+    assert (
+        drop(
+            lake, create(lake, "orders_loads"), "orders/a.csv", "order_id,customer,total,ordered_at\nx,a,1,2024-03-05\n"
+        )
+        == "Rejected"
+    )
+    assert lake.query('SELECT line, "column", value FROM sales.orders_rejects') == [(2, "order_id", "x")]
+    assert lake.query('SELECT "last".outcome, "last".error.line FROM sales.orders_loads') == [("rejected", 2)]

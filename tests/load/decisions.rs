@@ -28,6 +28,7 @@ fn record(outcome: Option<RecordedOutcome>, incomplete: bool, is_from_this_progr
         lookups: None,
         program: is_from_this_program.then(|| PROGRAM.into()),
         is_unverified: false,
+        is_by_event: false,
         finished: jiff::Timestamp::UNIX_EPOCH,
         counts: Default::default(),
         ignored_columns: Vec::new(),

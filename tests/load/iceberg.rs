@@ -1,5 +1,7 @@
 //! An Iceberg table: commits, compaction and settings.
 
+use std::time::Duration;
+
 use futures::future::join_all;
 use tokio::time::Instant;
 
@@ -7,8 +9,9 @@ use crate::{
     load::{Change, Deadline, Listing},
     table::{Recipe, ddl},
     tests::support::{
+        client::Client,
         iceberg::{POINTER, Snapshot, compact},
-        lake::{Lake, message, name, outcomes, source},
+        lake::{Lake, message, name, outcomes, service, source},
     },
 };
 
@@ -55,7 +58,9 @@ async fn the_files_of_one_event_are_one_snapshot() {
     let lake = Lake::iceberg(COLUMNS, &[]).await;
     let sources: Vec<_> = (0..10).map(|number| format!("{number}.csv")).collect();
     sources.iter().for_each(|name| lake.upload(name, &format!("{name},1")));
-    let (service, deadline) = (lake.service(), Deadline::none());
+    let slow =
+        Client::new(&lake.world, Box::new(|_, _| ([Duration::from_millis(fastrand::u64(5..20)); 2], None)), None);
+    let (service, deadline) = (service(slow), Deadline::none());
     join_all(
         sources
             .iter()

@@ -16,3 +16,4 @@ mod transfers;
 mod types;
 mod upgrade;
 mod upserts;
+mod watching;

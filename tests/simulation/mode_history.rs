@@ -16,7 +16,7 @@ use super::{
     modes::{Mode, NAMES, Row, Setting, Source},
 };
 use crate::{
-    load::{Change, Deadline, backfill::Command, status::State},
+    load::{Change, Deadline, backfill::Command, decide::Refusal, status::State},
     report::{Outcome, Report},
     tests::support::{
         client::Sabotage,
@@ -58,7 +58,8 @@ impl History {
         sleep(delay).await;
         let client = Chance::client(&self.chance, &self.lake.world, self.sabotage);
         self.note(format!("{work:?} starts"));
-        let run = async |kind, scope| client.run(command(Arc::clone(&client), kind, scope, false)).await?.ok();
+        let run =
+            async |kind, scope| client.run(Box::pin(command(Arc::clone(&client), kind, scope, false))).await?.ok();
         let reports: Option<Vec<Report>> = match &work {
             Work::Events(events) => {
                 let (service, deadline) = (service(Arc::clone(&client)), Deadline::within(Duration::from_secs(900)));
@@ -81,7 +82,11 @@ impl History {
             .flatten()
             .map(|report| (&report.source, report.outcome, report.error.as_ref().map(|error| &error.message)));
         self.note(format!("{work:?} ends: {:?}", told.collect::<Vec<_>>()));
-        if !reports.is_some_and(|reports| reports.iter().all(|report| report.outcome != Outcome::Failed)) {
+        // No retry can help an event whose object was deleted before its first load.
+        let is_done = |report: &Report| {
+            report.outcome != Outcome::Failed || report.error == Some(Refusal::GoneAndNeverLoaded.error())
+        };
+        if !reports.is_some_and(|reports| reports.iter().all(is_done)) {
             self.failed.borrow_mut().push(work);
         }
     }
@@ -131,7 +136,7 @@ impl History {
 
     /// Whether `status` has nothing to say but that bad files are bad.
     async fn check(&self) -> Result<bool, String> {
-        let entries = self.lake.status().await;
+        let entries = Box::pin(self.lake.status()).await;
         let troubled: Vec<_> = entries
             .iter()
             .filter(|entry| entry.state.needs_attention() && entry.state != State::Rejected)
@@ -175,11 +180,11 @@ impl History {
         self.chance.lock().trouble = Trouble::Random(0);
         for _ in 0..NAMES.len() {
             for work in self.failed.take() {
-                Rc::clone(self).work(work, Duration::ZERO).await;
+                Box::pin(Rc::clone(self).work(work, Duration::ZERO)).await;
             }
         }
         if !self.check().await? {
-            Rc::clone(self).work(Work::Load, Duration::ZERO).await;
+            Box::pin(Rc::clone(self).work(Work::Load, Duration::ZERO)).await;
         }
         if self.check().await? && self.failed.borrow().is_empty() {
             Ok(())
@@ -217,7 +222,7 @@ pub fn run(seed: u64, mode: Mode, trouble: Trouble, sabotage: Option<Sabotage>) 
             log: RefCell::default(),
             began: Instant::now(),
         });
-        let played = history.play(&mut script).await;
+        let played = Box::pin(history.play(&mut script)).await;
         played.map_err(|problem| {
             format!("seed {seed}, {trouble:?}, {setting:?}: {problem}\n{}", history.log.borrow().join("\n"))
         })

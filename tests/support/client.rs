@@ -398,6 +398,10 @@ impl Catalog for Client {
         Ok(())
     }
 
+    async fn databases(&self, token: Option<String>) -> Result<Page<String>> {
+        Ok(page(self.world.lock().databases.keys().cloned().collect(), token, 100))
+    }
+
     async fn has_database(&self, name: &str) -> Result<bool> {
         Ok(self.world.lock().databases.contains_key(name))
     }

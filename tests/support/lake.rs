@@ -73,7 +73,7 @@ pub async fn command(
     let (listing, served) = Listing::for_table(&loader, &name()).await?;
     let backfill = Backfill::plan(&loader, &listing, &served, command, scope.map(source), is_forced).await?;
     let mut all = Vec::new();
-    backfill.run(&Deadline::none(), |reports| all.extend(reports)).await?;
+    Box::pin(backfill.run(&Deadline::none(), |reports| all.extend(reports))).await?;
     all.sort_by(|a, b| a.source.cmp(&b.source));
     Ok(all)
 }

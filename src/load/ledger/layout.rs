@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
     record::LedgerRecord,
-    side_files::{Acceptance, Holders, Marker, Newest},
+    side_files::{Acceptance, Holders, Marker, Newest, Watch},
     wire::{FORMAT, WireRecord},
 };
 use crate::{
@@ -129,6 +130,15 @@ impl<'a> Ledger<'a> {
     /// False if another was quicker, who has looked as lately as we have.
     pub async fn write_marker(&self, etag: Option<&str>, marker: &Marker) -> Result<bool> {
         self.swap_side_file("complete.json", etag, marker).await
+    }
+
+    /// Starts one at `now` if there is none.
+    pub async fn watch(&self, now: Timestamp) -> Result<Watch> {
+        if let Some(found) = self.side_file("watch.json").await? {
+            return Ok(found.value);
+        }
+        let watch = Watch { since: now };
+        self.swap_side_file("watch.json", None, &watch).await.map(|_| watch)
     }
 
     pub async fn newest(&self) -> Result<Option<Stored<Newest>>> {

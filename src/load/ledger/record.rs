@@ -48,6 +48,8 @@ pub struct LedgerRecord {
     pub mode: Option<String>,
     /// Under `upsert`, the keys of its rows. While it is incomplete, those of each version that the table may hold.
     pub key_files: Vec<KeyFile>,
+    /// Whether its last change of rows has yet to be sent to the event bus.
+    pub is_unannounced: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -72,6 +74,8 @@ pub struct LastLoad {
     pub program: Option<String>,
     /// Whether it ended before the download's checksum could be compared.
     pub is_unverified: bool,
+    /// Whether an event from S3 brought it about.
+    pub is_by_event: bool,
     pub finished: Timestamp,
     pub counts: Counts,
     pub ignored_columns: Vec<String>,

@@ -17,6 +17,12 @@ pub struct Marker {
     pub write: Option<String>,
 }
 
+/// When the scheduled check first saw the table. It loads no object older than that.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Watch {
+    pub since: Timestamp,
+}
+
 /// The newest sources of an upsert, so that a new file's load need not read every record.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Newest {

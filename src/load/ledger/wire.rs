@@ -44,6 +44,8 @@ pub struct WireRecord {
     /// Each one's name, and its version's time.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     key_files: Vec<(String, Timestamp)>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    unannounced: bool,
 }
 
 /// Its name, its type, whether it has any value, and the other names that its field could have had.
@@ -59,6 +61,8 @@ struct WireLastLoad {
     program: Option<String>,
     #[serde(default)]
     unverified: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    by_event: bool,
     finished: Timestamp,
     rows_read: u64,
     rows_written: u64,
@@ -159,6 +163,7 @@ impl WireRecord {
                 .map(|Original { source, content }| WireOriginal { source: source.to_string(), content }),
             before_start: record.was_before_start,
             mode: record.mode,
+            unannounced: record.is_unannounced,
             key_files: record.key_files.into_iter().map(|file| (file.name, file.modified)).collect(),
             follow_ups: record.follow_ups.into_iter().map(follow_up).collect(),
         }
@@ -192,6 +197,7 @@ impl WireRecord {
             original: self.original.map(original).transpose()?,
             was_before_start: self.before_start,
             mode: self.mode,
+            is_unannounced: self.unannounced,
             key_files: self.key_files.into_iter().map(|(name, modified)| KeyFile { name, modified }).collect(),
             follow_ups: self.follow_ups.into_iter().map(follow_up).collect::<Result<_>>()?,
         })
@@ -218,6 +224,7 @@ impl WireLastLoad {
             lookups: last.lookups,
             program: last.program,
             unverified: last.is_unverified,
+            by_event: last.is_by_event,
             finished: last.finished,
             rows_read,
             rows_written,
@@ -245,6 +252,7 @@ impl WireLastLoad {
             lookups: self.lookups,
             program: self.program,
             is_unverified: self.unverified,
+            is_by_event: self.by_event,
             finished: self.finished,
             counts: Counts { rows_read, rows_written, rows_rejected, lines_skipped },
             ignored_columns: self.ignored_columns,

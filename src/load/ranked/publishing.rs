@@ -16,6 +16,7 @@ use crate::{
         lookups::Lookups,
     },
     partition::Partition,
+    report::Outcome,
     target::{Cleared, Clearing, Commit, OutputFile, Precautions, Replacement, TableFile},
 };
 
@@ -81,13 +82,14 @@ impl Round<'_> {
             .map(async |(transaction, replacement)| committed(transaction.add(replacement, self.lease).await?)))
         .await?
         .concat();
+        let changes_table = clearing.is_some();
         let cleared = match clearing {
             Some(clearing) => committed(self.table.clear(clearing, self.lease).await?)?,
             None => Cleared::default(),
         };
         let written: Vec<_> =
             added.into_iter().map(|file| OutputFile { commits: cleared.commits.clone(), ..file }).collect();
-        all(changing().zip(&claims).map(|(member, etag)| self.finish(member, etag, &written))).await?;
+        all(changing().zip(&claims).map(|(member, etag)| self.finish(member, etag, &written, changes_table))).await?;
         Ok(cleared)
     }
 
@@ -130,7 +132,7 @@ impl Round<'_> {
         Ok(etag)
     }
 
-    async fn finish(&self, member: &Member<'_>, etag: &str, written: &[OutputFile]) -> Result<()> {
+    async fn finish(&self, member: &Member<'_>, etag: &str, written: &[OutputFile], changes_table: bool) -> Result<()> {
         let Member { seen, request, .. } = member;
         let scene = self.scene(request);
         let mut record = LedgerRecord {
@@ -154,6 +156,9 @@ impl Round<'_> {
             Fate::Leaves(outcome) => record.last = Some(scene.last_load(seen, *outcome, None)),
             Fate::Stays | Fate::Due(_) | Fate::Returns(_) => return Ok(()),
         }
+        record.is_unannounced = seen.record.is_unannounced
+            || seen.record.incomplete
+            || (changes_table && member.report.outcome != Outcome::Superseded);
         self.swap(member, Some(etag), record).await?;
         for file in &seen.record.key_files {
             // One that is left over harms nobody.

@@ -96,8 +96,8 @@ impl<'a> Round<'a> {
             deadline.bound(mode::admit(self.recipe, self.table, self.ledger, marker)).await?
         };
         match self.recipe.write {
-            WriteMode::Upsert(_) => upserting::run(self).await,
-            _ => replacing::run(self).await,
+            WriteMode::Upsert(_) => Box::pin(upserting::run(self)).await,
+            _ => Box::pin(replacing::run(self)).await,
         }
     }
 

@@ -54,8 +54,7 @@ impl Loader {
             };
             let (taken, later): (Vec<usize>, Vec<usize>) = unanswered.iter().copied().partition(joins);
             let together: Vec<Request> = taken.iter().map(|index| requests[*index].clone()).collect();
-            let ended = self
-                .take_turn(served, &together, deadline)
+            let ended = Box::pin(self.take_turn(served, &together, deadline))
                 .await
                 .unwrap_or_else(|error| together.iter().map(|_| Err(error.clone())).collect());
             if taken.len() > 1
@@ -82,7 +81,7 @@ impl Loader {
         let table = self.table(recipe);
         let mut round = Round::new(self, served, &*table, &ledger, &lease, deadline);
         let work = async {
-            let result = round.run(requests).await;
+            let result = Box::pin(round.run(requests)).await;
             if !result.as_ref().is_err_and(|error| error.fault == Fault::Unanswered) {
                 lease.outwait_doubt().await;
             }

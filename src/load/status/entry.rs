@@ -26,6 +26,7 @@ pub enum State {
     Unrouted,
     Unowned,
     Unreadable,
+    Late,
 }
 
 impl State {
@@ -51,6 +52,7 @@ impl State {
             Self::Unrouted => "unrouted",
             Self::Unowned => "unowned",
             Self::Unreadable => "unreadable",
+            Self::Late => "late",
         }
     }
 
@@ -78,6 +80,8 @@ pub struct Entry {
     /// Absent if the source is gone.
     pub uploaded: Option<Timestamp>,
     pub finished: Option<Timestamp>,
+    /// Whether an event from S3 brought about the load of the version that is there now.
+    pub is_by_event: bool,
     /// The rows that the table holds from it, if known.
     pub rows: Option<u64>,
     pub rows_rejected: u64,
@@ -95,6 +99,7 @@ impl Entry {
             is_due: false,
             uploaded: None,
             finished: None,
+            is_by_event: false,
             rows: None,
             rows_rejected: 0,
             files: Vec::new(),

@@ -4,8 +4,6 @@ mod entry;
 mod overview;
 mod source_state;
 
-pub use entry::Entry;
-#[cfg(test)]
-pub use entry::State;
+pub use entry::{Entry, State};
 pub(super) use overview::Overview;
 pub use overview::{entries, warnings};

@@ -13,6 +13,7 @@ use crate::{
         loader::Loader,
         mode,
         survey::{Assessments, Scope, Survey},
+        watch,
     },
     partition::Partition,
     table::{Recipe, Uri},
@@ -91,6 +92,15 @@ impl<'a> Overview<'a> {
         if survey.scope.uri.is_none() {
             entries.extend(self.unowned_entries(&flaws).await?);
             entries.extend(self.partition_entries());
+            if let Some(last) = watch::last_arrival(survey.recipe, &survey.objects, &survey.listed_records)
+                && watch::is_late(survey.recipe, last, jiff::Timestamp::now())
+            {
+                entries.push(
+                    Entry::new(survey.recipe.source.clone(), State::Late).noting(format!(
+                        "no file has arrived since {last}, which is longer than hivedrop.expect_every"
+                    )),
+                );
+            }
         }
         entries.sort_by(|a, b| (a.uploaded.or(a.finished), &a.uri).cmp(&(b.uploaded.or(b.finished), &b.uri)));
         Ok(entries)

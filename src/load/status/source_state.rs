@@ -30,6 +30,8 @@ pub fn entry(survey: &Survey, source: &Assessment, flaw: Option<&FlawKind>) -> O
     let entry = Entry {
         uploaded: source.observed.source.version().map(|version| version.modified),
         finished: last.map(|last| last.finished),
+        is_by_event: last
+            .is_some_and(|last| last.is_by_event && last.version.as_ref() == source.observed.source.version()),
         rows: if record.incomplete || last.is_none() {
             None
         } else {

@@ -1,0 +1,47 @@
+resource "aws_cloudwatch_log_group" "hivedrop" {
+  name              = "/aws/lambda/${var.name}"
+  retention_in_days = 30
+}
+
+resource "aws_lambda_function" "hivedrop" {
+  function_name    = var.name
+  filename         = var.package
+  source_code_hash = filebase64sha256(var.package)
+  runtime          = "provided.al2023"
+  handler          = "bootstrap"
+  architectures    = [var.architecture]
+  role             = aws_iam_role.hivedrop.arn
+  memory_size      = var.memory_mb
+  timeout          = 900
+
+  ephemeral_storage {
+    size = 10240
+  }
+
+  environment {
+    variables = {
+      HIVEDROP_DATABASES  = join(",", local.databases)
+      HIVEDROP_SOURCES    = join(",", [for folder in var.sources : "s3://${folder.bucket}/${folder.prefix}"])
+      HIVEDROP_EVENT_BUS  = "default"
+      HIVEDROP_ENCRYPTION = var.encryption
+    }
+  }
+
+  depends_on = [aws_iam_role_policy.hivedrop]
+}
+
+resource "aws_sqs_queue" "failures" {
+  name                      = "${var.name}-failures"
+  message_retention_seconds = 1209600
+  sqs_managed_sse_enabled   = true
+}
+
+resource "aws_lambda_function_event_invoke_config" "failures" {
+  function_name = aws_lambda_function.hivedrop.function_name
+
+  destination_config {
+    on_failure {
+      destination = aws_sqs_queue.failures.arn
+    }
+  }
+}

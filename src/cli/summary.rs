@@ -1,0 +1,90 @@
+//! `hivedrop status` of whole databases: a line per table.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::{
+    delivery::Delivery,
+    terminal::{self, say},
+};
+use crate::{
+    aws,
+    error::Error,
+    load::{Listing, Loader, status},
+    report::{Audience, explain, printable},
+    table::TableName,
+};
+
+pub struct Summary {
+    table: TableName,
+    /// How many entries are in each state.
+    states: BTreeMap<&'static str, usize>,
+    troubled: usize,
+    last_upload: Option<Timestamp>,
+    events: &'static str,
+    error: Option<String>,
+}
+
+pub async fn of_tables(loader: &Loader, listing: &Listing, since: Option<Timestamp>) -> Vec<Summary> {
+    let s3 = aws::S3::new(&aws::config().await);
+    let mut summaries = Vec::new();
+    for route in &listing.routes {
+        let mut summary = Summary {
+            table: route.name.clone(),
+            states: BTreeMap::new(),
+            troubled: 0,
+            last_upload: None,
+            events: Delivery::Unknown.name(),
+            error: None,
+        };
+        let looked = async {
+            let recipe = listing.served(route)?.recipe;
+            let entries = status::entries(loader, listing, &recipe, None, since).await?;
+            summary.events = Delivery::of(&s3, listing, &recipe, &entries).await.name();
+            Ok::<_, Error>(entries)
+        };
+        match looked.await {
+            Ok(entries) => {
+                entries.iter().for_each(|entry| *summary.states.entry(entry.state.name()).or_default() += 1);
+                summary.troubled = entries.iter().filter(|entry| entry.state.needs_attention()).count();
+                summary.last_upload = entries.iter().filter_map(|entry| entry.uploaded).max();
+            }
+            Err(error) => {
+                (summary.troubled, summary.error) = (1, Some(explain(&error, Some(&route.name), Audience::Catalog)))
+            }
+        }
+        summaries.push(summary);
+    }
+    summaries
+}
+
+impl Summary {
+    pub fn needs_attention(&self) -> bool {
+        self.troubled > 0
+    }
+
+    pub fn to_json(&self) -> serde_json::Value {
+        json!({ "table": self.table.to_string(), "needs_attention": self.troubled, "states": self.states, "last_upload": self.last_upload, "events": self.events, "error": self.error })
+    }
+}
+
+pub fn show(summaries: &[&Summary]) {
+    let line = |summary: &&Summary| {
+        let states =
+            summary.states.iter().map(|(state, count)| format!("{count} {state}")).collect::<Vec<_>>().join(", ");
+        let health = if summary.needs_attention() { "needs attention" } else { "ok" };
+        vec![
+            printable(&summary.table.to_string()),
+            health.into(),
+            terminal::time(summary.last_upload),
+            summary.events.into(),
+            summary.error.clone().unwrap_or(states),
+        ]
+    };
+    say(terminal::table(
+        ["TABLE", "HEALTH", "LAST UPLOAD (UTC)", "EVENTS", "SOURCES"].map(String::from).into(),
+        summaries.iter().map(line),
+    ));
+}

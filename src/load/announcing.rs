@@ -1,0 +1,47 @@
+//! Sends an event for each change of a table's rows, at least once.
+//!
+//! A change leaves a mark in its record, which goes once the event is sent. So a retry, or the scheduled check, finds one
+//! that was not.
+
+use super::{
+    lease,
+    ledger::{Ledger, LedgerRecord, RecordedOutcome},
+    loader::Loader,
+};
+use crate::{
+    error::Result,
+    report::{Audience, Outcome, Report},
+    retry::with_retries,
+    table::{Recipe, Uri},
+};
+
+impl Loader {
+    /// `report` is of a load that has just ended.
+    pub(super) async fn announce(&self, recipe: &Recipe, report: &Report) -> Result<()> {
+        let (Some(bus), Ok(source)) = (&self.event_bus, report.source.parse::<Uri>()) else { return Ok(()) };
+        if report.error.is_some() || report.outcome == Outcome::Skipped {
+            return Ok(());
+        }
+        let ledger = Ledger::of(&*self.store, &recipe.location);
+        let uri = ledger.record_uri(&source);
+        let Some(found) = ledger.record(&uri).await?.filter(|found| found.value.is_unannounced) else { return Ok(()) };
+        let detail =
+            if report.outcome == Outcome::Unchanged { as_recorded(report, &found.value) } else { report.clone() }
+                .to_json(Audience::Function);
+        with_retries(|| bus.send(&detail)).await?;
+        // Whoever holds it, or changes it first, sends another.
+        if !found.value.leased && !found.value.incomplete {
+            lease::amend(&ledger, &uri, found, |record| record.is_unannounced = false).await?;
+        }
+        Ok(())
+    }
+}
+
+fn as_recorded(report: &Report, record: &LedgerRecord) -> Report {
+    let outcome = match record.outcome() {
+        Some(RecordedOutcome::Removed | RecordedOutcome::Unloaded | RecordedOutcome::Moved) => Outcome::Removed,
+        Some(RecordedOutcome::Duplicate) => Outcome::Duplicate,
+        _ => Outcome::Loaded,
+    };
+    Report { outcome, counts: record.last.as_ref().map(|last| last.counts).unwrap_or_default(), ..report.clone() }
+}

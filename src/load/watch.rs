@@ -1,0 +1,156 @@
+//! The scheduled check: loads the recent objects whose events were lost, and counts what needs attention.
+//!
+//! It lists a table's sources and records, and reads only the records of the last day.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::{StreamExt, stream};
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    deadline::Deadline,
+    decide::{Action, Intent, Observed, Presence, Reason, decide},
+    ledger::{Ledger, LedgerRecord, RecordedOutcome},
+    listing::{Listing, Route},
+    loader::{CONCURRENT_LOADS, Loader},
+    request::Request,
+    served::Served,
+};
+use crate::{
+    error::{Error, Result},
+    ports::{Object, list_all},
+    report::{Outcome, Report},
+    table::{Recipe, TableName, Uri},
+    target::naming::source_hash,
+};
+
+const RECENT: SignedDuration = SignedDuration::from_hours(24);
+/// An object this new may have its event, or its load, still under way.
+pub const GRACE: SignedDuration = SignedDuration::from_mins(15);
+
+pub struct Checked {
+    pub table: TableName,
+    pub loads: Vec<Report>,
+    /// How many recent sources need attention.
+    pub troubled: usize,
+    pub is_late: bool,
+    /// Why the table could not be checked.
+    pub error: Option<Error>,
+}
+
+impl Checked {
+    pub fn needing_attention(&self) -> usize {
+        self.troubled + usize::from(self.is_late) + usize::from(self.error.is_some())
+    }
+}
+
+/// When the newest source arrived. Of one that is gone, only its record's time is known.
+pub fn last_arrival(
+    recipe: &Recipe,
+    objects: &BTreeMap<String, Object>,
+    records: &BTreeMap<String, Object>,
+) -> Option<Timestamp> {
+    let of_gone = records.iter().filter(|(hash, _)| !objects.contains_key(*hash)).map(|(_, record)| record);
+    objects
+        .values()
+        .chain(of_gone)
+        .map(|object| object.version.modified)
+        .filter(|time| !recipe.is_before_start(*time))
+        .max()
+}
+
+pub fn is_late(recipe: &Recipe, last_arrival: Timestamp, now: Timestamp) -> bool {
+    recipe.expect_every.is_some_and(|interval| now.duration_since(last_arrival) > interval)
+}
+
+impl Loader {
+    pub(super) async fn check_table(
+        &self,
+        listing: &Listing,
+        route: &Route,
+        now: Timestamp,
+        deadline: &Deadline,
+    ) -> Checked {
+        let mut checked =
+            Checked { table: route.name.clone(), loads: Vec::new(), troubled: 0, is_late: false, error: None };
+        let check = async {
+            let served = listing.served(route)?;
+            let due = deadline.bound(self.look_for_due(listing, &served, now, &mut checked)).await?;
+            let load = |source| {
+                self.load(served.clone(), Request::new(source, Intent::DependencyChanged, served.read), deadline)
+            };
+            let mut loads: Vec<Report> = stream::iter(due).map(load).buffered(CONCURRENT_LOADS).concat().await;
+            loads.retain(|report| report.outcome != Outcome::Unchanged);
+            if !loads.is_empty() {
+                loads.extend(self.load_readers(listing, &served, deadline).await);
+            }
+            Ok(loads)
+        };
+        match check.await {
+            Ok(loads) => checked.loads = loads,
+            Err(error) => checked.error = Some(error),
+        }
+        checked.troubled += checked.loads.iter().filter(|report| report.error.is_some()).count();
+        checked
+    }
+
+    async fn look_for_due(
+        &self,
+        listing: &Listing,
+        served: &Served,
+        now: Timestamp,
+        checked: &mut Checked,
+    ) -> Result<Vec<Uri>> {
+        let recipe = &*served.recipe;
+        let ledger = Ledger::of(&*self.store, &recipe.location);
+        let (watch, listed, listed_records) =
+            futures::try_join!(ledger.watch(now), list_all(&*self.store, &recipe.source), ledger.list_records())?;
+        let is_source = |object: &Object| !listing.is_own(&object.uri) && recipe.exclusion(&object.uri).is_none();
+        let objects: BTreeMap<String, Object> =
+            listed.into_iter().filter(is_source).map(|object| (source_hash(&object.uri), object)).collect();
+        checked.is_late = is_late(recipe, last_arrival(recipe, &objects, &listed_records).unwrap_or(watch.since), now);
+
+        let age = |object: &Object| now.duration_since(object.version.modified);
+        let recent: BTreeSet<&String> = objects
+            .iter()
+            .chain(&listed_records)
+            .filter(|(_, object)| age(object) < RECENT)
+            .map(|(hash, _)| hash)
+            .collect();
+        let records = ledger
+            .records(recent.iter().filter(|hash| listed_records.contains_key(**hash)).map(|hash| (*hash).clone()))
+            .await?;
+        let blank = LedgerRecord::default();
+        let mut due = Vec::new();
+        for hash in recent {
+            let (object, found) = (objects.get(hash), records.get(hash));
+            let record = found.unwrap_or(&blank);
+            let Some(source) = object.map(|object| &object.uri).or(record.source.as_ref()) else { continue };
+            let is_under_way = object.is_some_and(|object| age(object) < GRACE)
+                || (record.incomplete && age(&listed_records[hash]) < GRACE);
+            let presence = Presence::of(recipe, source, object.map(|object| object.version.clone()));
+            let lookups = record.last.as_ref().and_then(|last| last.lookups.as_ref());
+            let action =
+                decide(found, &Observed::at_first_sight(recipe, source, record, presence, lookups), &Intent::Created);
+            let is_watched = object.is_some_and(|object| object.version.modified >= watch.since);
+            let has_new_columns =
+                record.last.as_ref().is_some_and(|last| !recipe.new_columns(&last.ignored_columns).is_empty());
+            match action {
+                Action::Keep if record.is_unannounced && self.event_bus.is_some() && !record.incomplete => {
+                    due.push(source.clone())
+                }
+                _ if is_under_way => {}
+                Action::Convert(Reason::New | Reason::NewVersion | Reason::CutShort) if is_watched => {
+                    due.push(source.clone())
+                }
+                Action::Skip(_) => {}
+                Action::Keep => {
+                    checked.troubled +=
+                        usize::from(has_new_columns && record.outcome() == Some(RecordedOutcome::Loaded))
+                }
+                _ => checked.troubled += 1,
+            }
+        }
+        Ok(due)
+    }
+}

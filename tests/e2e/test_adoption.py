@@ -1,0 +1,196 @@
+"""The package, the Terraform module, the template on its own, and `make smoke`."""
+
+import hashlib
+import json
+import shutil
+import subprocess
+import sys
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
+
+import cfnlint.decode.cfn_yaml
+import pytest
+import stack
+import trino
+from conftest import outcome
+from runtime import s3_event
+from test_deploy import X86_64, role_policy, write_program
+
+TOOLS = stack.ROOT / ".tools" / "infra"
+TEMPLATE = stack.ROOT / "infra/deploy/template.yaml"
+GLUE = ",".join(
+    f"arn:aws:glue:us-east-1:123456789012:{name}" for name in ("catalog", "database/sales", "table/sales/*")
+)
+KEY = "arn:aws:kms:us-east-1:123456789012:key/1234abcd"
+ALARM_FIELDS = [
+    "AlarmDescription",
+    "Namespace",
+    "MetricName",
+    "Statistic",
+    "Period",
+    "EvaluationPeriods",
+    "ComparisonOperator",
+    "Threshold",
+    "TreatMissingData",
+]
+
+
+def script(lake, name, *arguments, **variables):
+    command = [sys.executable, stack.ROOT / "infra/deploy" / name, *arguments]
+    return subprocess.run(command, env=lake.environment | variables, capture_output=True, text=True)
+
+
+@pytest.fixture
+def package(lake):
+    write_program(lake, X86_64)
+    assert script(lake, "package.py", "--binary", lake.folder / "bootstrap", "--out", lake.folder).returncode == 0
+    return lake.folder / "hivedrop-lambda-x86_64.zip"
+
+
+def test_the_package_is_executable_and_has_its_checksum(package):
+    [entry] = zipfile.ZipFile(package).infolist()
+    assert (entry.filename, entry.external_attr >> 16 & 0o777) == ("bootstrap", 0o755)
+    assert package.with_suffix(".zip.sha256").read_text().split() == [
+        hashlib.sha256(package.read_bytes()).hexdigest(),
+        package.name,
+    ]
+
+
+def tofu_in(lake, package):
+    """Runs a copy of the example, with the provider from conda-forge."""
+    example = shutil.copytree(stack.ROOT / "infra/terraform", lake.folder / "module") / "example"
+    main = example / "main.tf"
+    main.write_text(main.read_text().replace("  updated_tables", f'  kms_key_arns = ["{KEY}"]\n  updated_tables'))
+    (mirror := lake.folder / "mirror").mkdir()
+    (mirror / "registry.opentofu.org").symlink_to(TOOLS / "plugins/registry.terraform.io")
+    (lake.folder / "tofurc").write_text(
+        f'provider_installation {{\n filesystem_mirror {{\n path = "{mirror}"\n }}\n}}\n'
+    )
+    environment = stack.environment(lake.moto) | {
+        "TF_CLI_CONFIG_FILE": str(lake.folder / "tofurc"),
+        "TF_VAR_bucket": "lake",
+        "TF_VAR_package": str(package),
+        "TF_INPUT": "0",
+    }
+
+    def tofu(*arguments):
+        done = subprocess.run(
+            [TOOLS / "bin/tofu", *arguments, "-no-color"], cwd=example, env=environment, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    return tofu
+
+
+def grants(statements):
+    """Each action with its resource and condition."""
+    return {
+        (action, resource, json.dumps(statement.get("Condition")))
+        for statement in statements
+        for action in statement["Action"]
+        for resource in statement["Resource"]
+    }
+
+
+def test_terraform_serves_a_table_and_agrees_with_the_template(lake, package):
+    tofu, functions, iam = tofu_in(lake, package), stack.client("lambda", lake.moto), stack.client("iam", lake.moto)
+    tofu("init")
+    tofu("apply", "-auto-approve")
+    function = functions.get_function_configuration(FunctionName="hivedrop")
+    policy = iam.get_role_policy(RoleName=function["Role"].split("/")[-1], PolicyName="hivedrop")["PolicyDocument"]
+    alarms = stack.client("cloudwatch", lake.moto).describe_alarms()["MetricAlarms"]
+
+    # moto cannot run the function, so a queue stands beside it as the rule's target.
+    events, sqs = stack.client("events", lake.moto), stack.client("sqs", lake.moto)
+    [rule] = [rule for rule in events.list_rules()["Rules"] if rule.get("EventPattern")]
+    assert [target["Arn"] for target in events.list_targets_by_rule(Rule=rule["Name"])["Targets"]] == [
+        function["FunctionArn"]
+    ]
+    queue = sqs.create_queue(QueueName="seen")["QueueUrl"]
+    events.put_targets(Rule=rule["Name"], Targets=[{"Id": "seen", "Arn": "arn:aws:sqs:us-east-1:123456789012:seen"}])
+    lake.s3.upload_file(stack.ROOT / "infra/example/orders.csv", "lake", "incoming/orders/orders.csv")
+    lake.environment |= function["Environment"]["Variables"]
+    [message] = sqs.receive_message(QueueUrl=queue)["Messages"]
+    assert outcome(lake.function().invoke(json.loads(message["Body"]))) == "loaded"
+    assert lake.query("SELECT count(*) FROM sales.orders") == [(5,)]
+    assert len(sqs.receive_message(QueueUrl=queue).get("Messages", [])) == 0
+    events.remove_targets(Rule=rule["Name"], Ids=["seen"])
+    tofu("plan", "-detailed-exitcode")
+    tofu("destroy", "-auto-approve")
+    assert functions.list_functions()["Functions"] == [] == iam.list_roles()["Roles"]
+
+    lake.s3.upload_file(package, "lake", "code.zip")
+    parameters = {
+        "CodeBucket": "lake",
+        "CodeKey": "code.zip",
+        "Databases": "sales",
+        "SourceBucket": "lake",
+        "OutputBucket": "lake",
+        "ReadArns": "arn:aws:s3:::lake/incoming/*",
+        "WriteArns": "arn:aws:s3:::lake/tables/*,arn:aws:s3:::lake/_hivedrop/tables/*",
+        "GlueArns": GLUE,
+        "UpdatedTableArns": GLUE,
+        "KmsKeyArns": KEY,
+    }
+    given = [{"ParameterKey": key, "ParameterValue": value} for key, value in parameters.items()]
+    stack.client("cloudformation", lake.moto).create_stack(
+        StackName="own", TemplateBody=TEMPLATE.read_text(), Parameters=given
+    )
+    assert grants(role_policy(lake)) == grants(policy["Statement"])
+    from_template = functions.get_function_configuration(FunctionName="hivedrop")
+    assert function["Environment"]["Variables"].items() <= from_template["Environment"]["Variables"].items()
+    assert len(events.list_rules()["Rules"]) == 2
+
+    resources = cfnlint.decode.cfn_yaml.load(TEMPLATE)["Resources"].values()
+    declared = [resource["Properties"] for resource in resources if resource["Type"] == "AWS::CloudWatch::Alarm"]
+    by_name = {alarm["AlarmName"]["Fn::Sub"].replace("${FunctionName}", "hivedrop"): alarm for alarm in declared}
+    assert len(alarms) == len(by_name) == 7
+    assert all(alarm[field] == by_name[alarm["AlarmName"]][field] for alarm in alarms for field in ALARM_FIELDS)
+
+
+class Athena(BaseHTTPRequestHandler):
+    """Three of Athena's calls, answered by Trino."""
+
+    def do_POST(self):
+        request, state = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.server
+        if "QueryString" in request:
+            text = request["QueryString"].replace("FROM ", f"FROM {request['QueryExecutionContext']['Database']}.")
+            try:
+                state.rows, state.status = state.query(text), {"State": "SUCCEEDED"}
+            except trino.exceptions.TrinoQueryError as error:
+                state.rows, state.status = [], {"State": "FAILED", "StateChangeReason": error.message}
+        rows = [{"Data": [{"VarCharValue": str(cell)} for cell in row]} for row in [["header"], *state.rows]]
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(
+            json.dumps(
+                {"QueryExecutionId": "1", "QueryExecution": {"Status": state.status}, "ResultSet": {"Rows": rows}}
+            ).encode()
+        )
+
+
+@pytest.mark.parametrize("is_triggered", [True, False])
+def test_smoke_tells_a_working_deployment_from_a_dead_one_and_cleans_up(lake, is_triggered):
+    lake.glue.create_database(DatabaseInput={"Name": "db"})
+    function, uploaded = lake.function(), []
+    lake.proxy.interfere = lambda call, _: (
+        uploaded.append(unquote(call).removeprefix("PUT /lake/")) if call.startswith("PUT /lake/in/") else None
+    )
+
+    def deliver_then_query(text):
+        while uploaded and is_triggered:
+            function.invoke(s3_event("lake", uploaded.pop()))
+        return lake.query(text)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Athena) as athena:
+        athena.query = deliver_then_query
+        threading.Thread(target=athena.serve_forever, daemon=True).start()
+        settings = {"DATABASE": "db", "SOURCES": "s3://lake/in", "TABLES": "s3://lake/tables/", "WAIT_SECONDS": "1"}
+        done = script(lake, "smoke.py", AWS_ENDPOINT_URL_ATHENA=f"http://127.0.0.1:{athena.server_port}", **settings)
+        athena.shutdown()
+    assert (done.returncode, "did not reach Athena" in done.stderr) == (int(not is_triggered), not is_triggered), (
+        done.stderr
+    )
+    assert stack.keys(lake.s3, "lake", "") == [] == lake.glue.get_tables(DatabaseName="db")["TableList"]

@@ -1,0 +1,100 @@
+//! The scheduled check, and the events that tell of a change.
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::time::{Instant, sleep};
+
+use crate::{
+    error::{Error, Result},
+    load::{Change, Deadline, Service, watch::Checked},
+    ports::EventBus,
+    table::Uri,
+    tests::support::lake::{Lake, outcomes, source},
+};
+
+#[derive(Default)]
+struct Bus {
+    sent: Mutex<Vec<Value>>,
+    is_down: Mutex<bool>,
+}
+
+#[async_trait]
+impl EventBus for Bus {
+    async fn send(&self, detail: &Value) -> Result<()> {
+        if *self.is_down.lock() {
+            return Err(Error::service("the bus is down"));
+        }
+        self.sent.lock().push(detail.clone());
+        Ok(())
+    }
+}
+
+impl Bus {
+    fn take(&self) -> Vec<String> {
+        self.sent
+            .lock()
+            .drain(..)
+            .map(|detail| format!("{} {}", detail["outcome"].as_str().unwrap(), detail["rows_written"]))
+            .collect()
+    }
+}
+
+async fn check(lake: &Lake, service: &Service) -> Checked {
+    let clock = Uri::new("lake", "clock");
+    lake.world.lock().write(&clock, "".into());
+    let now = lake.world.lock().version(&clock).unwrap().modified;
+    service.check(now, &Deadline::none(), |_| ()).await.unwrap().remove(0)
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_change_sends_one_event_even_if_the_first_attempt_fails() {
+    for write in ["write=append", "write=replace_table"] {
+        let (lake, bus) = (Lake::new(&[write]), Arc::new(Bus::default()));
+        let mut service = lake.service();
+        service.loader.event_bus = Some(bus.clone());
+        let announce = async |name| {
+            outcomes(&service.handle(&source(name), Change::Created, Instant::now(), &Deadline::none()).await)
+        };
+        lake.upload("a.csv", "a,1");
+        assert_eq!((announce("a.csv").await, announce("a.csv").await), ("loaded".into(), "unchanged".into()));
+        assert_eq!(bus.take(), ["loaded 1"]);
+
+        lake.upload("b.csv", "b,1 b,2");
+        *bus.is_down.lock() = true;
+        assert_eq!(announce("b.csv").await, "loaded failed");
+        *bus.is_down.lock() = false;
+        assert_eq!((announce("b.csv").await, bus.take()), ("unchanged".into(), vec!["loaded 2".into()]));
+
+        lake.upload("c.csv", "c,oops");
+        assert_eq!((announce("c.csv").await, bus.take().len()), ("rejected".into(), 0));
+        lake.unload("b.csv").await;
+        check(&lake, &service).await;
+        assert!(bus.take().contains(&"removed 0".into()));
+        check(&lake, &service).await;
+        assert_eq!(bus.take().len(), 0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_check_loads_what_was_lost_and_never_history() {
+    let lake = Lake::new(&["expect_every=2d"]);
+    let service = lake.service();
+    lake.upload("history.csv", "old,1");
+    sleep(Duration::from_hours(1)).await;
+    assert_eq!(check(&lake, &service).await.needing_attention(), 1);
+    lake.upload("lost.csv", "lost,1");
+    lake.upload("bad.csv", "bad,oops");
+    assert_eq!(check(&lake, &service).await.loads.len(), 0);
+    sleep(Duration::from_hours(1)).await;
+    assert_eq!((check(&lake, &service).await.needing_attention(), lake.rows().as_str()), (2, "lost,1"));
+
+    sleep(Duration::from_hours(25)).await;
+    lake.world.lock().calls.clear();
+    assert_eq!(check(&lake, &service).await.needing_attention(), 0);
+    assert_eq!(lake.world.lock().calls.iter().filter(|call| **call == "get").count(), 1);
+    sleep(Duration::from_hours(25)).await;
+    assert!(check(&lake, &service).await.is_late && lake.states().await.contains(&"late"));
+}
