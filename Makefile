@@ -86,6 +86,6 @@ $(VENV)/bench-installed: bench/requirements.txt $(VENV)/installed
 	$(PYTHON) -m pip install --quiet --requirement $<
 	touch $@
 
-bench: $(VENV)/bench-installed ## Compare speed, memory and size with other converters
+bench: $(VENV)/bench-installed $(TRINO)/installed ## Compare speed, memory and size with other converters
 	cargo build --locked --release --bins --example arrow_baseline
 	$(PYTHON) bench/run.py $(TARGET) $(BENCH)

@@ -1,5 +1,6 @@
-"""Makes a workload's file, of about 250 MB, from a fixed seed. Usage: data.py NAME FOLDER"""
+"""Makes a workload's file from a fixed seed. Usage: data.py NAME FOLDER"""
 
+import gzip
 import subprocess
 import sys
 from pathlib import Path
@@ -70,6 +71,35 @@ def japanese(rows: int = 600_000) -> Any:
     return pl.DataFrame(columns | {"title": phrases(words, rows, 5, ""), "body": phrases(words, rows, 52, "")})
 
 
+def quotes(rows: int) -> Any:
+    """A small vocabulary, with a doubled quote or a line break in most cells."""
+    words = vocabulary("あいうえおかきくけこ商品配送店価格満足注文品質", 60, 5).scatter([3, 8], ['"最高"', "。\n"])
+    columns = {"id": np.arange(rows), "written_at": moments(rows), "shop": words.gather(RANDOM.integers(10, 60, rows))}
+    return pl.DataFrame(columns | {"title": phrases(words, rows, 8, ""), "body": phrases(words, rows, 90, "")})
+
+
+def drawn(columns: dict[str, str], rows: int, values: int, filled: float = 1) -> Any:
+    """Each column has its own pool of so many values."""
+
+    def column(kind: str) -> Any:
+        pool = pl.Series(RANDOM.integers(0, {"int": 1000, "double": 100_000}.get(kind, 10**10), values))
+        if kind == "double":
+            pool = pool / 100
+        elif kind == "string":
+            pool = "k-" + pool.cast(pl.String)
+        picks = pool if values == rows else pool.gather(RANDOM.integers(0, values, rows))
+        return picks.scatter(np.flatnonzero(RANDOM.random(rows) >= filled), None)
+
+    return pl.DataFrame({name: column(kind) for name, kind in columns.items()})
+
+
+def long_rows(rows: int) -> Any:
+    sentences = phrases(vocabulary("etaoinshrdlu", 20_000, 9), rows * 100, 40, " ").to_frame("s0")
+    return sentences.group_by((pl.int_range(pl.len()) // 100).alias("b0"), maintain_order=True).agg(
+        pl.col("s0").str.join(". ")
+    )
+
+
 def main(name: str, folder: Path) -> None:
     workload = BY_NAME[name]
     if name == "lineitem":
@@ -81,8 +111,21 @@ def main(name: str, folder: Path) -> None:
         "doubles": lambda: pl.DataFrame({"day": days(980_000, 1000)} | doubles(40, 980_000)),
         "wide": lambda: pl.DataFrame(doubles(2000, 20_000)),
         "japanese": lambda: japanese(),
+        "prices": lambda: drawn(workload.columns, 370_000, 50_000),
+        "quotes": lambda: quotes(125_000),
+        "few": lambda: drawn(workload.columns, 700_000, 100),
+        "some": lambda: drawn(workload.columns, 700_000, 40_000),
+        "distinct": lambda: drawn(workload.columns, 700_000, 700_000),
+        "sparse": lambda: drawn(workload.columns, 1_000_000, 5000, filled=0.07),
+        "short": lambda: drawn(workload.columns, 13_000_000, 1000),
+        "long": lambda: long_rows(5000),
+        "gzip": lambda: mixed(31, 830_000),
+        "cp932": lambda: japanese(340_000),
+        "zstd": lambda: mixed(31, 830_000),
     }
-    makers[name]().write_csv(workload.file(folder), separator=workload.delimiter, datetime_format="%Y-%m-%d %H:%M:%S")
+    text = makers[name]().write_csv(separator=workload.delimiter, datetime_format="%Y-%m-%d %H:%M:%S")
+    content = text.encode(workload.encoding)
+    workload.file(folder).write_bytes(gzip.compress(content, 6) if workload.suffix.endswith(".gz") else content)
 
 
 if __name__ == "__main__":

@@ -1,86 +1,25 @@
 """The whole function: large objects over a link paced like Lambda's, and cold starts. Usage: function.py BINARY FOLDER
 
-The function has one core. Its source and its uploads in parts are served here, since moto is too slow to keep the pace.
+The function has one core, or at 10 GB two, which it shares with the paced server.
 """
 
-import contextlib
 import gzip
-import http.client
 import os
 import statistics
 import subprocess
 import sys
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import stack
+from paced_s3 import PacedS3
 from runtime import Function, s3_event
 from workloads import BY_NAME
 
 BINARY, FOLDER = sys.argv[1], Path(sys.argv[2])
 BYTES_PER_SECOND = 78e6
-PIECE = 256 << 10
-
-
-class Link:
-    """One direction of the network, shared by all connections."""
-
-    def __init__(self) -> None:
-        self.free_at, self.lock = 0.0, threading.Lock()
-
-    def carry(self, size: int) -> None:
-        with self.lock:
-            # Up to 10 ms of slack makes up for oversleeping.
-            self.free_at = done = max(self.free_at, time.perf_counter() - 0.01) + size / BYTES_PER_SECOND
-        time.sleep(max(0, done - time.perf_counter()))
-
-
-class PacedS3(ThreadingHTTPServer):
-    request_queue_size = 128
-
-    def __init__(self, moto: str) -> None:
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.moto, self.down, self.up = moto.removeprefix("http://"), Link(), Link()
-        self.pieces: list[bytes] = []
-
-
-class Handler(BaseHTTPRequestHandler):
-    server: PacedS3
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def answer(self, status: int, headers: dict[str, str], length: int) -> None:
-        self.send_response_only(status)
-        for name, value in (headers | {"Content-Length": str(length)}).items():
-            if name != "Connection":
-                self.send_header(name, value)
-        self.end_headers()
-
-    def serve(self) -> None:
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.server.up.carry(len(body))
-        version = {"ETag": '"0"', "Last-Modified": "Tue, 05 Mar 2024 00:00:00 GMT"}
-        if self.path.startswith("/lake/in/"):
-            self.answer(200, version, sum(map(len, self.server.pieces)))
-            for piece in [memoryview(piece) for piece in self.server.pieces if self.command == "GET"]:
-                for start in range(0, len(piece), PIECE):
-                    self.server.down.carry(len(piece[start : start + PIECE]))
-                    self.wfile.write(piece[start : start + PIECE])
-            return
-        if "upload" in self.path:
-            root = "InitiateMultipartUploadResult" if "uploads" in self.path else "CompleteMultipartUploadResult"
-            status, headers, reply = 200, version, f"<{root}><UploadId>1</UploadId><ETag>0</ETag></{root}>".encode()
-        else:
-            with contextlib.closing(http.client.HTTPConnection(self.server.moto)) as moto:
-                moto.request(self.command, self.path, body, dict(self.headers))
-                response = moto.getresponse()
-                status, headers, reply = response.status, dict(response.getheaders()), response.read()
-        self.answer(status, headers, len(reply))
-        self.wfile.write(reply)
-
-    do_GET = do_HEAD = do_PUT = do_POST = serve
+# What a function of 10 GB can be given, and what one connection to S3 gives.
+LARGE_TOTAL, ONE_CONNECTION = 375e6, 90e6
 
 
 def create(name: str, environment: dict[str, str]) -> None:
@@ -89,7 +28,8 @@ def create(name: str, environment: dict[str, str]) -> None:
 
 def invoke(command: list[str], environment: dict[str, str], key: str, megabytes: int) -> tuple[float, Function]:
     started = time.perf_counter()
-    function = Function(["taskset", "-c", "0", *command], environment | {"HIVEDROP_DATABASES": "bench"}, megabytes)
+    cores = "0,1" if megabytes > 1769 else "0"
+    function = Function(["taskset", "-c", cores, *command], environment | {"HIVEDROP_DATABASES": "bench"}, megabytes)
     answer = function.invoke(s3_event("lake", key))
     if "errorType" in answer:
         sys.exit(str(answer))
@@ -97,9 +37,8 @@ def invoke(command: list[str], environment: dict[str, str], key: str, megabytes:
 
 
 def large_objects(moto: str) -> None:
-    s3, glue = PacedS3(moto), stack.client("glue", moto)
-    threading.Thread(target=s3.serve_forever, daemon=True).start()
-    environment = stack.environment(f"http://127.0.0.1:{s3.server_port}")
+    s3, glue = PacedS3(moto, BYTES_PER_SECOND), stack.client("glue", moto)
+    environment = stack.environment(s3.endpoint)
     print("| input | function MB | object MB | seconds | / download time | peak MB |")
     runs = [
         ("lineitem", "plain", 1769),
@@ -132,6 +71,27 @@ def large_objects(moto: str) -> None:
         )
 
 
+def large_function(moto: str) -> None:
+    header, rows = BY_NAME["lineitem"].file(FOLDER).read_bytes().split(b"\n", 1)
+    for total in (LARGE_TOTAL, BYTES_PER_SECOND):
+        s3 = PacedS3(moto, total, ONE_CONNECTION)
+        s3.pieces = [header + b"\n", *[rows] * 4]
+        times = []
+        for number in range(3 if total == LARGE_TOTAL else 1):
+            seconds, function = invoke(
+                [BINARY], stack.environment(s3.endpoint), f"in/lineitem/{total}-{number}.csv", 10240
+            )
+            times.append((seconds, function.peak_megabytes()))
+            function.kill()
+        seconds, peak = statistics.median_low(times)
+        download = sum(map(len, s3.pieces)) / total
+        print(
+            f"| lineitem at {total / 1e6:.0f} MB/s | 10240 | {seconds:.2f} s | download {download:.2f} s | "
+            f"{peak:.0f} MB |",
+            flush=True,
+        )
+
+
 def cold_starts(moto: str) -> None:
     with BY_NAME["mixed"].file(FOLDER).open() as file:
         header, *rows = (file.readline() for _ in range(9))
@@ -158,6 +118,7 @@ def main() -> None:
         for name in ("lineitem", "mixed", "japanese"):
             create(name, stack.environment(moto))
         cold_starts(moto)
+        large_function(moto)
         large_objects(moto)
 
 

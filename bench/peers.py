@@ -21,9 +21,12 @@ def with_polars(workload: Workload, file: Path, out: Path, threads: int) -> Call
     types |= {"decimal(15,2)": pl.Decimal(15, 2)}
     schema = {name: types[kind] for name, kind in workload.columns.items()}
     target = pl.PartitionBy(out, key=workload.partition, include_key=False) if workload.partition else out / "0.parquet"
-    return lambda: pl.scan_csv(file, separator=workload.delimiter, schema=schema).sink_parquet(
-        target, compression="snappy"
-    )
+    options = {"separator": workload.delimiter, "schema": schema}
+    if workload.encoding != "utf-8":
+        return lambda: pl.read_csv(file, encoding=workload.encoding, **options).write_parquet(
+            target, compression=workload.compression
+        )
+    return lambda: pl.scan_csv(file, **options).sink_parquet(target, compression=workload.compression)
 
 
 def with_duckdb(workload: Workload, file: Path, out: Path, threads: int) -> Callable[[], object]:
@@ -35,7 +38,9 @@ def with_duckdb(workload: Workload, file: Path, out: Path, threads: int) -> Call
     by = f", PARTITION_BY ({workload.partition})" if workload.partition else ""
     values = {"file": str(file), "delimiter": workload.delimiter, "columns": workload.columns}
     values["out"] = str(out if workload.partition else out / "0.parquet")
-    return lambda: connection.execute(f"COPY ({rows}) TO $out (FORMAT parquet, COMPRESSION snappy{by})", values)
+    return lambda: connection.execute(
+        f"COPY ({rows}) TO $out (FORMAT parquet, COMPRESSION {workload.compression}{by})", values
+    )
 
 
 def with_pyarrow(workload: Workload, file: Path, out: Path, threads: int) -> Callable[[], object]:
@@ -47,17 +52,46 @@ def with_pyarrow(workload: Workload, file: Path, out: Path, threads: int) -> Cal
     types = {"tinyint": pa.int8(), "smallint": pa.int16(), "int": pa.int32(), "bigint": pa.int64()}
     types |= {"double": pa.float64(), "boolean": pa.bool_(), "string": pa.string(), "date": pa.date32()}
     types |= {"timestamp": pa.timestamp("us"), "decimal(15,2)": pa.decimal128(15, 2)}
-    parsing = csv.ParseOptions(delimiter=workload.delimiter, newlines_in_values=workload.name == "japanese")
-    typing = csv.ConvertOptions(column_types={name: types[kind] for name, kind in workload.columns.items()})
+    parsing = csv.ParseOptions(delimiter=workload.delimiter, newlines_in_values=workload.has_line_breaks)
+    typing = csv.ConvertOptions(
+        column_types={name: types[kind] for name, kind in workload.columns.items()}, strings_can_be_null=True
+    )
+    reading = csv.ReadOptions(encoding=workload.encoding)
     return lambda: dataset.write_dataset(
-        csv.open_csv(file, parse_options=parsing, convert_options=typing),
+        csv.open_csv(file, read_options=reading, parse_options=parsing, convert_options=typing),
         out,
         format="parquet",
-        file_options=dataset.ParquetFileFormat().make_write_options(compression="snappy"),
+        file_options=dataset.ParquetFileFormat().make_write_options(compression=workload.compression),
         partitioning=[workload.partition] if workload.partition else None,
         partitioning_flavor="hive" if workload.partition else None,
         min_rows_per_group=1 << 17,
     )
+
+
+def with_chdb(workload: Workload, file: Path, out: Path, threads: int) -> Callable[[], object]:
+    import chdb
+
+    types = {"tinyint": "Int8", "smallint": "Int16", "int": "Int32", "bigint": "Int64", "double": "Float64"}
+    types |= {"boolean": "Bool", "string": "String", "date": "Date32", "timestamp": "DateTime64(6)"}
+    types |= {"decimal(15,2)": "Decimal(15,2)"}
+    structure = ", ".join(f"{name} Nullable({types[kind]})" for name, kind in workload.columns.items())
+    by = f"PARTITION BY assumeNotNull({workload.partition})" if workload.partition else ""
+    target = f"{out}/{workload.partition}={{_partition_id}}/0.parquet" if by else f"{out}/0.parquet"
+    settings = {
+        "max_threads": threads,
+        "max_parsing_threads": threads,
+        "format_csv_delimiter": f"'{workload.delimiter}'",
+        "output_format_parquet_compression_method": f"'{workload.compression}'",
+        # Otherwise its doubles are not the nearest ones.
+        "precise_float_parsing": 1,
+        "session_timezone": "'UTC'",
+    }
+    query = (
+        f"INSERT INTO FUNCTION file('{target}', Parquet) {by} SELECT * FROM file('{file}', CSVWithNames, '{structure}')"
+    )
+    connection = chdb.connect()
+    connection.query("SET " + ", ".join(f"{name} = {value}" for name, value in settings.items()))
+    return lambda: connection.query(query)
 
 
 def digest(workload: Workload, out: str) -> object:
@@ -75,7 +109,7 @@ def main(peer: str, name: str, *arguments: str) -> None:
         print(digest(BY_NAME[name], *arguments))
         return
     folder, out, threads = arguments
-    prepare = {"polars": with_polars, "duckdb": with_duckdb, "pyarrow": with_pyarrow}[peer]
+    prepare = {"polars": with_polars, "duckdb": with_duckdb, "pyarrow": with_pyarrow, "chdb": with_chdb}[peer]
     convert = prepare(BY_NAME[name], BY_NAME[name].file(Path(folder)), Path(out), int(threads))
     started = time.perf_counter()
     convert()

@@ -1,10 +1,9 @@
-"""`make bench`, on Linux. Usage: run.py TARGET [speed] [scale] [function] [formats]
+"""`make bench`, on Linux. Usage: run.py TARGET [speed] [scale] [encoder] [function] [formats] [tables]
 
 This process imports nothing large, since a child's peak memory starts from its parent's.
 """
 
 import json
-import math
 import os
 import resource
 import shutil
@@ -15,14 +14,14 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from workloads import BY_NAME, COMPARED, EXTREME, Workload
+from workloads import BY_NAME, COMPARED, EXTREME, MAIN, Workload
 
 HERE = Path(__file__).resolve().parent
 RELEASE = Path(sys.argv[1]).resolve() / "release"
 FOLDER = RELEASE.parent / "bench"
 OUT = FOLDER / "out"
 SCHEMA = FOLDER / "schema.parquet"
-PEERS = ["polars", "duckdb", "pyarrow"]
+PEERS = ["polars", "duckdb", "pyarrow", "chdb"]
 ROUNDS = 3
 
 
@@ -43,6 +42,7 @@ def measure(tool: str, workload: Workload, cores: int, file: Path | None = None)
     file, ddl = file or workload.file(FOLDER), FOLDER / f"{workload.name}.sql"
     command = {
         "hivedrop": [f"{RELEASE}/hivedrop", "convert", str(file), f"--ddl={ddl}", f"--out={OUT}", f"--threads={cores}"],
+        "check": [f"{RELEASE}/hivedrop", "check", str(file), f"--ddl={ddl}", f"--threads={cores}"],
         "arrow-rs": [f"{RELEASE}/examples/arrow_baseline", str(file), str(SCHEMA), f"{OUT}/0.parquet"],
     }.get(tool, script("peers.py", tool, workload.name, FOLDER, OUT, cores))
 
@@ -70,33 +70,39 @@ def row(*cells: object) -> None:
     print("|", " | ".join(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
 
 
+def compare(workload: Workload, cores: int) -> dict[str, Result]:
+    """Leaves out a peer that cannot read the file's encoding, and runs only once one that is far behind."""
+    tools = ["hivedrop", *(PEERS if workload.encoding == "utf-8" else ["polars", "pyarrow"])]
+    rounds: dict[str, list[Result]] = {}
+    digests = {}
+    for tool in tools:
+        rounds[tool] = [measure(tool, workload, cores)]
+        if cores == 1 or tool in ("hivedrop", "polars"):
+            digests[tool] = subprocess.check_output(script("peers.py", "digest", workload.name, OUT))
+    if len(set(digests.values())) != 1:
+        sys.exit(f"the outputs of {workload.name} differ: {digests}")
+    fastest = min(rounds[peer][0].seconds for peer in tools[1:])
+    for tool in [tool for tool in tools if rounds[tool][0].seconds < 1.3 * fastest or tool == "hivedrop"] * (
+        ROUNDS - 1
+    ):
+        rounds[tool].append(measure(tool, workload, cores))
+    return {tool: median(results) for tool, results in rounds.items()}
+
+
 def speed() -> None:
-    tools = ["hivedrop", *PEERS]
     chart = {}
-    digests: dict[str, set[bytes]] = {workload.name: set() for workload in COMPARED}
     for cores in (1, 2):
-        row(f"{cores} core(s): seconds, peak MB, output MB", *tools, "fastest peer / hivedrop")
+        row(f"{cores} core(s): seconds, peak MB, output MB", "hivedrop", *PEERS, "fastest peer / hivedrop")
         ratios = []
         for workload in COMPARED:
-            rounds: dict[str, list[Result]] = {tool: [] for tool in tools}
-            for number in range(ROUNDS):
-                for tool in tools:
-                    rounds[tool].append(measure(tool, workload, cores))
-                    if number == 0 and (cores == 1 or tool == "hivedrop"):
-                        digests[workload.name].add(
-                            subprocess.check_output(script("peers.py", "digest", workload.name, OUT))
-                        )
-            if len(digests[workload.name]) != 1:
-                sys.exit(f"the outputs of {workload.name} differ: {digests}")
-            results = {tool: median(rounds[tool]) for tool in tools}
-            ratios.append(min(results[peer].seconds for peer in PEERS) / results["hivedrop"].seconds)
-            cells = [
-                f"{result.seconds:.2f}, {result.peak_mb:.0f}, {result.output_mb:.1f}" for result in results.values()
-            ]
-            row(f"{workload.title}, {workload.file(FOLDER).stat().st_size / 1e6:.0f} MB", *cells, ratios[-1])
-            if cores == 1:
+            results = compare(workload, cores)
+            ratios.append(min(results[peer].seconds for peer in PEERS if peer in results) / results["hivedrop"].seconds)
+            cells = {tool: f"{it.seconds:.2f}, {it.peak_mb:.0f}, {it.output_mb:.1f}" for tool, it in results.items()}
+            title = f"{workload.title}, {workload.file(FOLDER).stat().st_size / 1e6:.0f} MB"
+            row(title, *(cells.get(tool, "-") for tool in ["hivedrop", *PEERS]), ratios[-1])
+            if cores == 1 and workload in MAIN:
                 chart[workload.title] = {tool: result.seconds for tool, result in results.items()}
-        print(f"geometric mean: {math.prod(ratios) ** (1 / len(ratios)):.2f}\n")
+        print(f"geometric mean: {statistics.geometric_mean(ratios):.2f}\n")
     subprocess.run(
         script("chart.py", HERE.parent / "docs" / "speed.svg"), input=json.dumps(chart), text=True, check=True
     )
@@ -117,13 +123,11 @@ def repeated(workload: Workload, times: int) -> Path:
 
 def scale() -> None:
     row("2 cores", "seconds", "peak MB", "files", "at 10x: seconds", "at 10x: peak MB")
-    for workload in COMPARED + EXTREME:
+    for workload in MAIN + EXTREME:
         small = median([measure("hivedrop", workload, 2) for _ in range(ROUNDS)])
         files = len(list(OUT.rglob("*.parquet")))
         tenfold = repeated(workload, 10)
-        large = median(
-            [measure("hivedrop", workload, 2, tenfold) for _ in range(ROUNDS if workload in COMPARED else 1)]
-        )
+        large = median([measure("hivedrop", workload, 2, tenfold) for _ in range(ROUNDS if workload in MAIN else 1)])
         row(workload.title, small.seconds, round(small.peak_mb), files, large.seconds, round(large.peak_mb))
     lineitem = BY_NAME["lineitem"]
     gigabyte = repeated(lineitem, 4)
@@ -132,6 +136,25 @@ def scale() -> None:
     for tool in ("hivedrop", "arrow-rs"):
         result = median([measure(tool, lineitem, 2, gigabyte) for _ in range(ROUNDS)])
         row(f"1 GB of lineitem, {tool}", result.seconds, round(result.peak_mb))
+
+
+def encoder() -> None:
+    """What `convert` takes beyond `check` is encoding and writing. ArrowWriter gets the same rows, in memory."""
+    row("1 core: seconds", "our encoder", "ArrowWriter")
+    for workload in [workload for workload in MAIN if not workload.partition]:
+        checked, whole = (
+            median([measure(tool, workload, 1) for _ in range(ROUNDS)]).seconds for tool in ("check", "hivedrop")
+        )
+        command = [f"{RELEASE}/examples/arrow_baseline", str(next(OUT.glob("*.parquet"))), str(SCHEMA)]
+        row(
+            workload.title,
+            whole - checked,
+            statistics.median(float(subprocess.check_output(command)) for _ in range(ROUNDS)),
+        )
+
+
+def tables() -> None:
+    subprocess.run(script("tables.py", RELEASE / "hivedrop", FOLDER), check=True)
 
 
 def function() -> None:
@@ -148,7 +171,7 @@ def main() -> None:
         (FOLDER / f"{workload.name}.sql").write_text(workload.ddl())
         if not workload.file(FOLDER).exists():
             subprocess.run(script("data.py", workload.name, FOLDER), check=True)
-    for part in (speed, scale, function, formats):
+    for part in (speed, scale, encoder, function, formats, tables):
         if part.__name__ in sys.argv[2:] or not sys.argv[2:]:
             part()
 

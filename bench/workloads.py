@@ -11,6 +11,9 @@ class Workload:
     columns: dict[str, str]
     partition: str | None = None
     suffix: str = "csv"
+    encoding: str = "utf-8"
+    compression: str = "snappy"
+    has_line_breaks: bool = False
 
     @property
     def delimiter(self) -> str:
@@ -24,7 +27,8 @@ class Workload:
         by = f"PARTITIONED BY ({self.partition} {self.columns[self.partition]})" if self.partition else ""
         return (
             f"CREATE EXTERNAL TABLE bench.{self.name} ({columns}) {by} STORED AS PARQUET "
-            f"LOCATION 's3://lake/{self.name}/' TBLPROPERTIES ('hivedrop.source'='s3://lake/in/{self.name}/')"
+            f"LOCATION 's3://lake/{self.name}/' TBLPROPERTIES ('hivedrop.source'='s3://lake/in/{self.name}/', "
+            f"'hivedrop.encoding'='{self.encoding}', 'parquet.compression'='{self.compression}')"
         )
 
 
@@ -41,12 +45,34 @@ LINEITEM = (
 MIXED = typed(tinyint="t", smallint="s", int="i", bigint="b", double="d", boolean="ok", string="code note")
 MIXED |= typed(date="seen_on", timestamp="seen_at") | {"day": "date"}
 
-COMPARED = [
+REVIEWS = typed(bigint="id", timestamp="written_at", string="shop title body")
+
+
+def numbered(**counts: int) -> dict[str, str]:
+    return {f"{kind[0]}{number}": kind for kind, count in counts.items() for number in range(count)}
+
+
+MAIN = [
     Workload("lineitem", "TPC-H lineitem", LINEITEM),
     Workload("mixed", "Ten types, 31 partitions", MIXED, partition="day", suffix="tsv"),
     Workload("doubles", "A date and 40 doubles", {"day": "date"} | {f"v{n}": "double" for n in range(40)}),
-    Workload("japanese", "Quoted Japanese text", typed(bigint="id", timestamp="written_at", string="shop title body")),
+    Workload("japanese", "Quoted Japanese text", REVIEWS, has_line_breaks=True),
 ]
+# Of about 100 MB each.
+SHAPES = [
+    Workload("prices", "40 prices of 40,000 values", numbered(double=40)),
+    Workload("quotes", "Long Japanese, many quotes", REVIEWS, has_line_breaks=True),
+    Workload("few", "100 values a column", numbered(bigint=6, string=6)),
+    Workload("some", "40,000 values a column", numbered(bigint=6, string=6)),
+    Workload("distinct", "All values distinct", numbered(bigint=6, string=6)),
+    Workload("sparse", "Mostly empty", numbered(bigint=20, double=20, string=20)),
+    Workload("short", "Short rows", numbered(int=2)),
+    Workload("long", "Rows of 20 KB", numbered(bigint=1, string=1)),
+    Workload("gzip", "gzip input", MIXED, suffix="csv.gz"),
+    Workload("cp932", "CP932 input", REVIEWS, encoding="cp932", has_line_breaks=True),
+    Workload("zstd", "zstd output", MIXED, compression="zstd"),
+]
+COMPARED = MAIN + SHAPES
 EXTREME = [
     Workload("scattered", "5,000 partitions", MIXED, partition="day", suffix="tsv"),
     Workload("wide", "2,000 columns", {f"v{n}": "double" for n in range(2000)}),

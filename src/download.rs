@@ -5,13 +5,16 @@ use std::io::{self, Read};
 use aws_smithy_checksums::http::HttpChecksum;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::{Buf, Bytes, BytesMut};
-use futures::{StreamExt, stream::BoxStream};
+use futures::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
 use tokio::sync::mpsc;
 
 use crate::{
     error::{Error, Fault, Result},
     ports::{Download, Resume, Store, Version},
-    retry::back_off,
+    retry::{back_off, with_retries},
     table::Uri,
 };
 
@@ -20,11 +23,14 @@ const MAX_RESUMES: u32 = 5;
 /// The network's small pieces are joined, so that the converter is woken less often.
 const PIECE_BYTES: usize = 256 << 10;
 
+/// Large enough that a request's delay is a small part of its time.
+const RANGE_BYTES: u64 = 8 << 20;
+
 pub struct Body<'a> {
     store: &'a dyn Store,
     uri: Uri,
     pub version: Version,
-    stream: Option<BoxStream<'static, Result<Bytes>>>,
+    stream: Option<BoxStream<'a, Result<Bytes>>>,
     offset: u64,
     integrity: Integrity,
     digest: Option<Box<blake3::Hasher>>,
@@ -71,6 +77,27 @@ impl<'a> Body<'a> {
         self
     }
 
+    /// Reads a large object by several ranges at once, since one connection is slower than a large function's network.
+    /// They are taken in order, so the checksum that came with the whole object's answer still covers them.
+    pub async fn use_connections(&mut self, connections: usize) -> Result<()> {
+        let Self { store, offset, .. } = *self;
+        let size = self.version.size;
+        if connections < 2 || size - offset <= 2 * RANGE_BYTES {
+            return Ok(());
+        }
+        if self.stream.is_none() {
+            self.resume().await?;
+        }
+        let (uri, etag) = (self.uri.clone(), self.version.etag.clone());
+        let fetch = move |start: u64| {
+            let (uri, etag) = (uri.clone(), etag.clone());
+            async move { with_retries(|| store.get_range(&uri, start..size.min(start + RANGE_BYTES), Some(&etag))).await }
+        };
+        let ranges = stream::iter((offset..size).step_by(RANGE_BYTES as usize)).map(fetch).buffered(connections);
+        self.stream = Some(ranges.flat_map(|range| stream::iter(in_pieces(range))).boxed());
+        Ok(())
+    }
+
     /// Whether the bytes so far cannot have been damaged unnoticed, as far as the object lets us tell.
     pub fn is_verified(&self) -> Result<bool> {
         match self.integrity {
@@ -95,6 +122,9 @@ impl<'a> Body<'a> {
         while gathered.len() < bytes
             && let Some(piece) = self.next().await?
         {
+            if gathered.is_empty() && piece.len() >= bytes {
+                return Ok(piece);
+            }
             gathered.extend_from_slice(&piece);
         }
         Ok(gathered.freeze())
@@ -182,6 +212,13 @@ impl<'a> Body<'a> {
             settled => settled,
         };
         self.is_verified().map(drop)
+    }
+}
+
+fn in_pieces(range: Result<Bytes>) -> Vec<Result<Bytes>> {
+    match range {
+        Ok(bytes) => bytes.chunks(PIECE_BYTES).map(|piece| Ok(bytes.slice_ref(piece))).collect(),
+        Err(error) => vec![Err(error)],
     }
 }
 

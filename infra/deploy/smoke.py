@@ -82,7 +82,7 @@ class Smoke:
         self.s3.put_object(Bucket=bucket, Key=f"{prefix}smoke.csv", Body=text.encode(), **encryption())
         started = time.monotonic()
         while (found := self.query()) != expected:
-            if time.monotonic() - started > float(os.environ.get("WAIT_SECONDS") or 55):
+            if time.monotonic() - started > float(os.environ.get("WAIT_SECONDS") or 50):
                 raise Refusal(
                     f"{what} did not reach Athena, which gave {found}; see that SOURCES and TABLES are within the "
                     "deployment's prefixes, then read the function's log"
@@ -101,10 +101,13 @@ class Smoke:
             for step in STEPS:
                 self.drop(*step)
         finally:
+            self.empty(*self.source)
+            # That deletion's event would fail, and sound an alarm, if the table went from under it.
+            time.sleep(5)
             self.glue.delete_table(DatabaseName=self.database, Name=self.table)
             bucket, prefix = self.location
-            for place in (self.source, self.location, (bucket, LEDGER + prefix)):
-                self.empty(*place)
+            self.empty(bucket, prefix)
+            self.empty(bucket, LEDGER + prefix)
         print("the deployment works, and the scratch table is gone")
 
 

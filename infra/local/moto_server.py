@@ -1,12 +1,14 @@
-"""moto's server, with the parts of Glue that Trino and hivedrop need and moto lacks. Takes moto_server's arguments."""
+"""moto's server, with the parts of AWS that the tests need and moto lacks. Takes moto_server's arguments."""
 
 import sys
 import threading
 from typing import Any
 
+from moto.awslambda.models import LambdaFunction
 from moto.core.exceptions import JsonRESTError
 from moto.core.responses import ActionResult
 from moto.glue import models, responses
+from moto.s3.responses import S3Response
 from moto.server import main
 
 Glue: Any = responses.GlueResponse
@@ -60,6 +62,30 @@ def answer_with_no_statistics() -> None:
             setattr(Glue, name, lambda _: ActionResult({"ColumnStatisticsList": [], "Errors": []}))
 
 
+def tell_of_event_bridge(s3: Any) -> None:
+    """moto keeps a bucket's EventBridge setting, and leaves it out of its answer."""
+    get_notification = s3.get_bucket_notification
+
+    def with_event_bridge(self: Any) -> Any:
+        status, headers, body = get_notification(self)
+        found = self.backend.get_bucket_notification_configuration(self.bucket_name)
+        if found and found.event_bridge is not None and not (found.topic or found.queue or found.cloud_function):
+            body = "<NotificationConfiguration><EventBridgeConfiguration/></NotificationConfiguration>"
+        return status, headers, body
+
+    s3.get_bucket_notification = with_event_bridge
+
+
+def take_architecture_with_code(function: Any) -> None:
+    update_code = function.update_function_code
+
+    def update(self: Any, given: Any) -> Any:
+        self.architectures = given.get("Architectures", self.architectures)
+        return update_code(self, given)
+
+    function.update_function_code = update
+
+
 if __name__ == "__main__":
     always_count_buckets(models.FakeTable)
     always_count_buckets(models.FakePartition)
@@ -67,4 +93,6 @@ if __name__ == "__main__":
     always_list_unprocessed_keys()
     check_table_versions()
     answer_with_no_statistics()
+    tell_of_event_bridge(S3Response)
+    take_architecture_with_code(LambdaFunction)
     main(sys.argv[1:])

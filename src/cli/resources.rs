@@ -4,14 +4,15 @@ use clap::Args;
 
 use crate::{load::Loader, memory::Budget};
 
-const MEGABYTES_PER_THREAD: usize = 64;
+const MEGABYTES_PER_THREAD: usize = 48;
+const MIN_MEGABYTES: usize = 96;
 
 #[derive(Args, Default)]
 pub struct Resources {
     /// Threads to convert with [default: one per processor]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
     threads: Option<u16>,
-    /// Memory for rows in progress, beyond which they wait on disk [default: 64 per thread]
+    /// Memory for rows in progress, beyond which they wait on disk [default: 48 per thread, and at least 96]
     #[arg(long, value_name = "MB", value_parser = megabytes)]
     memory: Option<usize>,
 }
@@ -32,6 +33,10 @@ impl Resources {
     pub fn budget(&self) -> Budget {
         let threads =
             self.threads.map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), usize::from);
-        Budget::new(threads, self.memory.unwrap_or(MEGABYTES_PER_THREAD * threads) << 20, std::env::temp_dir())
+        Budget::new(
+            threads,
+            self.memory.unwrap_or(MIN_MEGABYTES.max(MEGABYTES_PER_THREAD * threads)) << 20,
+            std::env::temp_dir(),
+        )
     }
 }

@@ -274,6 +274,7 @@ impl Loader {
         let Task { recipe, input, destination: Destination { partitioning, selection, transaction }, .. } = task;
         let lookups = Arc::clone(&turn.files);
         let budget = self.budget.clone();
+        body.use_connections(budget.connections()).await?;
         let (reader, download) = body.reader((budget.memory / 16).min(32 << 20));
         let (sink, upload) = transaction.map(Transaction::streaming_sink).unzip();
         let stop_on_drop = StopOnDrop(Arc::default());

@@ -66,6 +66,11 @@ impl Budget {
         }
     }
 
+    /// How many ranges of a source are fetched at once. One connection keeps up with a function of one processor.
+    pub fn connections(&self) -> usize {
+        if self.threads == 1 { 1 } else { (self.memory / (64 << 20)).min(8) }
+    }
+
     /// Very wide tables need longer chunks to repay the cost of an array per column.
     pub fn chunk_bytes_for(&self, columns: &[Column]) -> usize {
         self.chunk_bytes * columns.len().div_ceil(256).clamp(1, 8) / swelling(columns)

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use arrow::buffer::BooleanBuffer;
+
 use super::field::{Dialect, Field, content};
 use crate::table::Spelling;
 
@@ -20,8 +22,16 @@ impl<'a> Cells<'a> {
         self.rows.iter().map(move |row| fields[*row as usize])
     }
 
+    #[inline]
     pub fn at(&self, row: usize) -> Field {
         self.fields[self.rows[row] as usize]
+    }
+
+    /// Which are not empty, if many of the first are. Finding that with no branch is then quicker than trying each.
+    pub fn filled_if_sparse(&self) -> Option<BooleanBuffer> {
+        let is_filled = |field: Field| field.start() != field.end();
+        let is_sparse = self.iter().take(32).filter(|field| !is_filled(*field)).count() >= 6;
+        is_sparse.then(|| BooleanBuffer::collect_bool(self.rows.len(), |row| is_filled(self.at(row))))
     }
 
     #[inline]

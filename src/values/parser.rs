@@ -122,21 +122,27 @@ impl<'a> Parser<'a> {
         let passes = |marker: &String| quick(&[marker.as_bytes(), &[0; 8]].concat(), marker.len()).is_some();
         let is_quick_safe = !self.spelling.null_markers.iter().any(passes);
         let text = cells.text.as_bytes();
-        let (mut values, mut unread) = (vec![V::default(); cells.rows.len()], Vec::new());
-        if is_quick_safe {
-            for (row, (value, field)) in values.iter_mut().zip(cells.iter()).enumerate() {
-                match quick(&text[field.start()..], field.end() - field.start()) {
-                    Some(read) => *value = read,
-                    None => unread.push(row),
-                }
-            }
-        } else {
-            unread.extend(0..values.len());
+        let mut values = vec![V::default(); cells.rows.len()];
+        let filled = cells.filled_if_sparse();
+        let mut unread = Vec::new();
+        let mut read_quickly =
+            |row: usize, field: Field| match quick(&text[field.start()..], field.end() - field.start()) {
+                Some(read) => values[row] = read,
+                None => unread.push(row),
+            };
+        match &filled {
+            Some(rows) if is_quick_safe => rows.set_indices().for_each(|row| read_quickly(row, cells.at(row))),
+            None if is_quick_safe => cells.iter().enumerate().for_each(|(row, field)| read_quickly(row, field)),
+            _ => unread.extend(0..cells.rows.len()),
         }
         let mut valid = NullBufferBuilder::new(values.len());
+        match filled {
+            Some(rows) => valid.append_buffer(&NullBuffer::new(rows)),
+            None => valid.append_n_non_nulls(values.len()),
+        }
         let mut bad = Vec::new();
         for row in unread {
-            let field = cells.fields[cells.rows[row] as usize];
+            let field = cells.at(row);
             let text = if field.start() == field.end() { None } else { cells.value(field, self.spelling) };
             match text.map(|text| careful(&text, field)) {
                 Some(Ok(read)) => {
@@ -146,10 +152,8 @@ impl<'a> Parser<'a> {
                 Some(Err(cause)) => bad.push((row as u32, cause)),
                 None => {}
             }
-            valid.append_n_non_nulls(row - valid.len());
-            valid.append_null();
+            valid.set_bit(row, false);
         }
-        valid.append_n_non_nulls(values.len() - valid.len());
         (values, valid.finish(), bad)
     }
 

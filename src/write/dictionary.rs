@@ -1,28 +1,51 @@
 //! A column chunk's distinct values, and the judgement of whether keeping them pays.
+//!
+//! Forty columns' dictionaries do not fit a core's cache. So a batch is first looked up with no branch, which lets the
+//! processor wait for many lines of memory at once, and only the values that this misses are searched for one by one.
 
 use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
-use hashbrown::HashTable;
 
-/// So that an index fits two bytes, and the table a core's cache.
-pub const MAX_ENTRIES: usize = 1 << 16;
+/// So that an index fits two bytes.
+pub const MAX_ENTRIES: usize = u16::MAX as usize;
 /// The limit that other writers use, and so that readers expect.
 const MAX_PLAIN_BYTES: usize = 1 << 20;
 /// Fewer values say too little about how many distinct ones will follow.
 const MIN_EVIDENCE: usize = 2048;
+const EMPTY: u16 = u16::MAX;
+const MIN_SLOTS: usize = 32;
+/// Up to here the slots are kept a quarter full at most, and then half.
+const MAX_SLOTS: usize = 1 << 17;
+/// Values looked up at a time.
+const STRIDE: usize = 256;
 
-#[derive(Default)]
 pub struct Dictionary {
     hasher: RandomState,
-    indices: HashTable<u16>,
+    /// Indices, each at its word's hash or in the next free slot.
+    slots: Vec<u16>,
     /// Each entry's value if it is a number, else its `key`.
     words: Vec<u64>,
+    /// The size of a number as a page holds it. Zero for other values.
+    word_bytes: usize,
     /// Where each entry that is not a number starts in `plain`, and its length.
     places: Vec<(u32, u32)>,
-    /// The entries as the dictionary page holds them.
-    pub plain: Vec<u8>,
+    plain: Vec<u8>,
     pub lookups: usize,
+}
+
+impl Default for Dictionary {
+    fn default() -> Self {
+        Self {
+            hasher: RandomState::default(),
+            slots: vec![EMPTY; MIN_SLOTS],
+            words: Vec::new(),
+            word_bytes: 0,
+            places: Vec::new(),
+            plain: Vec::new(),
+            lookups: 0,
+        }
+    }
 }
 
 impl Dictionary {
@@ -31,7 +54,7 @@ impl Dictionary {
     }
 
     pub fn memory(&self) -> usize {
-        self.indices.allocation_size() + (self.words.capacity() + self.places.capacity()) * 8 + self.plain.capacity()
+        self.slots.len() * 2 + (self.words.len() + self.places.len()) * 8 + self.plain.capacity()
     }
 
     /// Whether values repeat at least as often as they would if drawn from `MAX_ENTRIES` distinct ones.
@@ -42,12 +65,30 @@ impl Dictionary {
             && (self.lookups < MIN_EVIDENCE || self.entries() as f64 <= expected_entries)
     }
 
-    /// The index of a value that is the low `N` bytes of `word`.
+    /// Appends the index of each row's number, which is the low `word_bytes` of its word.
     #[inline(always)]
-    pub fn index_of_word<const N: usize>(&mut self, word: u64) -> u16 {
-        match self.indices.find(self.hasher.hash_one(word), |index| self.words[usize::from(*index)] == word) {
-            Some(index) => *index,
-            None => self.add(word, &word.to_le_bytes()[..N]),
+    pub fn index_words(
+        &mut self,
+        rows: &[u32],
+        word_of: impl Fn(u32) -> u64,
+        word_bytes: usize,
+        indices: &mut Vec<u16>,
+    ) {
+        self.word_bytes = word_bytes;
+        let mut words = [0; STRIDE];
+        for rows in rows.chunks(STRIDE) {
+            words.iter_mut().zip(rows).for_each(|(word, row)| *word = word_of(*row));
+            let (words, start) = (&words[..rows.len()], indices.len());
+            indices.extend(words.iter().map(|word| self.slots[self.slot_of(*word)]));
+            let indices = &mut indices[start..];
+            let (mut missed, mut misses) = ([0_u8; STRIDE], 0);
+            for (place, (index, word)) in indices.iter().zip(words).enumerate() {
+                missed[misses % STRIDE] = place as u8;
+                misses += usize::from(self.words.get(usize::from(*index)) != Some(word));
+            }
+            for place in missed[..misses].iter().map(|place| usize::from(*place)) {
+                indices[place] = self.find(words[place], |_| true).unwrap_or_else(|slot| self.add(words[place], slot));
+            }
         }
     }
 
@@ -55,11 +96,28 @@ impl Dictionary {
     #[inline(always)]
     pub fn index_of_bytes(&mut self, onward: &[u8], length: usize, is_prefixed: bool) -> u16 {
         let (key, value) = (self.key(onward, length), &onward[..length]);
-        let is_same =
-            |index: &u16| self.words[usize::from(*index)] == key && (length < 8 || self.stored(*index) == value);
-        match self.indices.find(self.hasher.hash_one(key), is_same) {
-            Some(index) => *index,
-            None => self.add_bytes(key, value, is_prefixed),
+        match self.find(key, |index| length < 8 || is_same(self.stored(index), value)) {
+            Ok(index) => index,
+            Err(slot) => self.add_bytes(key, slot, value, is_prefixed),
+        }
+    }
+
+    #[inline(always)]
+    fn slot_of(&self, word: u64) -> usize {
+        self.hasher.hash_one(word) as usize & (self.slots.len() - 1)
+    }
+
+    /// Fails with the free slot where it belongs.
+    #[inline(always)]
+    fn find(&self, word: u64, is_wanted: impl Fn(u16) -> bool) -> Result<u16, usize> {
+        let mut slot = self.slot_of(word);
+        loop {
+            let index = self.slots[slot];
+            match self.words.get(usize::from(index)) {
+                None => return Err(slot),
+                Some(found) if *found == word && is_wanted(index) => return Ok(index),
+                Some(_) => slot = (slot + 1) & (self.slots.len() - 1),
+            }
         }
     }
 
@@ -75,21 +133,34 @@ impl Dictionary {
     }
 
     #[inline(never)]
-    fn add_bytes(&mut self, key: u64, value: &[u8], is_prefixed: bool) -> u16 {
+    fn add_bytes(&mut self, key: u64, slot: usize, value: &[u8], is_prefixed: bool) -> u16 {
         if is_prefixed {
             self.plain.extend_from_slice(&(value.len() as u32).to_le_bytes());
         }
         self.places.push((self.plain.len() as u32, value.len() as u32));
-        self.add(key, value)
+        self.plain.extend_from_slice(value);
+        self.add(key, slot)
     }
 
     #[inline(always)]
-    fn add(&mut self, word: u64, plain: &[u8]) -> u16 {
-        let Self { hasher, indices, words, .. } = self;
-        self.plain.extend_from_slice(plain);
-        words.push(word);
-        let rehash = |index: &u16| hasher.hash_one(words[usize::from(*index)]);
-        *indices.insert_unique(hasher.hash_one(word), (words.len() - 1) as u16, rehash).get()
+    fn add(&mut self, word: u64, slot: usize) -> u16 {
+        let index = self.words.len() as u16;
+        self.slots[slot] = index;
+        self.words.push(word);
+        if self.words.len() * 4 > self.slots.len() && self.slots.len() < MAX_SLOTS {
+            self.grow();
+        }
+        index
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        self.slots = vec![EMPTY; (self.slots.len() * 4).min(MAX_SLOTS)];
+        for index in 0..self.words.len() {
+            if let Err(slot) = self.find(self.words[index], |_| false) {
+                self.slots[slot] = index as u16;
+            }
+        }
     }
 
     #[inline(always)]
@@ -98,12 +169,37 @@ impl Dictionary {
         &self.plain[start as usize..][..length as usize]
     }
 
-    /// An entry as a plain page holds it. `width` is absent for values that are stored after their length.
-    pub fn plain_entry(&self, index: u16, width: Option<usize>) -> &[u8] {
-        let index = usize::from(index);
-        match width {
-            Some(width) => &self.plain[index * width..][..width],
-            None => &self.plain[self.places[index].0 as usize - 4..][..self.places[index].1 as usize + 4],
+    /// Appends entries as a plain page holds them. Values of no fixed width are stored after their length.
+    pub fn write_plain(&self, indices: impl Iterator<Item = u16>, is_prefixed: bool, plain: &mut Vec<u8>) {
+        let prefix = if is_prefixed { 4 } else { 0 };
+        for index in indices.map(usize::from) {
+            match (self.word_bytes, self.places.get(index)) {
+                (_, Some((start, length))) => {
+                    plain.extend_from_slice(&self.plain[*start as usize - prefix..(start + length) as usize])
+                }
+                (4, None) => plain.extend_from_slice(&(self.words[index] as u32).to_le_bytes()),
+                (_, None) => plain.extend_from_slice(&self.words[index].to_le_bytes()),
+            }
         }
+    }
+
+    /// The entries as the dictionary page holds them.
+    pub fn into_page(self) -> Vec<u8> {
+        if self.word_bytes == 0 {
+            return self.plain;
+        }
+        let mut page = Vec::with_capacity(self.entries() * self.word_bytes);
+        self.write_plain(0..self.entries() as u16, false, &mut page);
+        page
+    }
+}
+
+/// For values of eight bytes or more. Most are short enough to compare without a call.
+#[inline(always)]
+fn is_same(a: &[u8], b: &[u8]) -> bool {
+    if a.len() <= 16 {
+        a.len() == b.len() && a.first_chunk::<8>() == b.first_chunk() && a.last_chunk::<8>() == b.last_chunk()
+    } else {
+        a == b
     }
 }

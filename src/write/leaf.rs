@@ -21,6 +21,8 @@ use super::{
 use crate::{error::Result, memory::Blob};
 
 const SHORT: usize = 32;
+/// A dictionary is retired if the next rows could overfill it, so a chunk of very short rows is taken in parts.
+const MAX_ROWS_AT_ONCE: usize = 4096;
 
 /// Appends the first `length` bytes of `onward`. For a short value, a copy of fixed length is quicker than a call.
 #[inline(always)]
@@ -88,6 +90,9 @@ impl Leaf {
 
     /// Appends the values at `rows`, none of them NULL. Without `levels`, each is a whole row of a flat column.
     pub fn push(&mut self, array: &dyn Array, rows: &[u32], levels: Option<(&[u16], &[u16])>) {
+        if levels.is_none() && rows.len() > MAX_ROWS_AT_ONCE {
+            return rows.chunks(MAX_ROWS_AT_ONCE).for_each(|rows| self.push(array, rows, None));
+        }
         if self.dictionary.as_ref().is_some_and(|dictionary| dictionary.entries() + rows.len() > MAX_ENTRIES) {
             self.retire_dictionary();
         }
@@ -118,7 +123,7 @@ impl Leaf {
             DataType::Int32 => self.push_words::<Int32Type, 4>(array, rows, |value| value as u64),
             DataType::Date32 => self.push_words::<Date32Type, 4>(array, rows, |value| value as u64),
             // The `parquet` crate's schema keeps decimal(1,s) in 64 bits.
-            DataType::Decimal32(..) if self.width() == Some(8) => {
+            DataType::Decimal32(..) if self.descriptor.physical_type() == Physical::INT64 => {
                 self.push_words::<Decimal32Type, 8>(array, rows, |value| value as u64)
             }
             DataType::Decimal32(..) => self.push_words::<Decimal32Type, 4>(array, rows, |value| value as u64),
@@ -157,10 +162,11 @@ impl Leaf {
         word: impl Fn(T::Native) -> u64,
     ) {
         let values: &[T::Native] = array.as_primitive::<T>().values();
-        let words = rows.iter().map(|row| word(values[*row as usize]));
+        let word_of = |row: u32| word(values[row as usize]);
         if let Some(dictionary) = &mut self.dictionary {
-            return self.indices.extend(words.map(|word| dictionary.index_of_word::<N>(word)));
+            return dictionary.index_words(rows, word_of, N, &mut self.indices);
         }
+        let words = rows.iter().copied().map(word_of);
         let start = self.plain.len();
         self.plain.resize(start + rows.len() * N, 0);
         for (place, word) in self.plain[start..].as_chunks_mut::<N>().0.iter_mut().zip(words) {
@@ -185,16 +191,6 @@ impl Leaf {
         }
     }
 
-    /// The size of a plain value, if all have one size.
-    fn width(&self) -> Option<usize> {
-        match self.descriptor.physical_type() {
-            Physical::INT32 | Physical::FLOAT => Some(4),
-            Physical::INT64 | Physical::DOUBLE => Some(8),
-            Physical::FIXED_LEN_BYTE_ARRAY => Some(self.descriptor.type_length() as usize),
-            _ => None,
-        }
-    }
-
     /// Goes on in plain pages. A dictionary that no finished page refers to is dropped altogether.
     pub fn retire_dictionary(&mut self) {
         if self.totals.has_indexed_pages {
@@ -204,10 +200,8 @@ impl Leaf {
         if self.totals.has_indexed_pages {
             self.raw_pages.push(RawPage::dictionary(dictionary));
         } else {
-            let width = self.width();
-            for index in std::mem::take(&mut self.indices) {
-                self.plain.extend_from_slice(dictionary.plain_entry(index, width));
-            }
+            let is_prefixed = self.descriptor.physical_type() == Physical::BYTE_ARRAY;
+            dictionary.write_plain(std::mem::take(&mut self.indices).into_iter(), is_prefixed, &mut self.plain);
         }
     }
 

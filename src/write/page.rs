@@ -39,9 +39,19 @@ pub struct SealedPage {
     pub is_dictionary: bool,
 }
 
+/// Hash tables and an output buffer, which cost more to make afresh than a small page does to compress.
+struct Compressors {
+    snappy: snap::raw::Encoder,
+    zstd: Option<zstd::bulk::Compressor<'static>>,
+    output: Vec<u8>,
+}
+
+/// Pages are small and already encoded, so higher levels gain little.
+const ZSTD_LEVEL: i32 = 1;
+
 thread_local! {
-    /// A hash table and an output buffer, which cost more to make afresh than a small page does to compress.
-    static SNAPPY: RefCell<(snap::raw::Encoder, Vec<u8>)> = RefCell::new((snap::raw::Encoder::new(), Vec::new()));
+
+    static COMPRESSORS: RefCell<Compressors> = RefCell::new(Compressors { snappy: snap::raw::Encoder::new(), zstd: None, output: Vec::new() });
 }
 
 impl RawPage {
@@ -50,7 +60,7 @@ impl RawPage {
             entries: dictionary.entries(),
             definitions: Vec::new(),
             repetitions: Vec::new(),
-            body: Body::Dictionary(dictionary.plain),
+            body: Body::Dictionary(dictionary.into_page()),
         }
     }
 
@@ -130,11 +140,14 @@ pub fn codec(compression: Compression) -> basic::Compression {
 
 fn compress(bytes: Vec<u8>, compression: Compression) -> std::io::Result<Bytes> {
     Ok(Bytes::from(match compression {
-        Compression::Snappy => SNAPPY.with_borrow_mut(|(encoder, output)| {
+        Compression::Snappy => COMPRESSORS.with_borrow_mut(|Compressors { snappy, output, .. }| {
             output.resize(output.len().max(snap::raw::max_compress_len(bytes.len())), 0);
-            encoder.compress(&bytes, output).map(|length| output[..length].to_vec())
+            snappy.compress(&bytes, output).map(|length| output[..length].to_vec())
         })?,
-        Compression::Zstd => zstd::bulk::compress(&bytes, zstd::DEFAULT_COMPRESSION_LEVEL)?,
+        Compression::Zstd => COMPRESSORS.with_borrow_mut(|Compressors { zstd, .. }| match zstd {
+            Some(zstd) => zstd.compress(&bytes),
+            None => zstd.insert(zstd::bulk::Compressor::new(ZSTD_LEVEL)?).compress(&bytes),
+        })?,
         Compression::Gzip => {
             let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
             encoder.write_all(&bytes)?;

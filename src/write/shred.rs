@@ -2,17 +2,36 @@
 
 use arrow::{
     array::{Array, AsArray},
+    buffer::NullBuffer,
     datatypes::DataType,
 };
 
 use super::leaf::Leaf;
 
 pub fn push(array: &dyn Array, rows: &[u32], leaves: &mut [Leaf]) {
-    if !array.data_type().is_nested() && array.null_count() == 0 {
-        return leaves[0].push(array, rows, None);
+    if !array.data_type().is_nested() {
+        let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) else {
+            return leaves[0].push(array, rows, None);
+        };
+        let (defined, definitions) = flat_levels(nulls, rows);
+        return leaves[0].push(array, &defined, Some((&definitions, &[])));
     }
     let slots = Slots { rows: rows.to_vec(), definitions: vec![0; rows.len()], repetitions: Vec::new() };
     descend(array, true, slots, Depth::default(), &mut leaves.iter_mut());
+}
+
+/// The rows that have values, and every row's level. No branch depends on a NULL, which no processor can predict.
+fn flat_levels(nulls: &NullBuffer, rows: &[u32]) -> (Vec<u32>, Vec<u16>) {
+    let (bits, offset) = (nulls.validity(), nulls.offset());
+    let (mut defined, mut definitions, mut count) = (vec![0; rows.len()], vec![0; rows.len()], 0);
+    for (row, definition) in rows.iter().zip(&mut definitions) {
+        let bit = offset + *row as usize;
+        *definition = u16::from(bits[bit / 8] >> (bit % 8) & 1);
+        defined[count] = *row;
+        count += usize::from(*definition);
+    }
+    defined.truncate(count);
+    (defined, definitions)
 }
 
 /// The entries that reach one level of the schema.

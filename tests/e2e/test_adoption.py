@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -63,8 +64,8 @@ def tofu_in(lake, package):
     example = shutil.copytree(stack.ROOT / "infra/terraform", lake.folder / "module") / "example"
     main = example / "main.tf"
     main.write_text(main.read_text().replace("  updated_tables", f'  kms_key_arns = ["{KEY}"]\n  updated_tables'))
-    (mirror := lake.folder / "mirror").mkdir()
-    (mirror / "registry.opentofu.org").symlink_to(TOOLS / "plugins/registry.terraform.io")
+    mirror = lake.folder / "mirror"
+    shutil.copytree(TOOLS / "plugins/registry.terraform.io", mirror / "registry.opentofu.org", copy_function=os.symlink)
     (lake.folder / "tofurc").write_text(
         f'provider_installation {{\n filesystem_mirror {{\n path = "{mirror}"\n }}\n}}\n'
     )
@@ -154,7 +155,7 @@ class Athena(BaseHTTPRequestHandler):
     """Three of Athena's calls, answered by Trino."""
 
     def do_POST(self):
-        request, state = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.server
+        request, state = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}"), self.server
         if "QueryString" in request:
             text = request["QueryString"].replace("FROM ", f"FROM {request['QueryExecutionContext']['Database']}.")
             try:
@@ -169,6 +170,8 @@ class Athena(BaseHTTPRequestHandler):
                 {"QueryExecutionId": "1", "QueryExecution": {"Status": state.status}, "ResultSet": {"Rows": rows}}
             ).encode()
         )
+
+    do_GET = do_POST
 
 
 @pytest.mark.parametrize("is_triggered", [True, False])

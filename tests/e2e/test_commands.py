@@ -19,7 +19,7 @@ def test_convert_replaces_its_own_rows_and_a_rejected_file_leaves_none(lake):
         return lake.run("convert", name, "--ddl", "t.sql", "--out", "out", *options, status=status)
 
     said = convert("a.csv", "id,p\na,1\nb,2.5\n", status=1)
-    assert "line 3, column p" in said and '"2.5"' in said and "--set hivedrop.round=true" in said
+    assert "line 3, column p" in said and '"2.5"' in said and "hivedrop.round" in said and "Fix:" not in said
     assert [path.suffix for path in lake.folder.glob("out/**/*.*")] == [".jsonl"]
     convert("a.csv", "id,p\na,1\nb,2.5\n", "--set", "hivedrop.round=true")
     convert("b.csv", "id,p\nz,1\n")

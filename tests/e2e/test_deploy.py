@@ -166,8 +166,10 @@ def test_the_role_allows_each_call_of_the_function_and_no_more(account):
     )
 
     for row in ("1,a,x", "2,b,x"):
-        account.s3.put_object(Bucket="lake", Key="incoming/customers/LOAD1.csv", Body=row)
-        assert function.invoke(s3_event("lake", "incoming/customers/LOAD1.csv"))["loads"][0]["outcome"] == "loaded"
+        account.s3.put_object(Bucket="lake", Key="incoming/customers/LOAD00000001.csv", Body=row)
+        assert (
+            function.invoke(s3_event("lake", "incoming/customers/LOAD00000001.csv"))["loads"][0]["outcome"] == "loaded"
+        )
     assert len(function.invoke(json.loads((stack.ROOT / "events/schedule.json").read_text()))["tables"]) == 2
 
     def allows(action, arn):

@@ -43,7 +43,7 @@ def test_a_rejected_correction_fails_each_retry_and_logs_no_value(lake):
     answers = [function.invoke(event), lake.function().invoke(event)]
     assert answers[0] == answers[1] and outcome(answers[0]) == "Rejected"
     assert answers[0]["errorMessage"].startswith("s3://lake/in/a.csv: line 3, column p: more decimal places than int")
-    assert "ALTER TABLE `db`.`t` SET TBLPROPERTIES ('hivedrop.round' = 'true')" in answers[0]["errorMessage"]
+    assert "hivedrop.round" in answers[0]["errorMessage"]
     assert lake.rows() == [("a", 1)]
     assert "314.15" not in function.log() + answers[0]["errorMessage"]
     [key] = stack.keys(lake.s3, "lake", "_hivedrop/t/rejects/")

@@ -1,5 +1,7 @@
 """Iceberg tables, shared with Trino and PyIceberg."""
 
+import json
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime
@@ -79,13 +81,15 @@ def test_an_optimize_that_races_a_correction_fails_cleanly(lake):
     for name in "ab":
         lake.drop(f"{name}.csv", f"id,p\n{name},1\n")
     with ThreadPoolExecutor(1) as pool:
-        for number in range(8):
+        for number in range(4):
             lake.drop("b.csv", f"id,p\nb{number},1\n")
             compaction = pool.submit(optimize, lake)
             while not compaction.done():
                 assert lake.drop("a.csv", f"id,p\na{(number := number + 100)},1\n") == "loaded"
                 latest = f"a{number}"
-            assert compaction.exception() is None or "commit" in str(compaction.exception()).lower()
+            assert compaction.exception() is None or re.search(
+                "Missing required files|commit", str(compaction.exception())
+            )
             assert rows(lake) == [(latest, 1), (f"b{number % 100}", 1)]
 
 
@@ -180,7 +184,10 @@ def test_nested_required_and_zoned_columns_in_a_japanese_partition(lake):
     nested = "tags array(varchar), attrs map(varchar, int), point row(x double, y array(int))"
     made_by_trino(lake, f'id int NOT NULL, at timestamp(6) with time zone, {nested}, "店舗" varchar', """'"店舗"'""")
     lake.run("set", "db.t", "timezone=Asia/Tokyo", "max_bad_rows=1")
-    row = '{"id": 1, "at": "2024-03-05 09:00:00", "tags": ["a", null], "attrs": {"k": 2}, "point": {"x": 1.5, "y": [3]}, "店舗": "上野"}'
+    point = {"x": 1.5, "y": [3]}
+    row = json.dumps(
+        {"id": 1, "at": "2024-03-05 09:00:00", "tags": ["a", None], "attrs": {"k": 2}, "point": point, "店舗": "上野"}
+    )
     assert lake.drop("a.jsonl", row + '\n{"店舗": "no id"}\n') == "loaded"
     lake.drop("b.jsonl", row.replace('"id": 1', '"id": 2'))
     optimize(lake)

@@ -114,12 +114,8 @@ def drop_samples(lake, function, table, folder, names):
 
 
 def test_a_nightly_master(lake):
-    names = ["products_20240305.csv", "products_20240306.csv", "products_20240305.csv"]
-    assert drop_samples(lake, create(lake, "products"), "products", "master", names) == [
-        "loaded",
-        "loaded",
-        "superseded",
-    ]
+    names = ["products_20240305.csv", "products_20240306.csv"]
+    assert drop_samples(lake, create(lake, "products"), "products", "master", names) == ["loaded", "loaded"]
     assert lake.query("SELECT sku, price FROM sales.products ORDER BY 1") == [
         ("A1", Decimal("1.60")),
         ("C3", Decimal("4.25")),

@@ -42,12 +42,15 @@ async fn a_source_is_corrected_and_unloaded_after_compaction_and_a_lost_ledger()
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_rollback_is_not_called_healthy() {
+async fn a_rollback_or_a_deleted_file_is_not_called_healthy() {
     let lake = Lake::iceberg(COLUMNS, &[]).await;
     lake.drop_file("a.csv", "old,1").await;
     let before = snapshot(&lake).pointer;
     lake.drop_file("a.csv", "new,1").await;
     lake.world.lock().tables.get_mut(&name()).unwrap().set(POINTER, &before);
+    assert_eq!(lake.states().await, ["missing outputs"]);
+    lake.force(None).await;
+    lake.keys("t/data/").iter().for_each(|uri| lake.delete(uri));
     assert_eq!(lake.states().await, ["missing outputs"]);
     lake.force(None).await;
     assert_eq!((lake.rows().as_str(), lake.states().await), ("new,1", vec!["loaded"]));

@@ -5,11 +5,13 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use crate::{
+    download::Body,
+    error::Fault,
     load::Change,
     report::Outcome,
     tests::support::{
         client::{Client, Mishap},
-        lake::{Lake, message, outcomes},
+        lake::{Lake, message, outcomes, source},
     },
 };
 
@@ -103,4 +105,23 @@ async fn a_write_may_take_longer_than_a_lease() {
         lake.announce("a.csv", Change::Created).await
     });
     assert_eq!((slow[0].outcome, rival.outcome, lake.rows().as_str()), (Outcome::Loaded, Outcome::Unchanged, "a,1"));
+}
+
+#[tokio::test]
+async fn ranges_are_of_one_version_and_are_held_to_its_checksum() {
+    let (lake, uri) = (Lake::new(&[]), source("a.csv"));
+    let bytes: Vec<u8> = (0..17_u32 << 18).flat_map(u32::to_le_bytes).collect();
+    let read = async |meanwhile: &dyn Fn()| {
+        lake.world.lock().write(&uri, bytes.clone().into());
+        let client = lake.client();
+        let mut body = Body::open(&*client, &uri).await?.unwrap();
+        body.use_connections(2).await?;
+        meanwhile();
+        body.gather(usize::MAX).await
+    };
+    assert!(read(&|| ()).await.unwrap() == bytes);
+    assert_eq!(lake.world.lock().calls.iter().filter(|call| **call == "get_range").count(), 3);
+    assert_eq!(read(&|| lake.upload("a.csv", "a,1")).await.unwrap_err().fault, Fault::Changed);
+    let damage = || lake.world.lock().objects.get_mut(&uri).unwrap().0 = vec![0; bytes.len()].into();
+    assert!(read(&damage).await.unwrap_err().message.contains("checksum"));
 }

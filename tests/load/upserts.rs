@@ -79,5 +79,5 @@ async fn a_file_in_its_turn_reads_no_other_record() {
         lake.drop_lines(&format!("{number}.csv"), "Op,id,name,p U,1,a,1").await;
         lists.push(lake.world.lock().calls.iter().filter(|call| **call == "list").count());
     }
-    assert_eq!(lists, [1, 0, 0, 0]);
+    assert_eq!(lists, [2, 0, 0, 0]);
 }

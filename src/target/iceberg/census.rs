@@ -20,7 +20,7 @@ use super::{
 use crate::{
     error::Result,
     partition::Partition,
-    ports::Version,
+    ports::{Version, list_all},
     table::Uri,
     target::{folders, interface::TableFile, naming},
 };
@@ -33,10 +33,17 @@ const NO_SOURCE: &str = "rows-of-no-source";
 pub async fn count(table: &Committer<'_>, partitions: Option<&BTreeSet<Partition>>) -> Result<Vec<TableFile>> {
     let metadata = &*table.current().await?.ok_or_else(table_changed)?.metadata;
     let all = manifests::of_current_snapshot(table.store, metadata).await?;
+    let stored = match partitions {
+        Some(_) => None,
+        None => {
+            Some(list_all(table.store, &table.layout.data_folder).await?.into_iter().map(|object| object.uri).collect())
+        }
+    };
     let census = Census {
         table,
         metadata,
         partitions,
+        stored,
         deletes: Deletes::read(table.store, &all).await?,
         counted: RefCell::default(),
     };
@@ -71,6 +78,8 @@ struct Census<'a> {
     table: &'a Committer<'a>,
     metadata: &'a TableMetadata,
     partitions: Option<&'a BTreeSet<Partition>>,
+    /// The objects in the data folder, if it was listed.
+    stored: Option<BTreeSet<Uri>>,
     deletes: Deletes,
     counted: RefCell<BTreeMap<String, TableFile>>,
 }
@@ -79,7 +88,7 @@ impl Census<'_> {
     async fn count(&self, kind: &Kind, entry: &Entry) -> Result<()> {
         let Committer { recipe, layout, store, .. } = *self.table;
         let partition = partition_under(layout, kind, &entry.file)?;
-        if self.partitions.is_some_and(|wanted| !wanted.contains(&partition)) {
+        if self.partitions.is_some_and(|wanted| !wanted.contains(&partition)) || self.is_lost(entry) {
             return Ok(());
         }
         let deleted = self.deletes.deleted_rows(store, kind, entry).await?;
@@ -119,6 +128,18 @@ impl Census<'_> {
             file.commit = file.commit.max(Some(entry.file_sequence));
         }
         Ok(())
+    }
+
+    /// One of ours that is listed and was deleted, as a lifecycle rule can do, holds no rows.
+    fn is_lost(&self, entry: &Entry) -> bool {
+        let uri = entry
+            .file
+            .file_path()
+            .parse::<Uri>()
+            .ok()
+            .filter(|uri| uri.below(&self.table.layout.data_folder).is_some());
+        owner(&entry.file).is_some()
+            && self.stored.as_ref().zip(uri).is_some_and(|(stored, uri)| !stored.contains(&uri))
     }
 
     /// A file whose snapshot has expired is no newer than the oldest that is left.
