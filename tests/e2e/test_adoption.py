@@ -103,21 +103,26 @@ def test_terraform_serves_a_table_and_agrees_with_the_template(lake, package):
     policy = iam.get_role_policy(RoleName=function["Role"].split("/")[-1], PolicyName="hivedrop")["PolicyDocument"]
     alarms = stack.client("cloudwatch", lake.moto).describe_alarms()["MetricAlarms"]
 
-    # moto cannot run the function, so a queue stands beside it as the rule's target.
+    # moto cannot send an event to a function, so a queue takes its place for a while.
     events, sqs = stack.client("events", lake.moto), stack.client("sqs", lake.moto)
-    [rule] = [rule for rule in events.list_rules()["Rules"] if rule.get("EventPattern")]
-    assert [target["Arn"] for target in events.list_targets_by_rule(Rule=rule["Name"])["Targets"]] == [
-        function["FunctionArn"]
-    ]
+    rules = events.list_rules()["Rules"]
+    targets = {rule["Name"]: events.list_targets_by_rule(Rule=rule["Name"])["Targets"] for rule in rules}
+    assert [target["Arn"] for [target] in targets.values()] == [function["FunctionArn"]] * 2
     queue = sqs.create_queue(QueueName="seen")["QueueUrl"]
-    events.put_targets(Rule=rule["Name"], Targets=[{"Id": "seen", "Arn": "arn:aws:sqs:us-east-1:123456789012:seen"}])
+    for rule in rules:
+        events.remove_targets(Rule=rule["Name"], Ids=["function"])
+        if rule.get("EventPattern"):
+            events.put_targets(
+                Rule=rule["Name"], Targets=[{"Id": "function", "Arn": "arn:aws:sqs:us-east-1:123456789012:seen"}]
+            )
     lake.s3.upload_file(stack.ROOT / "infra/example/orders.csv", "lake", "incoming/orders/orders.csv")
     lake.environment |= function["Environment"]["Variables"]
     [message] = sqs.receive_message(QueueUrl=queue)["Messages"]
     assert outcome(lake.function().invoke(json.loads(message["Body"]))) == "loaded"
     assert lake.query("SELECT count(*) FROM sales.orders") == [(5,)]
     assert len(sqs.receive_message(QueueUrl=queue).get("Messages", [])) == 0
-    events.remove_targets(Rule=rule["Name"], Ids=["seen"])
+    for name, its_targets in targets.items():
+        events.put_targets(Rule=name, Targets=its_targets)
     tofu("plan", "-detailed-exitcode")
     tofu("destroy", "-auto-approve")
     assert functions.list_functions()["Functions"] == [] == iam.list_roles()["Roles"]
