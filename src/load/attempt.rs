@@ -9,12 +9,13 @@ use super::{
     conversion::Destination,
     deadline::Deadline,
     decide::{Action, Intent, Presence, Reason},
+    ending::{Ended, Finished, Restart},
     lease,
     ledger::{FollowUp, Ledger, RecordedOutcome},
     loader::Loader,
     look::{Scene, Seen},
     observe,
-    publish::{Publication, Published, Restart, Update},
+    publish::{Publication, Published, Update},
     request::Request,
     served::Served,
     telling::same_bytes_as,
@@ -30,25 +31,6 @@ use crate::{
 
 /// Each restart means that the source, the table or a record changed, which cannot go on for ever unreported.
 const MAX_ATTEMPTS: u32 = 12;
-
-/// A source's report, and the follow-ups that its record holds afterwards.
-pub struct Finished {
-    pub report: Report,
-    pub follow_ups: Vec<FollowUp>,
-    /// Those of the sources whose rows came back because of it.
-    pub restored: Vec<Report>,
-}
-
-impl Finished {
-    pub fn of(report: Report) -> Self {
-        Self { report, follow_ups: Vec::new(), restored: Vec::new() }
-    }
-}
-
-pub enum Ended {
-    Finished(Box<Finished>),
-    Restart(Restart),
-}
 
 impl Loader {
     /// `served` is brought up to date if the table has changed.
@@ -160,7 +142,7 @@ impl Attempt<'_> {
     /// For a report that the publishing step, which rereads the table, has had no part in.
     async fn unless_table_changed(&self, report: Report) -> Result<Ended> {
         if self.served.read < self.scene.request.asked {
-            let fresh = self.deadline.bound(Served::read(self.loader, self.scene.recipe.name())).await?;
+            let fresh = self.deadline.bound(self.loader.served(self.scene.recipe.name())).await?;
             if !fresh.recipe.is_same_as(self.scene.recipe) {
                 return Ok(Ended::Restart(Restart::TableChanged(fresh)));
             }

@@ -9,7 +9,7 @@ use super::{
     decide::{Action, Files, Intent, Presence},
     listing::Listing,
     loader::{CONCURRENT_LOADS, Loader},
-    mode,
+    mode_change,
     request::Request,
     retype,
     served::Served,
@@ -65,7 +65,7 @@ impl<'a> Backfill<'a> {
             Command::Load => Intent::Load,
             Command::Unload => Intent::Unload { is_forced },
         };
-        let changes_mode = mode::is_changed_by(&survey, &assessments, &intent)?;
+        let changes_mode = mode_change::is_asked_by(&survey, &assessments, &intent)?;
         if recipe.is_ranked() {
             assessments.sources.sort_by_cached_key(|source| source.rank(recipe));
             // Nothing is then written only to be displaced. An upsert of new sources is cheaper in their own order.
@@ -132,7 +132,7 @@ impl<'a> Backfill<'a> {
     pub async fn run(&self, deadline: &Deadline, mut tell: impl FnMut(Vec<Report>)) -> Result<()> {
         self.unreadable().for_each(|report| tell(vec![report]));
         if self.changes_mode {
-            deadline.bound(mode::begin_change(&self.survey, &self.assessments)).await?;
+            deadline.bound(mode_change::begin(&self.survey, &self.assessments)).await?;
         }
         let may_retype = Arc::new(match self.command {
             Command::Load => {

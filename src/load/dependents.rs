@@ -53,7 +53,7 @@ impl Loader {
         deadline: &Deadline,
         reports: &mut Vec<Report>,
     ) -> Result<()> {
-        let served = deadline.bound(Served::read(self, table)).await?;
+        let served = deadline.bound(self.served(table)).await?;
         let sources = deadline.bound(lookups::dependents(&*self.store, &served.recipe)).await?;
         let in_time = sources.into_iter().take_while(|_| deadline.ensure_left(Duration::ZERO).is_ok());
         let load = |source| self.load(served.clone(), Request::new(source, Intent::DependencyChanged, asked), deadline);

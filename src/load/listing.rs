@@ -162,7 +162,7 @@ impl Listing {
 
     /// One table, checked against the others in its database.
     pub async fn for_table(loader: &Loader, name: &TableName) -> Result<(Self, Served)> {
-        let served = Served::read(loader, name).await?;
+        let served = loader.served(name).await?;
         let listing = Self::take(loader, std::slice::from_ref(&name.database)).await;
         if let Some(route) = listing.route(name) {
             listing.served(route)?;

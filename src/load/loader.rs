@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use tokio::sync::Mutex;
 
-use super::ranked::Rounds;
+use super::{ending::Ended, request::Request};
 use crate::{
     aws,
-    gathering::PerTable,
+    error::Result,
+    gathering::{Gathering, PerTable},
     memory::Budget,
     ports::{Catalog, EventBus, Store},
     sql::LookupFile,
@@ -31,7 +32,7 @@ pub struct Loader {
     pub(super) large_conversion: Mutex<HeldLookups>,
     pub(super) upload_memory: UploadMemory,
     pub(super) iceberg: PerTable<iceberg::Shared>,
-    pub(super) rounds: PerTable<Rounds>,
+    pub(super) rounds: PerTable<Gathering<Request, Result<Ended>>>,
 }
 
 #[derive(Default)]

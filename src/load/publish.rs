@@ -7,12 +7,12 @@ use super::{
     copies::{Copies, Placement},
     deadline::Deadline,
     decide::Presence,
+    ending::Restart,
     lease::Lease,
     ledger::{FollowUp, Holding, LastLoad, LedgerRecord, Original, RecordedOutcome},
     loader::Loader,
     look::{Scene, Seen},
     lookups::{self, Lookups},
-    served::Served,
 };
 use crate::{
     error::{Fault, Result},
@@ -44,15 +44,6 @@ pub enum Update<'a> {
 pub enum Published {
     Done(Box<LedgerRecord>),
     Restart(Restart),
-}
-
-/// Why a load must look again.
-pub enum Restart {
-    Changed(&'static str),
-    TableChanged(Served),
-    WaitFor(Uri),
-    /// After it had touched files, of which these are the keys.
-    LeaseLost(Vec<String>),
 }
 
 pub struct Publication<'a> {
@@ -192,7 +183,7 @@ impl Publication<'_> {
         if Presence::ask(ledger.store, recipe, &request.source).await? != self.seen.observed.source {
             return Ok(Rechecked::Restart(Restart::Changed("the source")));
         }
-        let fresh = Served::read(self.loader, recipe.name()).await?;
+        let fresh = self.loader.served(recipe.name()).await?;
         if !fresh.recipe.is_same_as(recipe) {
             return Ok(Rechecked::Restart(Restart::TableChanged(fresh)));
         }

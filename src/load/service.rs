@@ -170,7 +170,7 @@ impl Service {
         let listing = self.listing(Some(event.asked), event).await?;
         match listing.route(name) {
             Some(route) => listing.served(route),
-            None => event.deadline.bound(Served::read(&self.loader, name)).await,
+            None => event.deadline.bound(self.loader.served(name)).await,
         }
     }
 

@@ -17,4 +17,3 @@ mod upserting;
 mod winners;
 
 pub use shares::{Standing, shares};
-pub use turn::Rounds;

@@ -1,33 +1,29 @@
-//! One turn at a table: looks at its members, has their mode plan the change, and publishes it.
+//! One turn at a table: its members, and the steps that every mode's plan takes with them.
 
 use std::{rc::Rc, sync::Arc};
 
 use futures::future::try_join_all;
 
-use super::{
-    member::{Fate, Member, Staged},
-    replacing, upserting,
-};
+use super::member::{Fate, Member, Staged};
 use crate::{
     convert::Selection,
     download::Body,
     error::{Error, Fault, Result},
     load::{
-        attempt::{Ended, Finished},
         conversion::Destination,
         deadline::Deadline,
         decide::{Action, Intent, Reason},
+        ending::{Ended, Finished, Restart},
         lease::Lease,
         ledger::{Ledger, Marker, RecordedOutcome},
         loader::Loader,
         look::Scene,
         mode,
-        publish::Restart,
         request::Request,
         served::Served,
     },
     report::{Outcome, Report},
-    table::{Recipe, Uri, WriteMode},
+    table::{Recipe, Uri},
     target::{CatalogTable, Transaction, naming::source_hash},
 };
 
@@ -76,7 +72,8 @@ impl<'a> Round<'a> {
         }
     }
 
-    pub async fn run(&mut self, requests: &[Request]) -> Result<()> {
+    /// Looks at the members. False if there is nothing to do.
+    pub async fn begin(&mut self, requests: &[Request]) -> Result<bool> {
         let deadline = self.deadline;
         deadline.bound(self.check_table()).await?;
         self.members =
@@ -87,7 +84,7 @@ impl<'a> Round<'a> {
                 && member.seen.action != Action::Replay
         };
         if self.members.iter().all(is_settled) {
-            return Ok(());
+            return Ok(false);
         }
         let marker = self.ledger.marker().await?;
         self.marker = if requests.iter().all(|request| request.changes_mode) {
@@ -95,10 +92,7 @@ impl<'a> Round<'a> {
         } else {
             deadline.bound(mode::admit(self.recipe, self.table, self.ledger, marker)).await?
         };
-        match self.recipe.write {
-            WriteMode::Upsert(_) => Box::pin(upserting::run(self)).await,
-            _ => Box::pin(replacing::run(self)).await,
-        }
+        Ok(true)
     }
 
     /// An answer for each request. One that was rejected says so, whatever became of the rest.
@@ -150,7 +144,7 @@ impl<'a> Round<'a> {
     }
 
     pub async fn check_table(&mut self) -> Result<()> {
-        let fresh = Served::read(self.loader, self.recipe.name()).await?;
+        let fresh = self.loader.served(self.recipe.name()).await?;
         if fresh.recipe.is_same_as(self.recipe) { Ok(()) } else { Err(self.note_change(fresh)) }
     }
 

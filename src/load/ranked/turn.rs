@@ -2,29 +2,25 @@
 
 use std::time::Duration;
 
-use super::round::Round;
+use super::{replacing, round::Round, upserting};
 use crate::{
     error::{Fault, Result},
-    gathering::Gathering,
     load::{
-        attempt::Ended,
         deadline::Deadline,
+        ending::{Ended, Restart},
         lease::{self, Lease},
         ledger::{Ledger, LedgerRecord},
         loader::Loader,
-        publish::Restart,
         request::Request,
         served::Served,
     },
     retry::back_off,
-    table::Uri,
+    table::{Uri, WriteMode},
     target::permit::Permit,
 };
 
 /// Time for the other records of one event to join.
 const LINGER: Duration = Duration::from_millis(20);
-
-pub type Rounds = Gathering<Request, Result<Ended>>;
 
 impl Loader {
     pub(in crate::load) async fn join_round(
@@ -81,7 +77,7 @@ impl Loader {
         let table = self.table(recipe);
         let mut round = Round::new(self, served, &*table, &ledger, &lease, deadline);
         let work = async {
-            let result = Box::pin(round.run(requests)).await;
+            let result = Box::pin(run(&mut round, requests)).await;
             if !result.as_ref().is_err_and(|error| error.fault == Fault::Unanswered) {
                 lease.outwait_doubt().await;
             }
@@ -97,6 +93,16 @@ impl Loader {
             }
         };
         Ok(round.end(requests, result).await)
+    }
+}
+
+async fn run(round: &mut Round<'_>, requests: &[Request]) -> Result<()> {
+    if !round.begin(requests).await? {
+        return Ok(());
+    }
+    match round.recipe.write {
+        WriteMode::Upsert(_) => Box::pin(upserting::run(round)).await,
+        _ => Box::pin(replacing::run(round)).await,
     }
 }
 
