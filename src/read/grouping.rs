@@ -50,11 +50,16 @@ pub fn group(partitioning: &dyn Partitioning, columns: &[ArrayRef], bad: &mut Ve
         bad.extend(cells.filter(|cell| !known.contains(&(cell.row, cell.column))));
     }
     let keys = partitioning.keys(columns)?;
-    let mut groups = vec![0; columns[0].len()];
-    for key in &keys {
-        subdivide(&mut groups, key);
-    }
-    let (rows, ranges) = sort_by_group(groups, bad);
+    let count = columns[0].len();
+    let (rows, ranges) = if keys.is_empty() && bad.is_empty() {
+        ((0..count as u32).collect(), std::iter::once(0..count).collect())
+    } else {
+        let mut groups = vec![0; count];
+        for key in &keys {
+            subdivide(&mut groups, key);
+        }
+        sort_by_group(groups, bad)
+    };
     let mut partitions = Vec::new();
     for range in ranges.into_iter().filter(|range| !range.is_empty()) {
         let members = &rows[range.clone()];

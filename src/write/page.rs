@@ -50,8 +50,8 @@ struct Compressors {
 const ZSTD_LEVEL: i32 = 1;
 
 thread_local! {
-
-    static COMPRESSORS: RefCell<Compressors> = RefCell::new(Compressors { snappy: snap::raw::Encoder::new(), zstd: None, output: Vec::new() });
+    static COMPRESSORS: RefCell<Compressors> =
+        RefCell::new(Compressors { snappy: snap::raw::Encoder::new(), zstd: None, output: Vec::new() });
 }
 
 impl RawPage {
