@@ -80,15 +80,14 @@ def with_chdb(workload: Workload, file: Path, out: Path, threads: int) -> Callab
     settings = {
         "max_threads": threads,
         "max_parsing_threads": threads,
-        "format_csv_delimiter": f"'{workload.delimiter}'",
+        "input_format_tsv_empty_as_default": 1,
         "output_format_parquet_compression_method": f"'{workload.compression}'",
         # Otherwise its doubles are not the nearest ones.
         "precise_float_parsing": 1,
         "session_timezone": "'UTC'",
     }
-    query = (
-        f"INSERT INTO FUNCTION file('{target}', Parquet) {by} SELECT * FROM file('{file}', CSVWithNames, '{structure}')"
-    )
+    source = f"file('{file}', {'TSV' if workload.suffix == 'tsv' else 'CSV'}WithNames, '{structure}')"
+    query = f"INSERT INTO FUNCTION file('{target}', Parquet) {by} SELECT * FROM {source}"
     connection = chdb.connect()
     connection.query("SET " + ", ".join(f"{name} = {value}" for name, value in settings.items()))
     return lambda: connection.query(query)
