@@ -31,7 +31,13 @@ impl<'a> Cells<'a> {
     pub fn filled_if_sparse(&self) -> Option<BooleanBuffer> {
         let is_filled = |field: Field| field.start() != field.end();
         let is_sparse = self.iter().take(32).filter(|field| !is_filled(*field)).count() >= 6;
-        is_sparse.then(|| BooleanBuffer::collect_bool(self.rows.len(), |row| is_filled(self.at(row))))
+        let word_of = |rows: &[u32]| {
+            rows.iter().rev().fold(0, |word, row| word << 1 | u64::from(is_filled(self.fields[*row as usize])))
+        };
+        is_sparse.then(|| {
+            let words: Vec<u64> = self.rows.chunks(64).map(word_of).map(u64::to_le).collect();
+            BooleanBuffer::new(words.into(), 0, self.rows.len())
+        })
     }
 
     #[inline]

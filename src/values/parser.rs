@@ -125,14 +125,23 @@ impl<'a> Parser<'a> {
         let mut values = vec![V::default(); cells.rows.len()];
         let filled = cells.filled_if_sparse();
         let mut unread = Vec::new();
-        let mut read_quickly =
-            |row: usize, field: Field| match quick(&text[field.start()..], field.end() - field.start()) {
-                Some(read) => values[row] = read,
-                None => unread.push(row),
-            };
         match &filled {
-            Some(rows) if is_quick_safe => rows.set_indices().for_each(|row| read_quickly(row, cells.at(row))),
-            None if is_quick_safe => cells.iter().enumerate().for_each(|(row, field)| read_quickly(row, field)),
+            Some(rows) if is_quick_safe => {
+                for (row, field) in rows.set_indices().map(|row| (row, cells.at(row))) {
+                    match quick(&text[field.start()..], field.end() - field.start()) {
+                        Some(read) => values[row] = read,
+                        None => unread.push(row),
+                    }
+                }
+            }
+            None if is_quick_safe => {
+                for (row, (value, field)) in values.iter_mut().zip(cells.iter()).enumerate() {
+                    match quick(&text[field.start()..], field.end() - field.start()) {
+                        Some(read) => *value = read,
+                        None => unread.push(row),
+                    }
+                }
+            }
             _ => unread.extend(0..cells.rows.len()),
         }
         let mut valid = NullBufferBuilder::new(values.len());

@@ -21,8 +21,6 @@ use super::{
 use crate::{error::Result, memory::Blob};
 
 const SHORT: usize = 32;
-/// A dictionary is retired if the next rows could overfill it, so a chunk of very short rows is taken in parts.
-const MAX_ROWS_AT_ONCE: usize = 4096;
 
 /// Appends the first `length` bytes of `onward`. For a short value, a copy of fixed length is quicker than a call.
 #[inline(always)]
@@ -88,11 +86,12 @@ impl Leaf {
         self.dictionary.as_ref().map_or(0, Dictionary::memory)
     }
 
+    pub fn prepare_for(&self, rows: usize) {
+        self.dictionary.iter().for_each(|dictionary| dictionary.prefetch_for(rows));
+    }
+
     /// Appends the values at `rows`, none of them NULL. Without `levels`, each is a whole row of a flat column.
     pub fn push(&mut self, array: &dyn Array, rows: &[u32], levels: Option<(&[u16], &[u16])>) {
-        if levels.is_none() && rows.len() > MAX_ROWS_AT_ONCE {
-            return rows.chunks(MAX_ROWS_AT_ONCE).for_each(|rows| self.push(array, rows, None));
-        }
         if self.dictionary.as_ref().is_some_and(|dictionary| dictionary.entries() + rows.len() > MAX_ENTRIES) {
             self.retire_dictionary();
         }
@@ -140,7 +139,7 @@ impl Leaf {
                 for row in rows {
                     let value = &values[*row as usize].to_be_bytes()[unused..];
                     match &mut self.dictionary {
-                        Some(dictionary) => self.indices.push(dictionary.index_of_bytes(value, value.len(), false)),
+                        Some(dictionary) => self.indices.push(dictionary.index_of_bytes(value, false)),
                         None => self.plain.extend_from_slice(value),
                     }
                 }
@@ -177,13 +176,14 @@ impl Leaf {
     #[inline(never)]
     fn push_bytes<T: ByteArrayType<Offset = i32>>(&mut self, array: &GenericByteArray<T>, rows: &[u32]) {
         let (offsets, data) = (array.value_offsets(), array.value_data());
-        let values = rows.iter().map(|row| {
-            let [start, end] = [0, 1].map(|side| offsets[*row as usize + side] as usize);
+        let value_of = |row: u32| {
+            let [start, end] = [0, 1].map(|side| offsets[row as usize + side] as usize);
             (&data[start..], end - start)
-        });
+        };
         if let Some(dictionary) = &mut self.dictionary {
-            return self.indices.extend(values.map(|(onward, length)| dictionary.index_of_bytes(onward, length, true)));
+            return dictionary.index_texts(rows, value_of, &mut self.indices);
         }
+        let values = rows.iter().copied().map(value_of);
         self.plain.reserve(values.clone().map(|(_, length)| length + 4).sum::<usize>() + SHORT);
         for (onward, length) in values {
             self.plain.extend_from_slice(&(length as u32).to_le_bytes());

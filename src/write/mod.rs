@@ -10,6 +10,7 @@ mod output;
 mod overflow;
 mod page;
 mod shred;
+mod snappy;
 mod writer;
 
 pub use bounds::Bounds;

@@ -2,7 +2,6 @@
 
 use std::{cell::RefCell, io::Write};
 
-use bytes::Bytes;
 use parquet::{
     basic::{self, Encoding},
     column::page::{CompressedPage, Page, PageWriter},
@@ -10,7 +9,12 @@ use parquet::{
     schema::types::ColumnDescriptor,
 };
 
-use super::{bounds::Bounds, dictionary::Dictionary, layout::Layout};
+use super::{
+    bounds::Bounds,
+    dictionary::Dictionary,
+    layout::Layout,
+    snappy::{Snappy, write_varint},
+};
 use crate::{
     error::{Error, Result},
     memory::Blob,
@@ -39,19 +43,13 @@ pub struct SealedPage {
     pub is_dictionary: bool,
 }
 
-/// Hash tables and an output buffer, which cost more to make afresh than a small page does to compress.
-struct Compressors {
-    snappy: snap::raw::Encoder,
-    zstd: Option<zstd::bulk::Compressor<'static>>,
-    output: Vec<u8>,
-}
-
 /// Pages are small and already encoded, so higher levels gain little.
 const ZSTD_LEVEL: i32 = 1;
 
 thread_local! {
-    static COMPRESSORS: RefCell<Compressors> =
-        RefCell::new(Compressors { snappy: snap::raw::Encoder::new(), zstd: None, output: Vec::new() });
+    // Their tables cost more to make afresh than a small page does to compress.
+    static SNAPPY: RefCell<Snappy> = RefCell::new(Snappy::new());
+    static ZSTD: RefCell<Option<zstd::bulk::Compressor<'static>>> = const { RefCell::new(None) };
 }
 
 impl RawPage {
@@ -72,6 +70,7 @@ impl RawPage {
         }
         // Version 1 readers know dictionaries only by this older name.
         let (mut encoding, mut bounds) = (Encoding::PLAIN_DICTIONARY, Bounds::default());
+        let mut plain: &[u8] = &[];
         match &self.body {
             Body::Indices { indices, largest } => {
                 bytes.push(bit_width(*largest) as u8);
@@ -81,15 +80,17 @@ impl RawPage {
                 (encoding, bounds) = (Encoding::PLAIN, Bounds::of_integers(values.iter().copied()));
                 values.chunks(8).for_each(|group| write_packed(group, 1, &mut bytes));
             }
-            Body::Plain(plain) | Body::Dictionary(plain) => {
-                encoding = if is_dictionary { encoding } else { Encoding::PLAIN };
-                bounds = Bounds::of_plain(plain, descriptor);
-                bytes.extend_from_slice(plain);
-            }
+            Body::Plain(values) => (encoding, plain) = (Encoding::PLAIN, values),
+            Body::Dictionary(values) => plain = values,
         }
-        let (uncompressed_size, num_values) = (bytes.len(), self.entries as u32);
-        let buf = compress(bytes, layout.compression)
+        let (uncompressed_size, num_values) = (bytes.len() + plain.len(), self.entries as u32);
+        let is_text = descriptor.physical_type() == basic::Type::BYTE_ARRAY;
+        let buf = compress(&bytes, plain, is_text, layout.compression)
+            .map(bytes::Bytes::from)
             .map_err(|error| Error::service(format!("compressing failed: {error}")))?;
+        if !plain.is_empty() {
+            bounds = Bounds::of_plain(plain, descriptor);
+        }
         let mut sealed = TrackedWrite::new(Vec::with_capacity(buf.len() + 64));
         let page = if is_dictionary {
             Page::DictionaryPage { buf, num_values, encoding, is_sorted: false }
@@ -138,23 +139,22 @@ pub fn codec(compression: Compression) -> basic::Compression {
     }
 }
 
-fn compress(bytes: Vec<u8>, compression: Compression) -> std::io::Result<Bytes> {
-    Ok(Bytes::from(match compression {
-        Compression::Snappy => COMPRESSORS.with_borrow_mut(|Compressors { snappy, output, .. }| {
-            output.resize(output.len().max(snap::raw::max_compress_len(bytes.len())), 0);
-            snappy.compress(&bytes, output).map(|length| output[..length].to_vec())
-        })?,
-        Compression::Zstd => COMPRESSORS.with_borrow_mut(|Compressors { zstd, .. }| match zstd {
-            Some(zstd) => zstd.compress(&bytes),
-            None => zstd.insert(zstd::bulk::Compressor::new(ZSTD_LEVEL)?).compress(&bytes),
-        })?,
+/// A page is its packed levels and indices, and then its plain values.
+fn compress(packed: &[u8], plain: &[u8], is_text: bool, compression: Compression) -> std::io::Result<Vec<u8>> {
+    let whole = || [packed, plain].concat();
+    match compression {
+        Compression::Snappy => SNAPPY.with_borrow_mut(|snappy| snappy.compress(packed, plain, is_text)),
+        Compression::Zstd => ZSTD.with_borrow_mut(|zstd| match zstd {
+            Some(zstd) => zstd.compress(&whole()),
+            None => zstd.insert(zstd::bulk::Compressor::new(ZSTD_LEVEL)?).compress(&whole()),
+        }),
         Compression::Gzip => {
             let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
-            encoder.write_all(&bytes)?;
-            encoder.finish()?
+            encoder.write_all(&whole())?;
+            encoder.finish()
         }
-        Compression::Uncompressed => bytes,
-    }))
+        Compression::Uncompressed => Ok(whole()),
+    }
 }
 
 fn bit_width(largest: u16) -> usize {
@@ -192,12 +192,7 @@ fn write_runs(mut values: &[u16], width: usize, bytes: &mut Vec<u8>) {
 }
 
 fn write_repeat(value: u16, length: usize, width: usize, bytes: &mut Vec<u8>) {
-    let mut header = length << 1;
-    while header >= 0x80 {
-        bytes.push(header as u8 | 0x80);
-        header >>= 7;
-    }
-    bytes.push(header as u8);
+    write_varint(length << 1, bytes);
     bytes.extend_from_slice(&value.to_le_bytes()[..width.div_ceil(8)]);
 }
 

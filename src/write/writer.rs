@@ -5,15 +5,17 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use arrow::datatypes::{Schema, SchemaRef};
-
+use arrow::{
+    array::{Array, AsArray},
+    datatypes::{Schema, SchemaRef},
+};
 use rayon::prelude::*;
 
 use super::{
     file::FileWriter,
     layout::Layout,
     output::{DataFile, Piece, Sink},
-    overflow, shred,
+    overflow, shred, snappy,
 };
 use crate::{
     error::Result,
@@ -23,8 +25,10 @@ use crate::{
 
 /// Smaller pages compress badly.
 const MIN_PAGE_BYTES: usize = 8 << 10;
-/// Larger pages leave the cache before they are compressed.
-const MAX_PAGE_BYTES: usize = 128 << 10;
+/// A page of text is filled by about this much at a time.
+const TEXT_STEP_BYTES: usize = 12 << 10;
+/// A page ends just past this, and so is still compressed in one go.
+const MAX_PAGE_BYTES: usize = snappy::GROUP_BYTES - 2 * TEXT_STEP_BYTES;
 const MAX_OPEN_FILES: usize = 1024;
 /// A row group closes at whichever comes first.
 const ROW_GROUP_ROWS: usize = 1 << 20;
@@ -118,9 +122,14 @@ impl<'a> Writer<'a> {
         let share = tasks.len().div_ceil(16 * self.budget.threads).max(1);
         let layout = &self.layout;
         tasks.into_par_iter().with_max_len(share).try_for_each(|(column, leaves, pieces)| {
+            let rows = pieces.iter().map(|piece| piece.rows.len()).sum();
+            leaves.iter().for_each(|leaf| leaf.prepare_for(rows));
             for piece in pieces {
-                shred::push(&piece.arrays[column], piece.rows, leaves);
-                leaves.iter_mut().for_each(|leaf| leaf.end_page_over(page_bytes));
+                let array = &piece.arrays[column];
+                for rows in piece.rows.chunks(rows_per_step(array)) {
+                    shred::push(array, rows, leaves);
+                    leaves.iter_mut().for_each(|leaf| leaf.end_page_over(page_bytes));
+                }
             }
             leaves.iter_mut().try_for_each(|leaf| leaf.compress_pages(layout))
         })?;
@@ -155,4 +164,11 @@ impl<'a> Writer<'a> {
         });
         files.into_par_iter().try_for_each(|(_, file)| file.close_row_group())
     }
+}
+
+/// A dictionary is retired if the next rows could overfill it, so even the shortest rows are taken in parts.
+fn rows_per_step(array: &dyn Array) -> usize {
+    const MOST: usize = 2048;
+    let text_bytes = array.as_string_opt::<i32>().map_or(0, |texts| texts.value_data().len());
+    (TEXT_STEP_BYTES * array.len() / (text_bytes + 4 * array.len()).max(1)).clamp(1, MOST)
 }

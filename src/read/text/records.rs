@@ -14,7 +14,7 @@ use crate::{
         rejects::{Evidence, Flagged},
     },
     table::{Column, Reading, Spelling, Type},
-    values::{Cause, Cells, Field, Parser, Typed},
+    values::{Cause, Cells, Dialect, Field, Parser, Typed},
 };
 
 pub struct Records {
@@ -130,8 +130,17 @@ impl Records {
             first_fields: Vec::with_capacity(count),
         };
         let (mut flagged, mut skipped) = (Vec::new(), 0);
+        let is_odd_start = self.odd_starts(chunk, header);
         for (index, record) in (0..).zip(&chunk.split.records) {
-            match self.classify(chunk, record, header) {
+            let is_plainly_a_row = record.field_count as usize == self.shape.width
+                && !record.has_text_after_quote
+                && !(self.doubts_quotes && record.has_quotes)
+                && chunk
+                    .text
+                    .as_bytes()
+                    .get(record.start as usize)
+                    .is_some_and(|byte| !is_odd_start[usize::from(*byte)]);
+            match if is_plainly_a_row { Kind::Row } else { self.classify(chunk, record, header) } {
                 Kind::Row => {
                     rows.records.push(index);
                     rows.first_fields.push(record.first_field);
@@ -143,7 +152,17 @@ impl Records {
         (rows, flagged, skipped)
     }
 
-    #[inline]
+    /// Whether a record that starts with each byte may be blank, skipped or a repeat of `header`.
+    fn odd_starts(&self, chunk: &Chunk, header: Option<&[String]>) -> [bool; 256] {
+        let Dialect { delimiter, quote, escape, .. } = chunk.dialect;
+        let mut is_odd = [self.skip_pattern.is_some(); 256];
+        let first_name = header.and_then(<[_]>::first).map_or("", String::as_str);
+        let starts = [" ", "\n", "\r", "\u{feff}", first_name, &delimiter.to_string()].map(|text| text.bytes().next());
+        starts.into_iter().chain([quote, escape]).flatten().for_each(|byte| is_odd[usize::from(byte)] = true);
+        is_odd
+    }
+
+    #[inline(never)]
     fn classify(&self, chunk: &Chunk, record: &Record, header: Option<&[String]>) -> Kind {
         let width = &self.shape.width;
         let fields = chunk.split.fields_of(record);
@@ -169,10 +188,7 @@ impl Records {
             }
             return Kind::Bad(Cause::FieldCount { found: fields.len() as u16, expected: *width as u16 });
         }
-        if self.doubts_quotes
-            && fields.iter().any(|field| field.has(Field::QUOTED))
-            && is_several_rows(&chunk.raw(record), *width)
-        {
+        if self.doubts_quotes && record.has_quotes && is_several_rows(&chunk.raw(record), *width) {
             return Kind::Bad(Cause::QuotesSpanRows);
         }
         // Joined files repeat the byte-order mark too, which leaves the first name's quotes in its text.

@@ -25,6 +25,7 @@ pub struct Record {
     pub end: u32,
     /// Line ends between the start of the text and this record.
     pub lines_before: u32,
+    pub has_quotes: bool,
     pub has_text_after_quote: bool,
 }
 
@@ -76,11 +77,13 @@ pub fn split(text: &[u8], dialect: Dialect, is_last: bool, max_records: usize) -
                     start: start as u32,
                     end: ending.end as u32,
                     lines_before: split.lines,
+                    has_quotes: ending.has_quotes,
                     has_text_after_quote: ending.has_text_after_quote,
                 });
                 (split.consumed, split.lines) = (ending.next, splitter.lines);
                 if split.records.len() == 2 {
                     let expected = (text.len() / ending.next.max(1) + 1).min(max_records / 2);
+                    split.records.reserve(expected * 2);
                     split.fields.reserve((split.fields.len() * expected * 5 / 4).min(text.len() / 2));
                 }
                 continue;
@@ -99,49 +102,72 @@ pub fn split(text: &[u8], dialect: Dialect, is_last: bool, max_records: usize) -
     split
 }
 
-/// Yields the positions of a few wanted byte values.
+/// Yields the positions of a few wanted byte values, of which the first starts a delimiter.
 struct Marks<'a> {
     text: &'a [u8],
     wanted: [u8; 5],
+    splats: [u8x16; 5],
     block_start: usize,
+    /// A bit for each byte of the block.
     unvisited: u64,
+    not_delimiters: u64,
 }
 
 impl<'a> Marks<'a> {
     fn new(text: &'a [u8], wanted: [u8; 5]) -> Self {
-        Self { text, wanted, block_start: 0, unvisited: find_in_block(text, wanted) }
+        let mut marks =
+            Self { text, wanted, splats: wanted.map(u8x16::splat), block_start: 0, unvisited: 0, not_delimiters: 0 };
+        marks.scan(text);
+        marks
     }
 
     #[inline(always)]
     fn next(&mut self) -> Option<usize> {
         while self.unvisited == 0 {
-            self.block_start += BLOCK;
-            self.unvisited = find_in_block(self.text.get(self.block_start..)?, self.wanted);
+            self.next_block()?;
         }
         let position = self.block_start + self.unvisited.trailing_zeros() as usize;
         self.unvisited &= self.unvisited - 1;
         Some(position)
     }
-}
 
-/// A bit for each of the first 64 bytes that is wanted.
-#[inline(always)]
-fn find_in_block(text: &[u8], wanted: [u8; 5]) -> u64 {
-    let Some(block) = text.first_chunk::<BLOCK>() else {
-        return text.iter().rev().fold(0, |found, byte| found << 1 | u64::from(wanted.contains(byte)));
-    };
-    let mut found = 0;
-    for (index, lanes) in block.as_chunks::<16>().0.iter().enumerate() {
-        let lanes = u8x16::from_array(*lanes);
-        let [a, b, c, d, e] = wanted.map(|byte| lanes.simd_eq(u8x16::splat(byte)));
-        found |= u64::from((a | b | c | d | e).to_bitmask()) << (index * 16);
+    /// Takes the block's delimiters that come before any other mark, as bits.
+    #[inline(always)]
+    fn take_delimiters(&mut self) -> u64 {
+        let others = self.unvisited & self.not_delimiters;
+        let taken = self.unvisited & !others & others.wrapping_sub(1);
+        self.unvisited ^= taken;
+        taken
     }
-    found
+
+    #[inline(always)]
+    fn next_block(&mut self) -> Option<()> {
+        self.block_start += BLOCK;
+        self.scan(self.text.get(self.block_start..)?);
+        Some(())
+    }
+
+    #[inline(always)]
+    fn scan(&mut self, onward: &[u8]) {
+        let Some(block) = onward.first_chunk::<BLOCK>() else {
+            let found = onward.iter().rev().fold(0, |found, byte| found << 1 | u64::from(self.wanted.contains(byte)));
+            return (self.unvisited, self.not_delimiters) = (found, found);
+        };
+        let (mut delimiters, mut others) = (0, 0);
+        for (index, lanes) in block.as_chunks::<16>().0.iter().enumerate() {
+            let lanes = u8x16::from_array(*lanes);
+            let [a, b, c, d, e] = self.splats.map(|splat| lanes.simd_eq(splat));
+            delimiters |= u64::from(a.to_bitmask()) << (index * 16);
+            others |= u64::from((b | c | d | e).to_bitmask()) << (index * 16);
+        }
+        (self.unvisited, self.not_delimiters) = (delimiters | others, others);
+    }
 }
 
 struct Ending {
     end: usize,
     next: usize,
+    has_quotes: bool,
     has_text_after_quote: bool,
 }
 
@@ -176,6 +202,9 @@ impl Splitter<'_> {
             Field::new(start + 1, closing_quote, flags)
         };
         let (end, next) = loop {
+            if is_one_byte && flags == 0 {
+                start = self.plain_fields(start, full, fields)?;
+            }
             let Some(at) = self.marks.next() else {
                 if !self.is_last {
                     return Err(Stop::OutOfText { in_quotes: false });
@@ -205,7 +234,26 @@ impl Splitter<'_> {
             }
         };
         fields.push(field(start, end, flags, closing_quote));
-        Ok(Ending { end, next, has_text_after_quote })
+        Ok(Ending { end, next, has_quotes: closing_quote > 0, has_text_after_quote })
+    }
+
+    /// Splits off fields for as long as only delimiters come, and returns where the next starts.
+    #[inline(always)]
+    fn plain_fields(&mut self, mut start: usize, full: usize, fields: &mut Vec<Field>) -> Result<usize, Stop> {
+        loop {
+            let mut delimiters = self.marks.take_delimiters();
+            while delimiters != 0 {
+                let end = self.marks.block_start + delimiters.trailing_zeros() as usize;
+                fields.push(Field::new(start, end, 0));
+                (start, delimiters) = (end + 1, delimiters & (delimiters - 1));
+            }
+            if fields.len() >= full {
+                return Err(Stop::TooManyFields);
+            }
+            if self.marks.unvisited != 0 || self.marks.next_block().is_none() {
+                return Ok(start);
+            }
+        }
     }
 
     /// Finds the closing quote and the field's flags.
