@@ -38,7 +38,7 @@ impl Ceiling {
 #[derive(Clone)]
 pub struct Budget {
     pub threads: usize,
-    /// A quarter goes to unfinished pages, a quarter to dictionaries and rows in flight, and half to the spool.
+    /// A quarter goes to unfinished pages, a quarter to dictionaries, a third to the spool, and the rest to rows in flight.
     pub memory: usize,
     /// A chunk, its fields and its arrays should fit one core's cache together.
     pub chunk_bytes: usize,
@@ -52,7 +52,7 @@ impl Budget {
             threads,
             memory,
             chunk_bytes: 256 << 10,
-            spool: Spool::new(memory / 2, temporary_folder),
+            spool: Spool::new(memory / 3, temporary_folder),
             ceiling: Ceiling(memory.max(MIN_COMMAND_CEILING)),
         }
     }

@@ -29,15 +29,17 @@ impl<'a> Cells<'a> {
 
     /// Which are not empty, if many of the first are. Finding that with no branch is then quicker than trying each.
     pub fn filled_if_sparse(&self) -> Option<BooleanBuffer> {
+        let empty = self.iter().take(32).filter(|field| field.start() == field.end()).count();
+        (empty >= 6).then(|| self.filled())
+    }
+
+    pub fn filled(&self) -> BooleanBuffer {
         let is_filled = |field: Field| field.start() != field.end();
-        let is_sparse = self.iter().take(32).filter(|field| !is_filled(*field)).count() >= 6;
         let word_of = |rows: &[u32]| {
             rows.iter().rev().fold(0, |word, row| word << 1 | u64::from(is_filled(self.fields[*row as usize])))
         };
-        is_sparse.then(|| {
-            let words: Vec<u64> = self.rows.chunks(64).map(word_of).map(u64::to_le).collect();
-            BooleanBuffer::new(words.into(), 0, self.rows.len())
-        })
+        let words: Vec<u64> = self.rows.chunks(64).map(word_of).map(u64::to_le).collect();
+        BooleanBuffer::new(words.into(), 0, self.rows.len())
     }
 
     #[inline]

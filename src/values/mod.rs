@@ -10,6 +10,8 @@ mod field;
 mod nested;
 pub mod number;
 mod parser;
+mod plain;
+mod short_texts;
 mod show;
 pub mod time;
 mod time_spellings;

@@ -9,8 +9,9 @@ use super::{
     cause::Cause,
     cells::Cells,
     field::{Field, unescape},
-    number::{self, POWERS_OF_TEN, Plain},
-    time,
+    number::{self, POWERS_OF_TEN},
+    plain::{self, Plain},
+    short_texts, time,
 };
 use crate::table::{CellFormat, Column, Spelling, Type};
 use arrow::{
@@ -81,7 +82,7 @@ impl<'a> Parser<'a> {
                     cells,
                     ty.arrow(),
                     #[inline(always)]
-                    |text, length| time::quick_date(text.get(..length).filter(|_| is_iso)?),
+                    |text, length| time::quick_date(text.get(text.len() - length..).filter(|_| is_iso)?),
                     |text, field| rules.for_field(text, field).date(text),
                 )
             }
@@ -91,7 +92,7 @@ impl<'a> Parser<'a> {
                 let is_utc = self.spelling.timezone.to_fixed_offset().is_ok_and(|offset| offset.is_zero());
                 let is_iso = is_iso && (is_utc || !self.wants_instants);
                 let quick = |text: &[u8], length| {
-                    let micros = time::quick_timestamp(text.get(..length).filter(|_| is_iso)?, is_utc)?;
+                    let micros = time::quick_timestamp(text.get(text.len() - length..).filter(|_| is_iso)?, is_utc)?;
                     Some(time::to_precision(micros, rules.spelling))
                 };
                 self.primitives::<TimestampMicrosecondType>(cells, ty.arrow(), quick, |text, field| {
@@ -110,7 +111,7 @@ impl<'a> Parser<'a> {
         (time::Rules { formats, spelling: self.spelling, wants_instants: false }, time::allows_iso(formats))
     }
 
-    /// `quick` is given the text from the cell's start onward, and the cell's length.
+    /// `quick` is given the text up to the cell's end, and the cell's length.
     #[inline(always)]
     fn read_all<V: Default + Copy>(
         &self,
@@ -119,7 +120,7 @@ impl<'a> Parser<'a> {
         careful: impl Fn(&str, Field) -> Result<V, Cause>,
     ) -> (Vec<V>, Option<NullBuffer>, Vec<(u32, Cause)>) {
         // A marker such as -999 would pass for a value.
-        let passes = |marker: &String| quick(&[marker.as_bytes(), &[0; 8]].concat(), marker.len()).is_some();
+        let passes = |marker: &String| quick(&[&[0; 8], marker.as_bytes()].concat(), marker.len()).is_some();
         let is_quick_safe = !self.spelling.null_markers.iter().any(passes);
         let text = cells.text.as_bytes();
         let mut values = vec![V::default(); cells.rows.len()];
@@ -128,7 +129,7 @@ impl<'a> Parser<'a> {
         match &filled {
             Some(rows) if is_quick_safe => {
                 for (row, field) in rows.set_indices().map(|row| (row, cells.at(row))) {
-                    match quick(&text[field.start()..], field.end() - field.start()) {
+                    match quick(&text[..field.end()], field.end() - field.start()) {
                         Some(read) => values[row] = read,
                         None => unread.push(row),
                     }
@@ -136,7 +137,7 @@ impl<'a> Parser<'a> {
             }
             None if is_quick_safe => {
                 for (row, (value, field)) in values.iter_mut().zip(cells.iter()).enumerate() {
-                    match quick(&text[field.start()..], field.end() - field.start()) {
+                    match quick(&text[..field.end()], field.end() - field.start()) {
                         Some(read) => *value = read,
                         None => unread.push(row),
                     }
@@ -185,7 +186,7 @@ impl<'a> Parser<'a> {
         let doubtful_fraction =
             if self.spelling.points_may_group && self.spelling.decimal_mark.is_none() { 3 } else { u32::MAX };
         #[inline(always)]
-        move |text, length| Plain::read(text, length, mark).filter(|plain| plain.fraction != doubtful_fraction)
+        move |text, length| Plain::read(text, length, Some(mark)).filter(|plain| plain.fraction != doubtful_fraction)
     }
 
     fn standard<'t>(&self, text: &'t str, field: Field, is_integer: bool) -> Result<Cow<'t, str>, Cause> {
@@ -202,12 +203,11 @@ impl<'a> Parser<'a> {
 
     #[inline(never)]
     fn integers<T: ArrowPrimitiveType<Native: TryFrom<i64> + TryFrom<i128>>>(&self, cells: Cells) -> Typed {
-        let plain = self.plain_reader();
         self.primitives::<T>(
             cells,
             T::DATA_TYPE,
             #[inline(always)]
-            |text, length| plain(text, length).filter(|plain| plain.fraction == 0)?.signed().try_into().ok(),
+            |text, length| Plain::read(text, length, None)?.signed().try_into().ok(),
             |text, field| {
                 let value = self.scaled(text, field, 0)?;
                 value.try_into().map_err(|_| Cause::OutOfRange)
@@ -247,8 +247,8 @@ impl<'a> Parser<'a> {
             #[inline(always)]
             |text, length| {
                 // Full-precision floats are too long to be plain, and too long to be a thousands group.
-                if length > 16 && has_point {
-                    return fast_float2::parse(&text[..length])
+                if length > plain::WIDTH && has_point {
+                    return fast_float2::parse(&text[text.len() - length..])
                         .ok()
                         .filter(|value: &T::Native| (*value).into().is_normal());
                 }
@@ -263,12 +263,13 @@ impl<'a> Parser<'a> {
     fn booleans(&self, cells: Cells) -> Typed {
         // Without a branch on the value, which no processor can predict.
         let quick = |text: &[u8], length: usize| {
-            let word = u64::from_le_bytes(*text.first_chunk()?) | u64::from_le_bytes([0x20; 8]);
+            let word = u64::from_be_bytes(*text.last_chunk()?);
             let is = |spelling: &[u8; 8], letters| {
-                (length == letters) & ((word ^ u64::from_le_bytes(*spelling)) << (64 - 8 * letters) == 0)
+                let lower_case = word | u64::from_be_bytes([0x20; 8]);
+                (length == letters) & ((lower_case ^ u64::from_be_bytes(*spelling)) << (64 - 8 * letters) == 0)
             };
-            let is_true = is(b"true    ", 4) | is(b"t       ", 1) | ((length == 1) & (text[0] == b'1'));
-            let is_false = is(b"false   ", 5) | is(b"f       ", 1) | ((length == 1) & (text[0] == b'0'));
+            let is_true = is(b"    true", 4) | is(b"       t", 1) | ((length == 1) & (word as u8 == b'1'));
+            let is_false = is(b"   false", 5) | is(b"       f", 1) | ((length == 1) & (word as u8 == b'0'));
             (is_true | is_false).then_some(is_true)
         };
         let (values, nulls, bad) = self.read_all(cells, quick, |text, _| {
@@ -286,16 +287,22 @@ impl<'a> Parser<'a> {
     fn texts(&self, cells: Cells, max_characters: Option<usize>) -> Typed {
         let Spelling { null_markers, trim, empty_text_is_null, .. } = self.spelling;
         let most = max_characters.unwrap_or(usize::MAX);
-        let bytes = cells.iter().map(|field| field.end() - field.start()).sum();
-        let mut builder = StringBuilder::with_capacity(cells.rows.len(), bytes);
-        let mut unescaped = String::new();
-        let mut bad = Vec::new();
         // Nearly every cell is told from the markers by its first byte.
         let mut starts_marker = [false; 256];
         null_markers
             .iter()
             .filter_map(|marker| marker.bytes().next())
             .for_each(|byte| starts_marker[usize::from(byte)] = true);
+        if *empty_text_is_null
+            && !trim
+            && let Some(texts) = short_texts::read(cells, most, &starts_marker)
+        {
+            return Typed::good(Arc::new(texts));
+        }
+        let bytes = cells.iter().map(|field| field.end() - field.start()).sum();
+        let mut builder = StringBuilder::with_capacity(cells.rows.len(), bytes);
+        let mut unescaped = String::new();
+        let mut bad = Vec::new();
         for (row, field) in cells.iter().enumerate() {
             let mut text = cells.raw(field);
             let is_ordinary = text.bytes().next().is_some_and(|first| !starts_marker[usize::from(first)]);

@@ -14,7 +14,8 @@ use rayon::prelude::*;
 
 use super::{
     bounds::Bounds,
-    dictionary::{Dictionary, MAX_ENTRIES},
+    dictionary::Dictionary,
+    key_table::MAX_ENTRIES,
     layout::Layout,
     page::{self, Body, RawPage},
 };
@@ -86,6 +87,10 @@ impl Leaf {
         self.dictionary.as_ref().map_or(0, Dictionary::memory)
     }
 
+    pub fn is_plain_text(&self) -> bool {
+        self.dictionary.is_none() && self.descriptor.physical_type() == Physical::BYTE_ARRAY
+    }
+
     pub fn prepare_for(&self, rows: usize) {
         self.dictionary.iter().for_each(|dictionary| dictionary.prefetch_for(rows));
     }
@@ -139,7 +144,7 @@ impl Leaf {
                 for row in rows {
                     let value = &values[*row as usize].to_be_bytes()[unused..];
                     match &mut self.dictionary {
-                        Some(dictionary) => self.indices.push(dictionary.index_of_bytes(value, false)),
+                        Some(dictionary) => self.indices.push(dictionary.index_of_bytes(value, value.len(), false)),
                         None => self.plain.extend_from_slice(value),
                     }
                 }

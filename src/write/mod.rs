@@ -4,6 +4,7 @@ mod bounds;
 mod dictionary;
 mod facts;
 mod file;
+mod key_table;
 mod layout;
 mod leaf;
 mod output;

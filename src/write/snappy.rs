@@ -5,7 +5,7 @@
 
 use std::{hint::select_unpredictable, io};
 
-use wide::u8x16;
+use wide::u8x32;
 
 const LANES: usize = 4;
 /// So that a position fits two bytes.
@@ -14,10 +14,10 @@ const BLOCK: usize = 1 << 16;
 pub const GROUP_BYTES: usize = LANES * BLOCK;
 const SAMPLE_BYTES: usize = 4 << 10;
 const HASH_BITS: u32 = 14;
-/// The bytes compared at once, and so the longest step of the search.
-const STEP: usize = 16;
-const MIN_COPY: usize = 4;
-const MAX_COPY: usize = 64;
+/// The bytes compared at once, and so the longest copy.
+const STEP: usize = 32;
+const MIN_COPY: u16 = 4;
+const SHORT_LITERAL: usize = 16;
 
 type Block = [u8; BLOCK + STEP];
 
@@ -68,7 +68,7 @@ impl Snappy {
             let results = search(lanes, steps.min(u8::MAX.into()));
             for (lane, (reached, count)) in lanes.iter_mut().zip(results).filter(|(lane, _)| lane.steps_left() > 0) {
                 lane.write_repeats(count);
-                lane.searched = lane.written.max(reached.into());
+                lane.searched = reached.into();
             }
         }
         lanes.iter_mut().for_each(Lane::finish);
@@ -101,7 +101,7 @@ struct Lane {
     seen: [u16; 1 << HASH_BITS],
     repeats: [Repeat; 256],
     searched: usize,
-    written: usize,
+    written: u16,
     output: [u8; BLOCK + BLOCK / 8],
     output_length: usize,
 }
@@ -116,9 +116,9 @@ fn search(lanes: &mut [Lane; LANES], steps: usize) -> [(u16, u8); LANES] {
             let before = start.wrapping_sub(1);
             lane.seen[hash(&lane.text, before)] = before;
             let earlier = std::mem::replace(&mut lane.seen[hash(&lane.text, *start)], *start);
-            let length = common_length(&lane.text, (*start).into(), earlier.into()) as u16;
+            let length = common_length(&lane.text, *start, earlier);
             lane.repeats[usize::from(*count)] = Repeat { start: *start, earlier, length };
-            let is_repeat = length >= MIN_COPY as u16;
+            let is_repeat = length >= MIN_COPY;
             *count += u8::from(is_repeat);
             *start += select_unpredictable(is_repeat, length, 1);
         }
@@ -134,9 +134,9 @@ fn hash(text: &Block, at: u16) -> usize {
 
 /// At most `STEP`.
 #[inline(always)]
-fn common_length(text: &Block, a: usize, b: usize) -> usize {
-    let [a, b] = [a, b].map(|at| u8x16::from_array(*text[at..].first_chunk().expect("a block is padded")));
-    a.simd_eq(b).to_bitmask().trailing_ones() as usize
+fn common_length(text: &Block, a: u16, b: u16) -> u16 {
+    let [a, b] = [a, b].map(|at| u8x32::from_array(*text[at.into()..].first_chunk().expect("a block is padded")));
+    a.simd_eq(b).to_bitmask().trailing_ones() as u16
 }
 
 impl Lane {
@@ -166,41 +166,27 @@ impl Lane {
 
     fn write_repeats(&mut self, count: u8) {
         let (mut written, mut end) = (self.written, self.output_length);
-        for repeat in &self.repeats[..count.into()] {
-            let (mut start, mut length) = (usize::from(repeat.start), usize::from(repeat.length));
-            let distance = usize::from(repeat.start - repeat.earlier);
-            // The copy before this one may have been lengthened over it.
-            if start < written {
-                if start + length < written + MIN_COPY {
-                    continue;
-                }
-                (start, length) = (written, start + length - written);
-            }
-            let mut may_go_on = usize::from(repeat.length) == STEP;
-            while may_go_on && length + STEP <= MAX_COPY && start + length + STEP <= self.length {
-                let more = common_length(&self.text, start + length, start + length - distance);
-                (length, may_go_on) = (length + more, more == STEP);
-            }
-            end += write_literal(&self.text[written..], start - written, &mut self.output[end..]);
-            end += write_copy(distance as u32, length as u32, &mut self.output[end..]);
+        for Repeat { start, earlier, length } in &self.repeats[..count.into()] {
+            end += write_literal(&self.text[written.into()..], (start - written).into(), &mut self.output[end..]);
+            end += write_copy((start - earlier).into(), (*length).into(), &mut self.output[end..]);
             written = start + length;
         }
         (self.written, self.output_length) = (written, end);
     }
 
     fn finish(&mut self) {
-        let room = &mut self.output[self.output_length..];
-        self.output_length += write_literal(&self.text[self.written..], self.length - self.written, room);
+        let (written, room) = (usize::from(self.written), &mut self.output[self.output_length..]);
+        self.output_length += write_literal(&self.text[written..], self.length - written, room);
     }
 }
 
 /// Writes the first `length` bytes of `onward`, if any, and gives the room that they took.
 #[inline(always)]
 fn write_literal(onward: &[u8], length: usize, room: &mut [u8]) -> usize {
-    if length > STEP {
+    if length > SHORT_LITERAL {
         return write_long_literal(&onward[..length], room);
     }
-    room[1..=STEP].copy_from_slice(&onward[..STEP]);
+    room[1..=SHORT_LITERAL].copy_from_slice(&onward[..SHORT_LITERAL]);
     room[0] = (length as u8).wrapping_sub(1) << 2;
     length + usize::from(length > 0)
 }

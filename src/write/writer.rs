@@ -110,8 +110,7 @@ impl<'a> Writer<'a> {
             self.open[slot].add_rows(piece.rows.len());
             by_file[slot].push(*piece);
         }
-        let leaves = (self.open.len() * self.layout.leaf_count()).max(1);
-        let page_bytes = (self.budget.memory / 8 / leaves).clamp(MIN_PAGE_BYTES / 2, MAX_PAGE_BYTES);
+        let (text_page_bytes, page_bytes) = self.page_sizes();
 
         let mut tasks = Vec::new();
         for (file, pieces) in self.open.iter_mut().zip(&by_file).filter(|(_, pieces)| !pieces.is_empty()) {
@@ -128,7 +127,9 @@ impl<'a> Writer<'a> {
                 let array = &piece.arrays[column];
                 for rows in piece.rows.chunks(rows_per_step(array)) {
                     shred::push(array, rows, leaves);
-                    leaves.iter_mut().for_each(|leaf| leaf.end_page_over(page_bytes));
+                    for leaf in &mut *leaves {
+                        leaf.end_page_over(if leaf.is_plain_text() { text_page_bytes } else { page_bytes });
+                    }
                 }
             }
             leaves.iter_mut().try_for_each(|leaf| leaf.compress_pages(layout))
@@ -136,6 +137,19 @@ impl<'a> Writer<'a> {
 
         self.limit_dictionaries();
         self.close_full_row_groups()
+    }
+
+    /// For plain text, which gains the most from large pages, and for the rest.
+    fn page_sizes(&mut self) -> (usize, usize) {
+        let texts =
+            self.open.iter_mut().flat_map(FileWriter::columns).flatten().filter(|leaf| leaf.is_plain_text()).count();
+        let leaves = (self.open.len() * self.layout.leaf_count()).max(1);
+        let share = |bytes: usize| (bytes / leaves).clamp(MIN_PAGE_BYTES / 2, MAX_PAGE_BYTES);
+        let allowance = self.budget.memory / 8;
+        match allowance.checked_sub(texts * MAX_PAGE_BYTES).filter(|rest| *rest >= allowance / 3) {
+            Some(rest) => (MAX_PAGE_BYTES, share(rest)),
+            None => (share(allowance), share(allowance)),
+        }
     }
 
     /// Retires the largest dictionaries until the rest fit their share of the budget.

@@ -4,6 +4,7 @@ pub mod chunks;
 pub mod decode;
 mod file;
 pub mod header;
+mod marks;
 mod pace;
 pub mod records;
 pub mod sample;

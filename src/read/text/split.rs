@@ -7,14 +7,13 @@ use std::borrow::Cow;
 
 use wide::u8x16;
 
+use super::marks::{BLOCK, Marks, before_first, find_any};
 use crate::values::{Dialect, Field};
 
 /// Bounds the memory that one record can take, and how far an unclosed quote is followed.
 pub const MAX_RECORD_BYTES: usize = 16 << 20;
 /// Far above any table that Athena can query.
 pub const MAX_FIELDS: usize = 10_000;
-
-const BLOCK: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Record {
@@ -58,6 +57,16 @@ impl Split {
     pub fn fields_of(&self, record: &Record) -> &[Field] {
         &self.fields[record.first_field as usize..][..record.field_count as usize]
     }
+
+    /// Makes room for the whole text when the first records have shown how much that is.
+    #[inline(always)]
+    fn reserve_once(&mut self, text_length: usize, max_records: usize) {
+        if self.records.len() == 4 {
+            let records = (text_length * 5 / self.consumed).min(max_records);
+            self.records.reserve(records);
+            self.fields.reserve((records * self.fields.len() / 4).min(text_length));
+        }
+    }
 }
 
 /// Splits off at most `max_records` whole records. Unless `is_last`, more text may follow.
@@ -65,8 +74,12 @@ pub fn split(text: &[u8], dialect: Dialect, is_last: bool, max_records: usize) -
     let mut buffer = [0; 4];
     let delimiter = dialect.delimiter.encode_utf8(&mut buffer).as_bytes();
     let wanted = [delimiter[0], b'\n', b'\r', dialect.quote.unwrap_or(b'\n'), dialect.escape.unwrap_or(b'\n')];
-    let mut splitter = Splitter { text, dialect, delimiter, is_last, marks: Marks::new(text, wanted), lines: 0 };
     let mut split = Split::default();
+    if delimiter.len() == 1 && !dialect.padded {
+        split_plain_records(text, wanted, max_records, &mut split);
+    }
+    let marks = Marks::new(text, split.consumed, wanted);
+    let mut splitter = Splitter { text, dialect, delimiter, is_last, marks, lines: split.lines };
     while split.consumed < text.len() && split.records.len() < max_records {
         let (start, first_field) = (split.consumed, split.fields.len());
         let flaw = match splitter.record(start, &mut split.fields) {
@@ -81,11 +94,7 @@ pub fn split(text: &[u8], dialect: Dialect, is_last: bool, max_records: usize) -
                     has_text_after_quote: ending.has_text_after_quote,
                 });
                 (split.consumed, split.lines) = (ending.next, splitter.lines);
-                if split.records.len() == 2 {
-                    let expected = (text.len() / ending.next.max(1) + 1).min(max_records / 2);
-                    split.records.reserve(expected * 2);
-                    split.fields.reserve((split.fields.len() * expected * 5 / 4).min(text.len() / 2));
-                }
+                split.reserve_once(text.len(), max_records);
                 continue;
             }
             Ok(_) => Some(Flaw::RecordTooLong { in_quotes: false }),
@@ -102,66 +111,50 @@ pub fn split(text: &[u8], dialect: Dialect, is_last: bool, max_records: usize) -
     split
 }
 
-/// Yields the positions of a few wanted byte values, of which the first starts a delimiter.
-struct Marks<'a> {
-    text: &'a [u8],
-    wanted: [u8; 5],
-    splats: [u8x16; 5],
-    block_start: usize,
-    /// A bit for each byte of the block.
-    unvisited: u64,
-    not_delimiters: u64,
-}
-
-impl<'a> Marks<'a> {
-    fn new(text: &'a [u8], wanted: [u8; 5]) -> Self {
-        let mut marks =
-            Self { text, wanted, splats: wanted.map(u8x16::splat), block_start: 0, unvisited: 0, not_delimiters: 0 };
-        marks.scan(text);
-        marks
-    }
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<usize> {
-        while self.unvisited == 0 {
-            self.next_block()?;
+/// Goes as far as there is no quote, escape or lone CR, and no limit is near. That is most of most files.
+#[inline(never)]
+fn split_plain_records(text: &[u8], wanted: [u8; 5], max_records: usize, split: &mut Split) {
+    let [delimiter, line_feed, carriage_return, quote, escape] = wanted.map(u8x16::splat);
+    let (mut start, mut first_field) = (0, 0);
+    for (block_start, block) in (0..).step_by(BLOCK).zip(text.as_chunks::<BLOCK>().0) {
+        if split.records.len() + BLOCK > max_records
+            || split.fields.len() - first_field + BLOCK >= MAX_FIELDS
+            || block_start + BLOCK - split.consumed > MAX_RECORD_BYTES
+        {
+            break;
         }
-        let position = self.block_start + self.unvisited.trailing_zeros() as usize;
-        self.unvisited &= self.unvisited - 1;
-        Some(position)
-    }
-
-    /// Takes the block's delimiters that come before any other mark, as bits.
-    #[inline(always)]
-    fn take_delimiters(&mut self) -> u64 {
-        let others = self.unvisited & self.not_delimiters;
-        let taken = self.unvisited & !others & others.wrapping_sub(1);
-        self.unvisited ^= taken;
-        taken
-    }
-
-    #[inline(always)]
-    fn next_block(&mut self) -> Option<()> {
-        self.block_start += BLOCK;
-        self.scan(self.text.get(self.block_start..)?);
-        Some(())
-    }
-
-    #[inline(always)]
-    fn scan(&mut self, onward: &[u8]) {
-        let Some(block) = onward.first_chunk::<BLOCK>() else {
-            let found = onward.iter().rev().fold(0, |found, byte| found << 1 | u64::from(self.wanted.contains(byte)));
-            return (self.unvisited, self.not_delimiters) = (found, found);
-        };
-        let (mut delimiters, mut others) = (0, 0);
-        for (index, lanes) in block.as_chunks::<16>().0.iter().enumerate() {
-            let lanes = u8x16::from_array(*lanes);
-            let [a, b, c, d, e] = self.splats.map(|splat| lanes.simd_eq(splat));
-            delimiters |= u64::from(a.to_bitmask()) << (index * 16);
-            others |= u64::from((b | c | d | e).to_bitmask()) << (index * 16);
+        let line_feeds = find_any(block, &[line_feed]);
+        let before_line_feeds = line_feeds >> 1 | u64::from(text.get(block_start + BLOCK) == Some(&b'\n')) << 63;
+        let obstacles = (find_any(block, &[quote, escape]) & !line_feeds)
+            | (find_any(block, &[carriage_return]) & !before_line_feeds);
+        let mut ends = (find_any(block, &[delimiter]) | line_feeds) & before_first(obstacles);
+        while ends != 0 {
+            let at = block_start + ends.trailing_zeros() as usize;
+            if line_feeds & ends & ends.wrapping_neg() == 0 {
+                split.fields.push(Field::new(start, at, 0));
+            } else {
+                let end = at - usize::from(text.get(at.wrapping_sub(1)) == Some(&b'\r'));
+                split.fields.push(Field::new(start, end, 0));
+                split.records.push(Record {
+                    first_field: first_field as u32,
+                    field_count: (split.fields.len() - first_field) as u32,
+                    start: split.consumed as u32,
+                    end: end as u32,
+                    lines_before: split.records.len() as u32,
+                    has_quotes: false,
+                    has_text_after_quote: false,
+                });
+                (split.consumed, first_field) = (at + 1, split.fields.len());
+                split.reserve_once(text.len(), max_records);
+            }
+            (start, ends) = (at + 1, ends & (ends - 1));
         }
-        (self.unvisited, self.not_delimiters) = (delimiters | others, others);
+        if obstacles != 0 {
+            break;
+        }
     }
+    split.fields.truncate(first_field);
+    split.lines = split.records.len() as u32;
 }
 
 struct Ending {
@@ -250,7 +243,7 @@ impl Splitter<'_> {
             if fields.len() >= full {
                 return Err(Stop::TooManyFields);
             }
-            if self.marks.unvisited != 0 || self.marks.next_block().is_none() {
+            if !self.marks.is_block_done() || self.marks.next_block().is_none() {
                 return Ok(start);
             }
         }

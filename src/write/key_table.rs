@@ -1,0 +1,118 @@
+//! Numbers distinct keys in the order of their coming.
+//!
+//! Keys are first looked up with no branch, which lets the processor wait for many lines of memory at once. Only those
+//! that this misses are searched for one by one.
+
+use std::hash::{BuildHasher, Hash};
+
+use foldhash::fast::RandomState;
+
+/// So that an index fits two bytes.
+pub const MAX_ENTRIES: usize = u16::MAX as usize;
+/// How many keys can be guessed at a time.
+pub const STRIDE: usize = u64::BITS as usize;
+const EMPTY: u16 = u16::MAX;
+const MIN_SLOTS: usize = 32;
+const MAX_SLOTS: usize = 1 << 17;
+const CACHE_LINE: usize = 64;
+
+pub struct KeyTable<K> {
+    hasher: RandomState,
+    /// Indices, each at its key's hash or in the next free slot.
+    slots: Vec<u16>,
+    pub keys: Vec<K>,
+}
+
+impl<K> Default for KeyTable<K> {
+    fn default() -> Self {
+        Self { hasher: RandomState::default(), slots: vec![EMPTY; MIN_SLOTS], keys: Vec::new() }
+    }
+}
+
+impl<K: Hash + Eq + Copy> KeyTable<K> {
+    pub fn memory(&self) -> usize {
+        size_of_val(&self.slots[..]) + size_of_val(&self.keys[..])
+    }
+
+    /// Many columns' tables do not fit the cache. Reading one through is far quicker than missing all over it.
+    pub fn prefetch_for(&self, lookups: usize) {
+        fn touch<T: Copy>(items: &[T]) {
+            items.iter().step_by(CACHE_LINE / size_of::<T>()).for_each(|item| _ = std::hint::black_box(*item));
+        }
+        if lookups * 4 >= self.memory() / CACHE_LINE {
+            touch(&self.slots);
+            touch(&self.keys);
+        }
+    }
+
+    /// Guesses the index of each row's key, and gives the places of the wrong guesses.
+    #[inline(always)]
+    pub fn guess<F: Fn(u32) -> K>(
+        &self,
+        rows: &[u32],
+        key_of: F,
+        indices: &mut [u16],
+    ) -> impl Iterator<Item = usize> + use<K, F> {
+        let mut wrong = 0_u64;
+        for (row, index) in rows.iter().zip(indices).rev() {
+            let key = key_of(*row);
+            *index = self.slots[self.slot_of(key)];
+            wrong = wrong << 1 | u64::from(self.keys.get(usize::from(*index)) != Some(&key));
+        }
+        std::iter::from_fn(move || {
+            let place = (wrong != 0).then(|| wrong.trailing_zeros() as usize)?;
+            wrong &= wrong - 1;
+            Some(place)
+        })
+    }
+
+    /// Adds the key, unless it has an index that `is_wanted`.
+    #[inline(always)]
+    pub fn index_of(&mut self, key: K, is_wanted: impl Fn(u16) -> bool) -> u16 {
+        self.find(key, is_wanted).unwrap_or_else(|slot| {
+            let index = self.keys.len() as u16;
+            self.slots[slot] = index;
+            self.keys.push(key);
+            // Small tables can afford to be emptier, which makes more guesses right.
+            let slots_per_key = if self.keys.len() <= 512 { 8 } else { 4 };
+            if self.keys.len() * slots_per_key > self.slots.len() && self.slots.len() < MAX_SLOTS {
+                self.grow();
+            }
+            index
+        })
+    }
+
+    #[inline(always)]
+    pub fn hash(&self, value: impl Hash) -> u64 {
+        self.hasher.hash_one(value)
+    }
+
+    #[inline(always)]
+    fn slot_of(&self, key: K) -> usize {
+        self.hash(key) as usize & (self.slots.len() - 1)
+    }
+
+    /// Fails with the free slot where it belongs.
+    #[inline(always)]
+    fn find(&self, key: K, is_wanted: impl Fn(u16) -> bool) -> Result<u16, usize> {
+        let mut slot = self.slot_of(key);
+        loop {
+            let index = self.slots[slot];
+            match self.keys.get(usize::from(index)) {
+                None => return Err(slot),
+                Some(found) if *found == key && is_wanted(index) => return Ok(index),
+                Some(_) => slot = (slot + 1) & (self.slots.len() - 1),
+            }
+        }
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        self.slots = vec![EMPTY; (self.slots.len() * 4).min(MAX_SLOTS)];
+        for index in 0..self.keys.len() {
+            if let Err(slot) = self.find(self.keys[index], |_| false) {
+                self.slots[slot] = index as u16;
+            }
+        }
+    }
+}
