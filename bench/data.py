@@ -84,7 +84,7 @@ def drawn(columns: dict[str, str], rows: int, values: int, filled: float = 1) ->
     def column(kind: str) -> Any:
         pool = pl.Series(RANDOM.integers(0, {"int": 1000, "double": 100_000}.get(kind, 10**10), values))
         if kind == "double":
-            pool = pool / 100
+            pool = (pool / 100).round(2)
         elif kind == "string":
             pool = "k-" + pool.cast(pl.String)
         picks = pool if values == rows else pool.gather(RANDOM.integers(0, values, rows))

@@ -36,7 +36,7 @@ impl<'a> Cells<'a> {
     pub fn filled(&self) -> BooleanBuffer {
         let is_filled = |field: Field| field.start() != field.end();
         let word_of = |rows: &[u32]| {
-            rows.iter().rev().fold(0, |word, row| word << 1 | u64::from(is_filled(self.fields[*row as usize])))
+            (0..).zip(rows).fold(0, |word, (bit, row)| word | u64::from(is_filled(self.fields[*row as usize])) << bit)
         };
         let words: Vec<u64> = self.rows.chunks(64).map(word_of).map(u64::to_le).collect();
         BooleanBuffer::new(words.into(), 0, self.rows.len())

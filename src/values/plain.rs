@@ -42,7 +42,7 @@ impl Plain {
         })
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn read_slowly(text: &[u8], mark: Option<u8>) -> Option<Self> {
         let unsigned = text.strip_prefix(b"-").unwrap_or(text);
         if unsigned.len() > 19 || !unsigned.iter().any(u8::is_ascii_digit) {

@@ -54,10 +54,10 @@ impl<K: Hash + Eq + Copy> KeyTable<K> {
         indices: &mut [u16],
     ) -> impl Iterator<Item = usize> + use<K, F> {
         let mut wrong = 0_u64;
-        for (row, index) in rows.iter().zip(indices).rev() {
+        for (place, (row, index)) in rows.iter().zip(indices).enumerate() {
             let key = key_of(*row);
             *index = self.slots[self.slot_of(key)];
-            wrong = wrong << 1 | u64::from(self.keys.get(usize::from(*index)) != Some(&key));
+            wrong |= u64::from(self.keys.get(usize::from(*index)) != Some(&key)) << place;
         }
         std::iter::from_fn(move || {
             let place = (wrong != 0).then(|| wrong.trailing_zeros() as usize)?;

@@ -166,7 +166,7 @@ fn write_runs(mut values: &[u16], width: usize, bytes: &mut Vec<u8>) {
     // The most groups whose count fits a one-byte header, as other writers have it.
     const MAX_GROUPS: usize = 63;
     // A shorter repeat saves less than its header costs.
-    let min_repeat = if width <= 2 { 16 } else { 8 };
+    let min_repeat = (32 / width).max(8);
     let starts_repeat =
         |rest: &[u16]| rest.get(..min_repeat).is_some_and(|start| start[1..] == start[..min_repeat - 1]);
     bytes.reserve(values.len() * width / 8 + values.len() / 256 + 32);

@@ -22,6 +22,15 @@ pub fn push(array: &dyn Array, rows: &[u32], leaves: &mut [Leaf]) {
 
 /// The rows that have values, and every row's level. No branch depends on a NULL, which no processor can predict.
 fn flat_levels(nulls: &NullBuffer, rows: &[u32]) -> (Vec<u32>, Vec<u16>) {
+    if nulls.null_count() * 2 > nulls.len()
+        && let Some(first) = rows.first().copied()
+        && rows.iter().zip(first..).fold(true, |are_adjacent, (row, expected)| are_adjacent & (*row == expected))
+    {
+        let mut definitions = vec![0; rows.len()];
+        let nulls = nulls.slice(first as usize, rows.len());
+        let defined = nulls.valid_indices().inspect(|place| definitions[*place] = 1).map(|place| rows[place]).collect();
+        return (defined, definitions);
+    }
     let (bits, offset) = (nulls.validity(), nulls.offset());
     let (mut defined, mut definitions, mut count) = (vec![0; rows.len()], vec![0; rows.len()], 0);
     for (row, definition) in rows.iter().zip(&mut definitions) {

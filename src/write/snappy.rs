@@ -12,6 +12,8 @@ const LANES: usize = 4;
 const BLOCK: usize = 1 << 16;
 /// The most that is searched at once. Under three quarters of it, the blocks are too short to compress well.
 pub const GROUP_BYTES: usize = LANES * BLOCK;
+/// More than any block's output. Taking a position modulo this only spares a check of bounds.
+const ROOM: usize = 2 * BLOCK;
 const SAMPLE_BYTES: usize = 4 << 10;
 const HASH_BITS: u32 = 14;
 /// The bytes compared at once, and so the longest copy.
@@ -34,7 +36,7 @@ impl Snappy {
 
     /// Compresses `start` and then `rest` as one stream.
     pub fn compress(&mut self, start: &[u8], mut rest: &[u8], is_text: bool) -> io::Result<Vec<u8>> {
-        let mut output = Vec::new();
+        let mut output = Vec::with_capacity(snap::raw::max_compress_len(start.len() + rest.len()));
         write_varint(start.len() + rest.len(), &mut output);
         output.extend_from_slice(self.elements_by_snap(start)?);
         while is_text && rest.len() >= GROUP_BYTES * 3 / 4 && self.has_short_repeats(rest)? {
@@ -72,7 +74,6 @@ impl Snappy {
             }
         }
         lanes.iter_mut().for_each(Lane::finish);
-        output.reserve(lanes.iter().map(|lane| lane.output_length).sum());
         lanes.iter().for_each(|lane| output.extend_from_slice(&lane.output[..lane.output_length]));
     }
 }
@@ -102,7 +103,7 @@ struct Lane {
     repeats: [Repeat; 256],
     searched: usize,
     written: u16,
-    output: [u8; BLOCK + BLOCK / 8],
+    output: [u8; ROOM + STEP],
     output_length: usize,
 }
 
@@ -167,8 +168,9 @@ impl Lane {
     fn write_repeats(&mut self, count: u8) {
         let (mut written, mut end) = (self.written, self.output_length);
         for Repeat { start, earlier, length } in &self.repeats[..count.into()] {
-            end += write_literal(&self.text[written.into()..], (start - written).into(), &mut self.output[end..]);
-            end += write_copy((start - earlier).into(), (*length).into(), &mut self.output[end..]);
+            end +=
+                write_literal(&self.text[written.into()..], (start - written).into(), &mut self.output[end % ROOM..]);
+            end += write_copy((start - earlier).into(), (*length).into(), &mut self.output[end % ROOM..]);
             written = start + length;
         }
         (self.written, self.output_length) = (written, end);

@@ -33,6 +33,8 @@ const MAX_OPEN_FILES: usize = 1024;
 /// A row group closes at whichever comes first.
 const ROW_GROUP_ROWS: usize = 1 << 20;
 const ROW_GROUP_BYTES: usize = 64 << 20;
+/// With little memory it closes sooner, to fit the spool, but overflows to disk rather than be smaller than this.
+const MIN_ROW_GROUP_BYTES: usize = 28 << 20;
 /// Past this much in all open row groups, the largest closes early, which frees the disk and lets its upload start.
 const MAX_HELD_BYTES: usize = 128 << 20;
 /// A sink gains nothing from getting less than this early.
@@ -170,8 +172,9 @@ impl<'a> Writer<'a> {
         let mut files: Vec<_> = self.open.iter_mut().map(|file| (file.held_bytes(), file)).collect();
         files.sort_by_key(|(bytes, _)| std::cmp::Reverse(*bytes));
         let mut held: usize = files.iter().map(|(bytes, _)| bytes).sum();
+        let most_bytes = (self.budget.memory * 3 / 10).clamp(MIN_ROW_GROUP_BYTES, ROW_GROUP_BYTES);
         files.retain(|(bytes, file)| {
-            let is_full = *bytes >= ROW_GROUP_BYTES || file.held_rows() >= ROW_GROUP_ROWS;
+            let is_full = *bytes >= most_bytes || file.held_rows() >= ROW_GROUP_ROWS;
             let closes = is_full || (held > MAX_HELD_BYTES && *bytes >= MIN_EARLY_ROW_GROUP_BYTES);
             held -= if closes { *bytes } else { 0 };
             closes

@@ -16,12 +16,6 @@ pub fn find_any(block: &[u8; BLOCK], splats: &[u8x16]) -> u64 {
     found
 }
 
-/// The bits that are lower than any of `bits`.
-#[inline(always)]
-pub fn before_first(bits: u64) -> u64 {
-    !bits & bits.wrapping_sub(1)
-}
-
 /// Yields the positions of a few wanted byte values, of which the first starts a delimiter.
 pub struct Marks<'a> {
     text: &'a [u8],
@@ -60,7 +54,8 @@ impl<'a> Marks<'a> {
     /// Takes the block's delimiters that come before any other mark, as bits.
     #[inline(always)]
     pub fn take_delimiters(&mut self) -> u64 {
-        let taken = self.unvisited & before_first(self.unvisited & self.not_delimiters);
+        let others = self.unvisited & self.not_delimiters;
+        let taken = self.unvisited & !others & others.wrapping_sub(1);
         self.unvisited ^= taken;
         taken
     }

@@ -11,6 +11,7 @@ pub mod sample;
 pub mod split;
 #[cfg(test)]
 mod tests;
+mod unquoted;
 
 pub use file::{Text, TextFile};
 pub use pace::Pace;

@@ -5,9 +5,7 @@
 
 use std::borrow::Cow;
 
-use wide::u8x16;
-
-use super::marks::{BLOCK, Marks, before_first, find_any};
+use super::{marks::Marks, unquoted};
 use crate::values::{Dialect, Field};
 
 /// Bounds the memory that one record can take, and how far an unclosed quote is followed.
@@ -58,14 +56,12 @@ impl Split {
         &self.fields[record.first_field as usize..][..record.field_count as usize]
     }
 
-    /// Makes room for the whole text when the first records have shown how much that is.
+    /// Makes room for a text whose records are like those so far.
     #[inline(always)]
-    fn reserve_once(&mut self, text_length: usize, max_records: usize) {
-        if self.records.len() == 4 {
-            let records = (text_length * 5 / self.consumed).min(max_records);
-            self.records.reserve(records);
-            self.fields.reserve((records * self.fields.len() / 4).min(text_length));
-        }
+    pub(super) fn reserve_like_the_first(&mut self, text_length: usize, max_records: usize) {
+        let records = (self.records.len() * text_length / self.consumed.max(1)).min(max_records) * 9 / 8;
+        self.records.reserve(records);
+        self.fields.reserve((records * self.fields.len() / self.records.len().max(1)).min(text_length));
     }
 }
 
@@ -74,10 +70,8 @@ pub fn split(text: &[u8], dialect: Dialect, is_last: bool, max_records: usize) -
     let mut buffer = [0; 4];
     let delimiter = dialect.delimiter.encode_utf8(&mut buffer).as_bytes();
     let wanted = [delimiter[0], b'\n', b'\r', dialect.quote.unwrap_or(b'\n'), dialect.escape.unwrap_or(b'\n')];
-    let mut split = Split::default();
-    if delimiter.len() == 1 && !dialect.padded {
-        split_plain_records(text, wanted, max_records, &mut split);
-    }
+    let is_simple = delimiter.len() == 1 && !dialect.padded;
+    let mut split = if is_simple { unquoted::split(text, dialect, max_records) } else { Split::default() };
     let marks = Marks::new(text, split.consumed, wanted);
     let mut splitter = Splitter { text, dialect, delimiter, is_last, marks, lines: split.lines };
     while split.consumed < text.len() && split.records.len() < max_records {
@@ -94,7 +88,9 @@ pub fn split(text: &[u8], dialect: Dialect, is_last: bool, max_records: usize) -
                     has_text_after_quote: ending.has_text_after_quote,
                 });
                 (split.consumed, split.lines) = (ending.next, splitter.lines);
-                split.reserve_once(text.len(), max_records);
+                if split.records.len() == 4 {
+                    split.reserve_like_the_first(text.len(), max_records);
+                }
                 continue;
             }
             Ok(_) => Some(Flaw::RecordTooLong { in_quotes: false }),
@@ -109,52 +105,6 @@ pub fn split(text: &[u8], dialect: Dialect, is_last: bool, max_records: usize) -
         break;
     }
     split
-}
-
-/// Goes as far as there is no quote, escape or lone CR, and no limit is near. That is most of most files.
-#[inline(never)]
-fn split_plain_records(text: &[u8], wanted: [u8; 5], max_records: usize, split: &mut Split) {
-    let [delimiter, line_feed, carriage_return, quote, escape] = wanted.map(u8x16::splat);
-    let (mut start, mut first_field) = (0, 0);
-    for (block_start, block) in (0..).step_by(BLOCK).zip(text.as_chunks::<BLOCK>().0) {
-        if split.records.len() + BLOCK > max_records
-            || split.fields.len() - first_field + BLOCK >= MAX_FIELDS
-            || block_start + BLOCK - split.consumed > MAX_RECORD_BYTES
-        {
-            break;
-        }
-        let line_feeds = find_any(block, &[line_feed]);
-        let before_line_feeds = line_feeds >> 1 | u64::from(text.get(block_start + BLOCK) == Some(&b'\n')) << 63;
-        let obstacles = (find_any(block, &[quote, escape]) & !line_feeds)
-            | (find_any(block, &[carriage_return]) & !before_line_feeds);
-        let mut ends = (find_any(block, &[delimiter]) | line_feeds) & before_first(obstacles);
-        while ends != 0 {
-            let at = block_start + ends.trailing_zeros() as usize;
-            if line_feeds & ends & ends.wrapping_neg() == 0 {
-                split.fields.push(Field::new(start, at, 0));
-            } else {
-                let end = at - usize::from(text.get(at.wrapping_sub(1)) == Some(&b'\r'));
-                split.fields.push(Field::new(start, end, 0));
-                split.records.push(Record {
-                    first_field: first_field as u32,
-                    field_count: (split.fields.len() - first_field) as u32,
-                    start: split.consumed as u32,
-                    end: end as u32,
-                    lines_before: split.records.len() as u32,
-                    has_quotes: false,
-                    has_text_after_quote: false,
-                });
-                (split.consumed, first_field) = (at + 1, split.fields.len());
-                split.reserve_once(text.len(), max_records);
-            }
-            (start, ends) = (at + 1, ends & (ends - 1));
-        }
-        if obstacles != 0 {
-            break;
-        }
-    }
-    split.fields.truncate(first_field);
-    split.lines = split.records.len() as u32;
 }
 
 struct Ending {
