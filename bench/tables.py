@@ -152,7 +152,7 @@ def large_file(lake: Lake) -> None:
     lake.create("lineitem", columns=", ".join(map(" ".join, workload.columns.items())))
     lake.copy("lineitem", "lineitem_peer")
     lake.s3.upload_file(workload.file(FOLDER), "lake", "in/lineitem/a.csv")
-    lake.measure("250 MB, hivedrop", s3_event("lake", "in/lineitem/a.csv"), 3538)
+    lake.measure("250 MB, hivedrop", s3_event("lake", "in/lineitem/a.csv"), 1769)
     table = stack.iceberg_catalog(lake.moto).load_table("bench.lineitem_peer")
 
     def append() -> None:

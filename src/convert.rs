@@ -9,7 +9,7 @@ use std::{
 };
 
 use hashbrown::HashMap;
-use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
+use rayon::{Scope, ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 
 use crate::{
     error::{Alteration, Error, Fault, Result},
@@ -142,16 +142,16 @@ impl<'a> Converter<'a> {
                 opened.into_batches(&recipe.columns, &recipe.reading, budget)?
             }
         };
-        let result = self.drain(&mut *batches, conversion);
+        let result = rayon::in_place_scope(|background| self.drain(&mut *batches, conversion, background));
         conversion.mismatch = batches.mismatch().shortened(&recipe.reading);
         conversion.counts.lines_skipped += batches.lines_dropped();
         result
     }
 
-    fn drain(&self, batches: &mut dyn Batches<'a>, conversion: &mut Conversion) -> Result<()> {
+    fn drain(&self, batches: &mut dyn Batches<'a>, conversion: &mut Conversion, background: &Scope<'a>) -> Result<()> {
         let bad_row_limit = self.recipe.reading.max_bad_rows;
         let run_length = Run::of(self.budget, &self.recipe.columns);
-        let mut writer = self.sink.map(|sink| Writer::new(self.recipe, self.budget, sink)).transpose()?;
+        let mut writer = self.sink.map(|sink| Writer::new(self.recipe, self.budget, sink, background)).transpose()?;
         let mut output_numbers = HashMap::new();
         let mut run = Vec::new();
 

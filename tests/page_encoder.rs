@@ -1,6 +1,9 @@
 //! The page encoder beside its twin, `ArrowWriter`: the same arrays give the same rows, null counts and bounds.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use arrow::{
     array::{ArrayRef, RecordBatch, UInt32Array},
@@ -24,9 +27,12 @@ use parquet::{
 
 use super::support::{Files, budget, table};
 use crate::{
+    error::{Error, Result},
+    memory::Budget,
+    partition::Partition,
     table::{Recipe, Spelling},
     values::{Dialect, Field, Gathered, Parser},
-    write::{DataFile, Piece, Writer},
+    write::{DataFile, Piece, Sink, Writer},
 };
 
 const TYPES: [&str; 18] = [
@@ -126,14 +132,20 @@ fn random_batch(random: &mut Rng, recipe: &Recipe, rows: usize) -> RecordBatch {
 /// Writes the rows of `batch` that each of `runs` lists.
 fn by_our_encoder(recipe: &Recipe, batch: &RecordBatch, runs: &[Vec<u32>]) -> Bytes {
     let files = Files::default();
-    let budget = budget();
-    let mut outputs = [DataFile::default()];
-    let mut writer = Writer::new(recipe, &budget, &files).unwrap();
-    for rows in runs {
-        writer.write(&[Piece { output: 0, arrays: batch.columns(), rows }], &outputs).unwrap();
-    }
-    writer.finish(&mut outputs).unwrap();
+    write(recipe, batch, runs, &files).unwrap();
     files.0.into_inner().into_values().next().unwrap().into()
+}
+
+fn write(recipe: &Recipe, batch: &RecordBatch, runs: &[Vec<u32>], sink: &dyn Sink) -> Result<()> {
+    let budget = Budget { threads: 2, ..budget() };
+    let mut outputs = [DataFile::default()];
+    rayon::in_place_scope(|background| {
+        let mut writer = Writer::new(recipe, &budget, sink, background)?;
+        for rows in runs {
+            writer.write(&[Piece { output: 0, arrays: batch.columns(), rows }], &outputs)?;
+        }
+        writer.finish(&mut outputs)
+    })
 }
 
 fn by_arrow_writer(batch: &RecordBatch) -> Bytes {
@@ -220,4 +232,19 @@ fn every_type_is_written_as_arrow_writer_writes_it() {
 #[test]
 fn a_second_row_group_has_its_own_rows_and_bounds() {
     assert_eq!(compare(1, &["double", "struct<a:int>"], 20_000, 90), 2);
+}
+
+#[test]
+fn a_row_group_that_the_sink_refuses_in_the_background_fails_the_file() {
+    struct RefusesOnce(AtomicBool);
+    impl Sink for RefusesOnce {
+        fn append(&self, _: &Partition, _: &[u8]) -> Result<()> {
+            if self.0.swap(true, Relaxed) { Ok(()) } else { Err(Error::service("the disk is full")) }
+        }
+    }
+    let recipe = table("a boolean", &[]);
+    let batch = random_batch(&mut Rng::with_seed(1), &recipe, 20_000);
+    let runs = vec![(0..20_000).collect(); 60];
+    let error = write(&recipe, &batch, &runs, &RefusesOnce(false.into())).unwrap_err();
+    assert!(error.to_string().contains("the disk is full"), "{error}");
 }

@@ -253,7 +253,7 @@ impl<'a> Parser<'a> {
                         .filter(|value: &T::Native| (*value).into().is_normal());
                 }
                 let plain = plain(text, length)?;
-                exactly(plain).map(|size| std::hint::select_unpredictable(plain.is_negative, -size, size))
+                exactly(plain).map(|size| [size, -size][usize::from(plain.is_negative)])
             },
             |text, field| number::float(&self.standard(text, field, false)?),
         )
@@ -270,7 +270,7 @@ impl<'a> Parser<'a> {
             };
             let is_true = is(b"    true", 4) | is(b"       t", 1) | ((length == 1) & (word as u8 == b'1'));
             let is_false = is(b"   false", 5) | is(b"       f", 1) | ((length == 1) & (word as u8 == b'0'));
-            (is_true | is_false).then_some(is_true)
+            std::hint::black_box(is_true | is_false).then_some(is_true)
         };
         let (values, nulls, bad) = self.read_all(cells, quick, |text, _| {
             let is = |words: [&str; 5]| words.iter().any(|word| text.eq_ignore_ascii_case(word));

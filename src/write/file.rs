@@ -8,6 +8,7 @@ use std::{
 use bytes::{Buf, Bytes};
 use parking_lot::Mutex;
 use parquet::{
+    column::writer::ColumnCloseResult,
     errors::ParquetError,
     file::{
         reader::{ChunkReader, Length},
@@ -43,7 +44,7 @@ fn empty_columns(layout: &Layout) -> Vec<Vec<Leaf>> {
 
 pub struct FileWriter<'a> {
     layout: Arc<Layout>,
-    file: SerializedFileWriter<Outlet<'a>>,
+    outbox: Arc<Mutex<Outbox<'a>>>,
     /// The open row group.
     columns: Vec<Vec<Leaf>>,
     rows: usize,
@@ -53,7 +54,8 @@ impl<'a> FileWriter<'a> {
     pub fn new(layout: Arc<Layout>, partition: Partition, sink: &'a dyn Sink) -> Result<Self> {
         let outlet = Outlet { sink, partition, gathered: Vec::new() };
         let file = SerializedFileWriter::new(outlet, layout.schema.root_schema_ptr(), Arc::clone(&layout.properties))?;
-        Ok(Self { columns: empty_columns(&layout), layout, file, rows: 0 })
+        let outbox = Arc::new(Mutex::new(Outbox { file, row_group: Vec::new(), outcome: Ok(()) }));
+        Ok(Self { columns: empty_columns(&layout), layout, outbox, rows: 0 })
     }
 
     pub fn columns(&mut self) -> impl Iterator<Item = &mut [Leaf]> {
@@ -72,33 +74,60 @@ impl<'a> FileWriter<'a> {
         self.columns.iter().flatten().map(Leaf::compressed_bytes).sum()
     }
 
-    pub fn close_row_group(&mut self) -> Result<()> {
-        self.write_row_group()?;
+    /// Gives the work of sending the row group to the sink, which any thread may do while the next one fills.
+    pub fn close_row_group(&mut self) -> Result<impl FnOnce() + Send + use<'a>> {
+        self.post_row_group()?;
         self.columns = empty_columns(&self.layout);
-        self.file.flush().map_err(ParquetError::from)?;
-        Ok(())
+        let outbox = Arc::clone(&self.outbox);
+        Ok(move || _ = outbox.lock().send())
     }
 
-    fn write_row_group(&mut self) -> Result<()> {
+    fn post_row_group(&mut self) -> Result<()> {
         let rows = std::mem::take(&mut self.rows);
-        if rows == 0 {
-            return Ok(());
-        }
-        let leaves = std::mem::take(&mut self.columns).into_par_iter().flatten();
-        let chunks = leaves.map(|leaf| leaf.close(&self.layout, rows)).collect::<Result<Vec<_>>>()?;
-        let mut row_group = self.file.next_row_group()?;
-        for (pages, summary) in chunks {
-            row_group.append_column(&Pages { length: summary.bytes_written, blobs: Mutex::new(pages) }, summary)?;
-        }
-        row_group.close()?;
+        let leaves = std::mem::take(&mut self.columns).into_par_iter().flatten().filter(|_| rows > 0);
+        let row_group = leaves.map(|leaf| leaf.close(&self.layout, rows)).collect::<Result<_>>()?;
+        let mut outbox = self.outbox.lock();
+        outbox.send()?;
+        outbox.row_group = row_group;
         Ok(())
     }
 
     pub fn close(mut self, output: &mut DataFile) -> Result<()> {
-        self.write_row_group()?;
-        output.leaves = facts::of_leaves(&self.file.finish()?);
-        output.bytes = self.file.bytes_written() as u64;
-        self.file.inner_mut().flush().map_err(ParquetError::from)?;
+        self.post_row_group()?;
+        let mut outbox = self.outbox.lock();
+        outbox.write_row_group()?;
+        output.leaves = facts::of_leaves(&outbox.file.finish()?);
+        output.bytes = outbox.file.bytes_written() as u64;
+        outbox.file.inner_mut().flush().map_err(ParquetError::from)?;
+        Ok(())
+    }
+}
+
+/// The file, and the closed row group that waits to go into it, if any.
+struct Outbox<'a> {
+    file: SerializedFileWriter<Outlet<'a>>,
+    row_group: Vec<(Vec<Blob>, ColumnCloseResult)>,
+    /// A failure on another thread is met again at the next row group, or at the end.
+    outcome: Result<()>,
+}
+
+impl Outbox<'_> {
+    fn send(&mut self) -> Result<()> {
+        if self.outcome.is_ok() && !self.row_group.is_empty() {
+            self.outcome = self.write_row_group().and_then(|()| Ok(self.file.flush().map_err(ParquetError::from)?));
+        }
+        self.outcome.clone()
+    }
+
+    fn write_row_group(&mut self) -> Result<()> {
+        if self.row_group.is_empty() {
+            return Ok(());
+        }
+        let mut row_group = self.file.next_row_group()?;
+        for (pages, summary) in std::mem::take(&mut self.row_group) {
+            row_group.append_column(&Pages { length: summary.bytes_written, blobs: Mutex::new(pages) }, summary)?;
+        }
+        row_group.close()?;
         Ok(())
     }
 }

@@ -53,11 +53,13 @@ impl<K: Hash + Eq + Copy> KeyTable<K> {
         key_of: F,
         indices: &mut [u16],
     ) -> impl Iterator<Item = usize> + use<K, F> {
+        // In locals, so that they are not loaded again after each index is stored.
+        let (hasher, slots, keys) = (self.hasher.clone(), &self.slots[..], &self.keys[..]);
         let mut wrong = 0_u64;
         for (place, (row, index)) in rows.iter().zip(indices).enumerate() {
             let key = key_of(*row);
-            *index = self.slots[self.slot_of(key)];
-            wrong |= u64::from(self.keys.get(usize::from(*index)) != Some(&key)) << place;
+            *index = slots[hasher.hash_one(key) as usize & (slots.len() - 1)];
+            wrong |= u64::from(keys.get(usize::from(*index)) != Some(&key)) << place;
         }
         std::iter::from_fn(move || {
             let place = (wrong != 0).then(|| wrong.trailing_zeros() as usize)?;
@@ -87,15 +89,10 @@ impl<K: Hash + Eq + Copy> KeyTable<K> {
         self.hasher.hash_one(value)
     }
 
-    #[inline(always)]
-    fn slot_of(&self, key: K) -> usize {
-        self.hash(key) as usize & (self.slots.len() - 1)
-    }
-
     /// Fails with the free slot where it belongs.
     #[inline(always)]
     fn find(&self, key: K, is_wanted: impl Fn(u16) -> bool) -> Result<u16, usize> {
-        let mut slot = self.slot_of(key);
+        let mut slot = self.hash(key) as usize & (self.slots.len() - 1);
         loop {
             let index = self.slots[slot];
             match self.keys.get(usize::from(index)) {

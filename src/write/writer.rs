@@ -9,7 +9,7 @@ use arrow::{
     array::{Array, AsArray},
     datatypes::{Schema, SchemaRef},
 };
-use rayon::prelude::*;
+use rayon::{Scope, prelude::*};
 
 use super::{
     file::FileWriter,
@@ -40,7 +40,9 @@ const MAX_HELD_BYTES: usize = 128 << 20;
 /// A sink gains nothing from getting less than this early.
 const MIN_EARLY_ROW_GROUP_BYTES: usize = 5 << 20;
 
-pub struct Writer<'a> {
+pub struct Writer<'a, 's> {
+    /// Where closed row groups are sent to the sink.
+    background: &'s Scope<'a>,
     layout: Arc<Layout>,
     schema: SchemaRef,
     budget: &'a Budget,
@@ -52,15 +54,24 @@ pub struct Writer<'a> {
     waiting: BTreeMap<usize, Vec<Blob>>,
 }
 
-impl<'a> Writer<'a> {
-    pub fn new(recipe: &Recipe, budget: &'a Budget, sink: &'a dyn Sink) -> Result<Self> {
+impl<'a, 's> Writer<'a, 's> {
+    pub fn new(recipe: &Recipe, budget: &'a Budget, sink: &'a dyn Sink, background: &'s Scope<'a>) -> Result<Self> {
         let fields: Vec<_> = recipe.stored_columns().iter().map(|column| column.ty.field(&column.name)).collect();
         let schema = Arc::new(Schema::new(fields));
         let file_schema = recipe.iceberg().map(|layout| layout.file_schema()).transpose()?;
         let layout =
             Arc::new(Layout::new(file_schema.as_ref().unwrap_or(&schema), recipe.compression, budget.spool.clone())?);
         let files_per_pass = (budget.memory / 4 / MIN_PAGE_BYTES / layout.leaf_count()).clamp(1, MAX_OPEN_FILES);
-        Ok(Self { layout, schema, budget, sink, files_per_pass, open: Vec::new(), waiting: BTreeMap::new() })
+        Ok(Self {
+            background,
+            layout,
+            schema,
+            budget,
+            sink,
+            files_per_pass,
+            open: Vec::new(),
+            waiting: BTreeMap::new(),
+        })
     }
 
     pub fn write(&mut self, pieces: &[Piece], outputs: &[DataFile]) -> Result<()> {
@@ -179,7 +190,11 @@ impl<'a> Writer<'a> {
             held -= if closes { *bytes } else { 0 };
             closes
         });
-        files.into_par_iter().try_for_each(|(_, file)| file.close_row_group())
+        for send in files.into_par_iter().map(|(_, file)| file.close_row_group()).collect::<Result<Vec<_>>>()? {
+            // A lone thread would not get to it while there are rows left.
+            if self.budget.threads == 1 { send() } else { self.background.spawn(|_| send()) }
+        }
+        Ok(())
     }
 }
 

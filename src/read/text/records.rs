@@ -131,16 +131,21 @@ impl Records {
         };
         let (mut flagged, mut skipped) = (Vec::new(), 0);
         let is_odd_start = self.odd_starts(chunk, header);
-        for (index, record) in (0..).zip(&chunk.split.records) {
-            let is_plainly_a_row = record.field_count as usize == self.shape.width
+        let is_plainly_a_row = |record: &&Record| {
+            record.field_count as usize == self.shape.width
                 && !record.has_text_after_quote
                 && !(self.doubts_quotes && record.has_quotes)
                 && chunk
                     .text
                     .as_bytes()
                     .get(record.start as usize)
-                    .is_some_and(|byte| !is_odd_start[usize::from(*byte)]);
-            match if is_plainly_a_row { Kind::Row } else { self.classify(chunk, record, header) } {
+                    .is_some_and(|byte| !is_odd_start[usize::from(*byte)])
+        };
+        let plain = chunk.split.records.iter().take_while(is_plainly_a_row).count();
+        rows.records.extend(0..plain as u32);
+        rows.first_fields.extend(chunk.split.records[..plain].iter().map(|record| record.first_field));
+        for (index, record) in (0..).zip(&chunk.split.records).skip(plain) {
+            match self.classify(chunk, record, header) {
                 Kind::Row => {
                     rows.records.push(index);
                     rows.first_fields.push(record.first_field);
@@ -162,7 +167,7 @@ impl Records {
         is_odd
     }
 
-    #[inline(never)]
+    #[inline]
     fn classify(&self, chunk: &Chunk, record: &Record, header: Option<&[String]>) -> Kind {
         let width = &self.shape.width;
         let fields = chunk.split.fields_of(record);
