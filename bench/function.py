@@ -4,6 +4,7 @@ The function has one core, or at 10 GB two, which it shares with the paced serve
 """
 
 import gzip
+import itertools
 import os
 import statistics
 import subprocess
@@ -20,10 +21,18 @@ BINARY, FOLDER = sys.argv[1], Path(sys.argv[2])
 BYTES_PER_SECOND = 78e6
 # What a function of 10 GB can be given, and what one connection to S3 gives.
 LARGE_TOTAL, ONE_CONNECTION = 375e6, 90e6
+SOURCES = itertools.count()
 
 
 def create(name: str, environment: dict[str, str]) -> None:
     subprocess.run([BINARY, "create", f"--ddl={FOLDER}/{name}.sql"], env=environment, check=True, capture_output=True)
+
+
+def source(name: str) -> tuple[bytes, bytes]:
+    """The header and the rows. Each call adds one more row, as a file with another's bytes is not loaded."""
+    header, rows = BY_NAME[name].file(FOLDER).read_bytes().split(b"\n", 1)
+    first_row = b"" if BY_NAME[name].has_line_breaks else rows[: rows.index(b"\n") + 1]
+    return header + b"\n" + first_row * next(SOURCES), rows
 
 
 def invoke(command: list[str], environment: dict[str, str], key: str, megabytes: int) -> tuple[float, Function]:
@@ -31,7 +40,7 @@ def invoke(command: list[str], environment: dict[str, str], key: str, megabytes:
     cores = "0,1" if megabytes > 1769 else "0"
     function = Function(["taskset", "-c", cores, *command], environment | {"HIVEDROP_DATABASES": "bench"}, megabytes)
     answer = function.invoke(s3_event("lake", key))
-    if "errorType" in answer:
+    if "errorType" in answer or any(load["outcome"] != "loaded" for load in answer.get("loads", [])):
         sys.exit(str(answer))
     return time.perf_counter() - started, function
 
@@ -47,8 +56,7 @@ def large_objects(moto: str) -> None:
         ("japanese", "cp932", 1769),
     ]
     for number, (name, form, megabytes) in enumerate([*runs, ("lineitem", "plain", 128), ("mixed", "plain", 128)]):
-        header, rows = BY_NAME[name].file(FOLDER).read_bytes().split(b"\n", 1)
-        pieces = [header + b"\n", rows]
+        pieces = list(source(name))
         if form == "gzip":
             pieces = [gzip.compress(piece, 1) for piece in pieces]
         elif form == "cp932":
@@ -72,12 +80,12 @@ def large_objects(moto: str) -> None:
 
 
 def large_function(moto: str) -> None:
-    header, rows = BY_NAME["lineitem"].file(FOLDER).read_bytes().split(b"\n", 1)
     for total in (LARGE_TOTAL, BYTES_PER_SECOND):
         s3 = PacedS3(moto, total, ONE_CONNECTION)
-        s3.pieces = [header + b"\n", *[rows] * 4]
         times = []
         for number in range(3 if total == LARGE_TOTAL else 1):
+            header, rows = source("lineitem")
+            s3.pieces = [header, *[rows] * 4]
             seconds, function = invoke(
                 [BINARY], stack.environment(s3.endpoint), f"in/lineitem/{total}-{number}.csv", 10240
             )
@@ -95,7 +103,6 @@ def large_function(moto: str) -> None:
 def cold_starts(moto: str) -> None:
     with BY_NAME["mixed"].file(FOLDER).open() as file:
         header, *rows = (file.readline() for _ in range(9))
-    body = header + "".join(row.rsplit("\t", 1)[0] + "\t2024-01-01\n" for row in rows)
     handlers = {
         "hivedrop": [BINARY],
         "awswrangler": [sys.executable, str(Path(__file__).with_name("wrangler_handler.py"))],
@@ -104,6 +111,7 @@ def cold_starts(moto: str) -> None:
         times = []
         for number in range(9):
             key = f"in/mixed/{name}-{number}.tsv"
+            body = header + "".join(row.rsplit("\t", 1)[0] + f"\t2024-01-0{number + 1}\n" for row in rows)
             stack.client("s3", moto).put_object(Bucket="lake", Key=key, Body=body)
             seconds, function = invoke(command, stack.environment(moto), key, 1769)
             function.kill()
