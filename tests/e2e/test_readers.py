@@ -106,6 +106,19 @@ def test_filters_find_their_rows_in_several_row_groups(lake):
     assert lake.query("SELECT count(*) FROM db.t WHERE s IS NULL") == [(count - count // 1000,)]
 
 
+def test_large_pages_of_text_are_read_whole(lake):
+    """Such pages are compressed by our own Snappy."""
+    lake.create(columns="id int, body string", partitions=None)
+    generator = random.Random(1)
+    words = ["".join(generator.choices("abcdefghあいうえお商品", k=generator.randint(1, 14))) for _ in range(500)]
+    rows = [(n, " ".join(generator.choices(words, k=generator.randint(0, 9))) or None) for n in range(30_000)]
+    assert lake.drop("a.csv", "id,body\n" + "".join(f"{n},{body or ''}\n" for n, body in rows)) == "loaded"
+    assert lake.rows() == rows
+    [key] = stack.keys(lake.s3, "lake", "t/")
+    table = pq.read_table(io.BytesIO(lake.s3.get_object(Bucket="lake", Key=key)["Body"].read()))
+    assert table["body"].to_pylist() == [body for _, body in rows]
+
+
 def test_nan_and_the_two_zeros_hide_no_row(lake):
     lake.create(columns="x double, r float", partitions=None)
     for name, values in {"nan": ["NaN", "1"], "minus": ["-0.0"], "plus": ["0.0"], "far": ["Infinity"]}.items():
