@@ -116,7 +116,7 @@ def main(name: str, folder: Path) -> None:
         "few": lambda: drawn(workload.columns, 700_000, 100),
         "some": lambda: drawn(workload.columns, 700_000, 40_000),
         "distinct": lambda: drawn(workload.columns, 700_000, 700_000),
-        "sparse": lambda: drawn(workload.columns, 1_000_000, 5000, filled=0.07),
+        "sparse": lambda: drawn(workload.columns, 1_000_000, 5000, filled=0.07).with_columns(id=pl.int_range(pl.len())),
         "short": lambda: drawn(workload.columns, 13_000_000, 1000),
         "long": lambda: long_rows(5000),
         "gzip": lambda: mixed(31, 830_000),

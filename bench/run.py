@@ -22,7 +22,7 @@ FOLDER = RELEASE.parent / "bench"
 OUT = FOLDER / "out"
 SCHEMA = FOLDER / "schema.parquet"
 PEERS = ["polars", "duckdb", "pyarrow", "chdb"]
-ROUNDS = 3
+ROUNDS = 5
 
 
 @dataclass
@@ -61,8 +61,9 @@ def measure(tool: str, workload: Workload, cores: int, file: Path | None = None)
     return Result(float(said) if tool in PEERS else seconds, usage.ru_maxrss * 1024 / 1e6, output / 1e6)
 
 
-def median(results: list[Result]) -> Result:
-    seconds = statistics.median(result.seconds for result in results)
+def best(results: list[Result]) -> Result:
+    """A virtual machine's pauses only ever add time, and are as long as the shorter runs."""
+    seconds = min(result.seconds for result in results)
     return Result(seconds, max(result.peak_mb for result in results), results[0].output_mb)
 
 
@@ -82,11 +83,11 @@ def compare(workload: Workload, cores: int) -> dict[str, Result]:
     if len(set(digests.values())) != 1:
         sys.exit(f"the outputs of {workload.name} differ: {digests}")
     fastest = min(rounds[peer][0].seconds for peer in tools[1:])
-    for tool in [tool for tool in tools if rounds[tool][0].seconds < 1.3 * fastest or tool == "hivedrop"] * (
+    for tool in [tool for tool in tools if rounds[tool][0].seconds < 1.5 * fastest or tool == "hivedrop"] * (
         ROUNDS - 1
     ):
         rounds[tool].append(measure(tool, workload, cores))
-    return {tool: median(results) for tool, results in rounds.items()}
+    return {tool: best(results) for tool, results in rounds.items()}
 
 
 def speed() -> None:
@@ -124,17 +125,17 @@ def repeated(workload: Workload, times: int) -> Path:
 def scale() -> None:
     row("2 cores", "seconds", "peak MB", "files", "at 10x: seconds", "at 10x: peak MB")
     for workload in MAIN + EXTREME:
-        small = median([measure("hivedrop", workload, 2) for _ in range(ROUNDS)])
+        small = best([measure("hivedrop", workload, 2) for _ in range(ROUNDS)])
         files = len(list(OUT.rglob("*.parquet")))
         tenfold = repeated(workload, 10)
-        large = median([measure("hivedrop", workload, 2, tenfold) for _ in range(ROUNDS if workload in MAIN else 1)])
+        large = best([measure("hivedrop", workload, 2, tenfold) for _ in range(3 if workload in MAIN else 1)])
         row(workload.title, small.seconds, round(small.peak_mb), files, large.seconds, round(large.peak_mb))
     lineitem = BY_NAME["lineitem"]
     gigabyte = repeated(lineitem, 4)
     measure("hivedrop", lineitem, 2)
     shutil.copy(next(OUT.glob("*.parquet")), SCHEMA)
     for tool in ("hivedrop", "arrow-rs"):
-        result = median([measure(tool, lineitem, 2, gigabyte) for _ in range(ROUNDS)])
+        result = best([measure(tool, lineitem, 2, gigabyte) for _ in range(ROUNDS)])
         row(f"1 GB of lineitem, {tool}", result.seconds, round(result.peak_mb))
 
 
@@ -143,13 +144,13 @@ def encoder() -> None:
     row("1 core: seconds", "our encoder", "ArrowWriter")
     for workload in [workload for workload in MAIN if not workload.partition]:
         checked, whole = (
-            median([measure(tool, workload, 1) for _ in range(ROUNDS)]).seconds for tool in ("check", "hivedrop")
+            best([measure(tool, workload, 1) for _ in range(ROUNDS)]).seconds for tool in ("check", "hivedrop")
         )
         command = [f"{RELEASE}/examples/arrow_baseline", str(next(OUT.glob("*.parquet"))), str(SCHEMA)]
         row(
             workload.title,
             whole - checked,
-            statistics.median(float(subprocess.check_output(command)) for _ in range(ROUNDS)),
+            min(float(subprocess.check_output(command)) for _ in range(ROUNDS)),
         )
 
 

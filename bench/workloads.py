@@ -65,7 +65,7 @@ SHAPES = [
     Workload("few", "100 values a column", numbered(bigint=6, string=6)),
     Workload("some", "40,000 values a column", numbered(bigint=6, string=6)),
     Workload("distinct", "All values distinct", numbered(bigint=6, string=6)),
-    Workload("sparse", "Mostly empty", numbered(bigint=20, double=20, string=20)),
+    Workload("sparse", "Mostly empty", {"id": "bigint"} | numbered(bigint=20, double=20, string=20)),
     Workload("short", "Short rows", numbered(int=2)),
     Workload("long", "Rows of 20 KB", numbered(bigint=1, string=1)),
     Workload("gzip", "gzip input", MIXED, suffix="csv.gz"),
