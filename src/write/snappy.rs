@@ -44,7 +44,10 @@ impl Snappy {
             (group, rest) = rest.split_at(rest.len().min(GROUP_BYTES));
             self.compress_group(group, &mut output);
         }
-        output.extend_from_slice(self.elements_by_snap(rest)?);
+        // In parts, so that one huge value leaves no huge scratch behind.
+        for part in rest.chunks(GROUP_BYTES) {
+            output.extend_from_slice(self.elements_by_snap(part)?);
+        }
         Ok(output)
     }
 
