@@ -10,7 +10,7 @@ use super::{
     batch::{Batch, Finisher},
     binding::Binding,
     rejects::Evidence,
-    text::split::MAX_RECORD_BYTES,
+    text::spans::MAX_RECORD_BYTES,
 };
 use crate::{
     error::{Error, Result},

@@ -27,7 +27,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    read::{columnar, text::split::MAX_FIELDS},
+    read::{columnar, text::spans::MAX_FIELDS},
     report::excerpt,
     table::{Column, Columns, Origin, Query, Recipe, Spelling, Type, normalise_name},
 };

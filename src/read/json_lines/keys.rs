@@ -5,7 +5,7 @@ use hashbrown::HashMap;
 use crate::{
     error::{Error, Result},
     memory::Budget,
-    read::text::{Pace, chunks::Chunker, split::MAX_FIELDS},
+    read::text::{Pace, chunks::Chunker, spans::MAX_FIELDS},
     table::{Reading, normalise_name},
     values::{Dialect, json_members},
 };

@@ -25,7 +25,7 @@ use crate::{
         binding::{Binder, Binding, Feed},
         columnar::{self, Columnar},
         labels::Mismatch,
-        text::split::MAX_FIELDS,
+        text::spans::MAX_FIELDS,
     },
     table::{Column, Spelling, Type},
 };

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 use super::{
     decode::{End, TextReader},
-    split::{self, Flaw, MAX_FIELDS, MAX_RECORD_BYTES, Record, Split},
+    spans::{Flaw, MAX_FIELDS, MAX_RECORD_BYTES, Record, Split},
+    split,
 };
 use crate::{
     error::{Error, Result},

@@ -190,7 +190,7 @@ fn headerless(chunker: &mut Chunker, binder: &Binder, dialects: &[Dialect]) -> R
     let sample = by_field_counts(&samples, fewest, binder.last_position().is_none().then_some(needed))?;
     let may_be_short = binder.reading.fills_short_rows || sample.dialect.is_sheet();
     let first_width = if may_be_short { sample.filled_widths().max() } else { sample.filled_widths().next() };
-    let first_width = first_width.unwrap_or(needed.min(super::split::MAX_FIELDS));
+    let first_width = first_width.unwrap_or(needed.min(super::spans::MAX_FIELDS));
     if let Some(operation) = binder.optional_operation().filter(|_| first_width < names.len()) {
         names.retain(|name| name != operation);
     }

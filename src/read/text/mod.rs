@@ -8,7 +8,8 @@ mod marks;
 mod pace;
 pub mod records;
 pub mod sample;
-pub mod split;
+pub mod spans;
+mod split;
 #[cfg(test)]
 mod tests;
 mod unquoted;

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use regex::Regex;
 
-use super::{chunks::Chunk, header::Shape, split::Record};
+use super::{chunks::Chunk, header::Shape, spans::Record};
 use crate::{
     error::Result,
     read::{

@@ -2,7 +2,7 @@
 
 use super::{
     chunks::Chunker,
-    split::{Record, Split},
+    spans::{Record, Split},
 };
 use crate::{
     error::{Error, Result},

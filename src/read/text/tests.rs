@@ -80,6 +80,20 @@ fn any_bytes_give_the_same_answer_at_any_chunk_size() {
 }
 
 #[test]
+fn text_with_few_quotes_is_split_as_if_the_quick_splitter_did_not_exist() {
+    let dialect = Dialect { quote: Some(b'"'), escape: Some(b'\\'), ..Dialect::PLAIN };
+    for seed in 0..1000 {
+        let random = &mut fastrand::Rng::with_seed(seed);
+        let mut bytes = text(random, &["a", "bcd", "語", ",", ",", "\n", "\r\n"], 300).into_bytes();
+        bytes.extend(text(random, &["\r", "\"a\"", "\\"], 1).bytes());
+        bytes.extend(text(random, &["a", ",", "\n"], 100).bytes());
+        // A padded dialect never takes the quick way, and there is no space here for it to treat differently.
+        let expected = read(&bytes, Dialect { padded: true, ..dialect }, 1 << 16);
+        assert_eq!(read(&bytes, dialect, random.usize(64..1000)), expected, "seed {seed}");
+    }
+}
+
+#[test]
 fn an_end_of_file_mark_does_not_make_rows_of_the_blank_lines_before_it() {
     for chunk_bytes in 0..8 {
         let reader = TextReader::new("in.csv", &b"a\r\r\x1a"[..], encoding_rs::UTF_8).unwrap();

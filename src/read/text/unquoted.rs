@@ -4,7 +4,7 @@ use wide::u8x16;
 
 use super::{
     marks::{BLOCK, find_any},
-    split::{MAX_FIELDS, MAX_RECORD_BYTES, Record, Split},
+    spans::{MAX_FIELDS, MAX_RECORD_BYTES, Record, Split},
 };
 use crate::values::{Dialect, Field};
 

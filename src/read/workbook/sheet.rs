@@ -11,7 +11,7 @@ use calamine::{DataRef, ExcelDateTime, Xlsx};
 use super::limits::damaged;
 use crate::{
     error::Error,
-    read::text::split::MAX_FIELDS,
+    read::text::spans::MAX_FIELDS,
     table::Spelling,
     values::{Dialect, time},
 };

@@ -5,7 +5,7 @@ use std::{cell::RefCell, collections::HashMap, sync::Arc};
 use arrow::array::ArrayRef;
 
 use super::{ty::Ty, value::Value};
-use crate::{error::Error, read::text::split::MAX_RECORD_BYTES, table::Spelling};
+use crate::{error::Error, read::text::spans::MAX_RECORD_BYTES, table::Spelling};
 
 /// Larger values are worked out again, not kept, so that a plan stays small.
 const MAX_KEPT_BYTES: usize = 64 << 10;
