@@ -37,7 +37,7 @@ pub fn workbook(sheets: &[(&str, &str)], is_1904: bool) -> Vec<u8> {
     let mut related = String::new();
     for (number, (name, rows)) in (1..).zip(sheets) {
         let row = |(number, row): (usize, &str)| {
-            let cells: String = (b'A'..).zip(row.split('|')).map(|found| cell(found, number)).collect();
+            let cells: String = (b'A'..=u8::MAX).zip(row.split('|')).map(|found| cell(found, number)).collect();
             format!("<row r=\"{number}\">{cells}</row>")
         };
         let rows: String = (1..).zip(rows.lines()).map(row).collect();
