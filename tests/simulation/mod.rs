@@ -50,6 +50,11 @@ fn random_histories_end_right_replacing_the_table() {
 }
 
 #[test]
+fn load_removes_a_file_that_a_paused_load_of_the_winner_put_late() {
+    mode_history::run(193, Mode::ReplaceTable, trouble_for(193), None).unwrap();
+}
+
+#[test]
 fn random_histories_end_right_replacing_partitions() {
     run_many(100, |seed| mode_history::run(seed, Mode::ReplacePartitions, trouble_for(seed), None));
 }

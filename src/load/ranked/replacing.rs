@@ -170,7 +170,7 @@ impl Plan<'_, '_> {
         Ok(())
     }
 
-    /// Each winner of a touched unit whose rows there are neither in the table nor staged.
+    /// Each winner of a touched unit whose rows there are neither as recorded nor staged.
     fn lacking(&self, winners: &Winners) -> Vec<(String, Partition)> {
         let present: BTreeSet<String> = self.present.iter().map(|file| file.key.clone()).collect();
         let lacks = |hash: &String, unit: &Partition| {
@@ -189,7 +189,16 @@ impl Plan<'_, '_> {
                         .collect(),
                 ),
                 (None, Some(record)) => {
-                    record.incomplete || record.published.is_none() || is_any_absent(&record.outputs, &present)
+                    // A write that outlived its lease can leave a file of an earlier version.
+                    let is_stray = |file: &TableFile| {
+                        file.commit.is_none()
+                            && file.owner.as_ref() == Some(hash)
+                            && record.outputs.iter().all(|output| output.key != file.key)
+                    };
+                    record.incomplete
+                        || record.published.is_none()
+                        || is_any_absent(&record.outputs, &present)
+                        || (self.units.is_whole_table() && self.present.iter().any(is_stray))
                 }
                 (None, None) => false,
             }
