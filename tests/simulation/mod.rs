@@ -55,6 +55,11 @@ fn load_removes_a_file_that_a_paused_load_of_the_winner_put_late() {
 }
 
 #[test]
+fn a_bad_file_that_was_passed_over_in_a_crash_ends_rejected_and_not_incomplete() {
+    mode_history::run(789, Mode::ReplaceTable, trouble_for(789), None).unwrap();
+}
+
+#[test]
 fn random_histories_end_right_replacing_partitions() {
     run_many(100, |seed| mode_history::run(seed, Mode::ReplacePartitions, trouble_for(seed), None));
 }

@@ -134,12 +134,14 @@ impl History {
         }
     }
 
-    /// Whether `status` has nothing to say but that bad files are bad.
+    /// Whether `status` has nothing to say but that bad files are bad, and that some were deleted before they could load.
     async fn check(&self) -> Result<bool, String> {
         let entries = Box::pin(self.lake.status()).await;
+        let is_gone = |uri| !self.lake.world.lock().objects.contains_key(uri);
         let troubled: Vec<_> = entries
             .iter()
             .filter(|entry| entry.state.needs_attention() && entry.state != State::Rejected)
+            .filter(|entry| !(entry.state == State::NeverLoaded && is_gone(&entry.uri)))
             .map(|entry| (&entry.uri.key, entry.state, &entry.note))
             .collect();
         self.note(format!("status: {troubled:?}"));

@@ -179,6 +179,8 @@ impl Round<'_> {
             .ok_or_else(|| changed("its lease"))?;
         let mut record = member.seen.record.clone();
         record.counter += 1;
+        // A load that was cut short before it named any file has left nothing to put right.
+        record.incomplete &= record.published.is_some() || !record.outputs.is_empty() || !record.key_files.is_empty();
         record.has_rejects |= converted.rejects.is_some();
         record.last = Some(scene.last_load(&member.seen, RecordedOutcome::Rejected, Some(converted)));
         let etag = self.swap(member, member.seen.etag.as_deref(), record.clone()).await?;
