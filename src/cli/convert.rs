@@ -1,6 +1,7 @@
 //! `hivedrop convert`: local files to a local folder, laid out as the table would be in S3.
 
 use std::{
+    io,
     path::PathBuf,
     sync::{
         Arc,
@@ -10,6 +11,7 @@ use std::{
 
 use clap::Args;
 use jiff::Timestamp;
+use signal_hook::{consts::SIGINT, flag};
 
 use super::{
     conversions::Conversions,
@@ -71,7 +73,7 @@ impl Convert {
             recipe => recipe?,
         };
         let lookups = self.lookups.read(&recipe, &self.table).await?;
-        let stop = stop_on_ctrl_c();
+        let stop = stop_on_ctrl_c().map_err(|error| Error::service(format!("cannot listen for Ctrl-C: {error}")))?;
         let conversions = Conversions { lookups: &lookups, budget: &budget, stop: &stop };
         let run = Run { folder: LocalFolder::open(&recipe, &self.out)?, conversions };
         let mut status = 0;
@@ -88,21 +90,13 @@ impl Convert {
     }
 }
 
-/// Lets a conversion clear its staging away. This thread is busy converting, so another listens. A second Ctrl-C ends the process.
-fn stop_on_ctrl_c() -> Arc<AtomicBool> {
+/// Lets a conversion clear its staging away. A second Ctrl-C ends the process.
+/// Tokio's listener will not do: it needs a free thread, which may first run after the staging is made.
+fn stop_on_ctrl_c() -> io::Result<Arc<AtomicBool>> {
     let stop = Arc::new(AtomicBool::new(false));
-    let flag = Arc::clone(&stop);
-    let listen = async move {
-        while tokio::signal::ctrl_c().await.is_ok() {
-            if flag.swap(true, Relaxed) {
-                std::process::exit(130);
-            }
-        }
-    };
-    std::thread::spawn(|| {
-        tokio::runtime::Builder::new_current_thread().enable_all().build().map(|runtime| runtime.block_on(listen))
-    });
-    stop
+    flag::register_conditional_shutdown(SIGINT, 130, Arc::clone(&stop))?;
+    flag::register(SIGINT, Arc::clone(&stop))?;
+    Ok(stop)
 }
 
 struct Run<'a> {

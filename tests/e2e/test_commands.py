@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 import signal
 import subprocess
@@ -202,8 +203,12 @@ def test_standard_streams_that_are_piped_full_or_closed(lake):
 def test_ctrl_c_leaves_no_staging(lake):
     lake.write_ddl()
     (lake.folder / "a.csv").write_text("id,p\n" + "some text,1\n" * 5_000_000)
-    process = lake.start("convert", "a.csv", "--ddl=t.sql", "--out=out")
-    while not list(lake.folder.glob("out/_hivedrop/.*")):
-        assert process.poll() is None
-    process.send_signal(signal.SIGINT)
-    assert "interrupted" in process.communicate(timeout=60)[1] and list(lake.folder.glob("out/**/*")) == []
+    # Repeated, on one core, so that the signal often comes before any other thread has run.
+    for _ in range(20):
+        process = lake.start("convert", "a.csv", "--ddl=t.sql", "--out=out")
+        os.sched_setaffinity(process.pid, {min(os.sched_getaffinity(0))})
+        while not list(lake.folder.glob("out/_hivedrop/.*")):
+            assert process.poll() is None
+        process.send_signal(signal.SIGINT)
+        assert "interrupted" in process.communicate(timeout=60)[1]
+        assert list(lake.folder.glob("out/**/*")) == []
