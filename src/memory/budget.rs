@@ -52,7 +52,7 @@ impl Budget {
             threads,
             memory,
             chunk_bytes: 256 << 10,
-            spool: Spool::new(memory / 3, temporary_folder),
+            spool: Spool::new(spool_share(memory), temporary_folder),
             ceiling: Ceiling(memory.max(MIN_COMMAND_CEILING)),
         }
     }
@@ -60,10 +60,16 @@ impl Budget {
     pub fn of_function(threads: usize, megabytes: usize, temporary_folder: std::path::PathBuf) -> Self {
         let megabytes = megabytes.max(128);
         let memory = (megabytes / 2).min(megabytes - RESERVED_MEGABYTES) << 20;
+        let spool_and_rows_in_flight = memory / 2;
         Self {
-            ceiling: Ceiling(((megabytes - IDLE_MEGABYTES) << 20) - memory / 2),
+            ceiling: Ceiling(((megabytes - IDLE_MEGABYTES) << 20) - spool_and_rows_in_flight),
             ..Self::new(threads, memory, temporary_folder)
         }
+    }
+
+    /// What the spool holds before it turns to the disk.
+    pub fn spool_bytes(&self) -> usize {
+        spool_share(self.memory)
     }
 
     /// How many ranges of a source are fetched at once. One connection keeps up with a function of one processor.
@@ -79,6 +85,10 @@ impl Budget {
     pub fn chunks_per_run(&self, columns: &[Column]) -> usize {
         (self.memory / 32 / (self.chunk_bytes_for(columns) * swelling(columns)).max(1)).clamp(1, 8 * self.threads)
     }
+}
+
+fn spool_share(memory: usize) -> usize {
+    memory / 3
 }
 
 /// How many times larger than usual some text can become when typed: `[null,null]` in an array of wide structs.

@@ -126,6 +126,7 @@ impl<'a> Parser<'a> {
         let mut values = vec![V::default(); cells.rows.len()];
         let filled = cells.filled_if_sparse();
         let mut unread = Vec::new();
+        // The loops repeat their body because a shared closure is not inlined.
         match &filled {
             Some(rows) if is_quick_safe => {
                 for (row, field) in rows.set_indices().map(|row| (row, cells.at(row))) {
@@ -253,6 +254,7 @@ impl<'a> Parser<'a> {
                         .filter(|value: &T::Native| (*value).into().is_normal());
                 }
                 let plain = plain(text, length)?;
+                // Indexed, since a branch on the sign cannot be predicted.
                 exactly(plain).map(|size| [size, -size][usize::from(plain.is_negative)])
             },
             |text, field| number::float(&self.standard(text, field, false)?),
@@ -270,6 +272,7 @@ impl<'a> Parser<'a> {
             };
             let is_true = is(b"    true", 4) | is(b"       t", 1) | ((length == 1) & (word as u8 == b'1'));
             let is_false = is(b"   false", 5) | is(b"       f", 1) | ((length == 1) & (word as u8 == b'0'));
+            // Or the optimiser splits this into a branch for each.
             std::hint::black_box(is_true | is_false).then_some(is_true)
         };
         let (values, nulls, bad) = self.read_all(cells, quick, |text, _| {

@@ -183,7 +183,7 @@ impl<'a, 's> Writer<'a, 's> {
         let mut files: Vec<_> = self.open.iter_mut().map(|file| (file.held_bytes(), file)).collect();
         files.sort_by_key(|(bytes, _)| std::cmp::Reverse(*bytes));
         let mut held: usize = files.iter().map(|(bytes, _)| bytes).sum();
-        let most_bytes = (self.budget.memory * 3 / 10).clamp(MIN_ROW_GROUP_BYTES, ROW_GROUP_BYTES);
+        let most_bytes = (self.budget.spool_bytes() * 9 / 10).clamp(MIN_ROW_GROUP_BYTES, ROW_GROUP_BYTES);
         files.retain(|(bytes, file)| {
             let is_full = *bytes >= most_bytes || file.held_rows() >= ROW_GROUP_ROWS;
             let closes = is_full || (held > MAX_HELD_BYTES && *bytes >= MIN_EARLY_ROW_GROUP_BYTES);
