@@ -43,6 +43,35 @@ fn a_zip_is_its_members_one_after_another() {
     }
 }
 
+/// The writer takes only UTF-8 names, so each is written as a stand-in of its length, and then swapped.
+fn zip_from_japanese_windows(names: [&str; 2]) -> Vec<u8> {
+    let names = names.map(|name| encoding_rs::SHIFT_JIS.encode(name).0);
+    let stand_ins = ["x".repeat(names[0].len()), "y".repeat(names[1].len())];
+    let mut bytes = zip(&[(&stand_ins[0], "n,s\n1,a\n"), (&stand_ins[1], "n,s\n2,b\n")]);
+    for (name, stand_in) in names.iter().zip(stand_ins) {
+        while let Some(at) = memchr::memmem::find(&bytes, stand_in.as_bytes()) {
+            bytes[at..at + name.len()].copy_from_slice(name);
+        }
+    }
+    bytes
+}
+
+#[test]
+fn japanese_names_neither_hide_a_member_nor_escape_ignore_keys() {
+    let windows = zip_from_japanese_windows(["一覧表.csv", "表_コピー.csv"]);
+    assert_eq!(read("x.zip", COLUMNS, &[], &windows).rows(), ["1|a", "2|b"]);
+    assert_eq!(read("x.zip", COLUMNS, &["ignore_keys=コピー", "encoding=cp932"], &windows).rows(), ["1|a"]);
+    read("x.zip", COLUMNS, &["ignore_keys=コピー"], &windows).assert_says(&["hivedrop.encoding"]);
+    let mac = zip(&[("a.csv", "n,s\n1,a\n"), ("aのコヒ\u{309a}ー.csv", "n,s\n1,a\n")]);
+    assert_eq!(read("x.zip", COLUMNS, &["ignore_keys=コピー"], mac).rows(), ["1|a"]);
+}
+
+#[test]
+fn the_japanese_name_of_the_general_format_is_no_date() {
+    let rows = sheet("d date, s string", &[], "d|s\n@45721|~1200\n@45722|~0.5").rows();
+    assert_eq!(rows, ["2025-03-05|1200", "2025-03-06|0.5"]);
+}
+
 #[test]
 fn a_bad_row_names_its_member_and_its_own_line() {
     let bytes = zip(&[("a.csv", "n,s\n1,a\n2,b\n"), ("b.csv", "n,s\nx,c\n")]);

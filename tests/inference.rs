@@ -18,7 +18,7 @@ fn propose(properties: &[&str], name: &str, bytes: &[u8]) -> Result<Proposal> {
     let mut inference = Inference::new(table, budget())?;
     loop {
         inference.observe(name, bytes)?;
-        match inference.restart()? {
+        match inference.restart(true)? {
             Some(afresh) => inference = afresh,
             None => return Ok(inference.propose()),
         }
@@ -61,6 +61,11 @@ fn a_type_must_keep_every_value() {
         ("2025-03-05 00:00:00", "timestamp"),
         ("05/03/2025|25/03/2025", "date"),
         ("05/03/2025|06/03/2025", "string"),
+        ("05/21/65|11/30/82", "string"),
+        ("55.04.01|62.12.31", "string"),
+        ("2025/03/05 10:00-12:00", "string"),
+        ("2024.1|2024.10", "string"),
+        ("2024.1|2024.75", "decimal(18,2)"),
         ("R2.3.4", "string"),
         ("", "string"),
     ] {
@@ -93,11 +98,43 @@ fn a_first_row_of_data_is_kept() {
     assert_eq!(inferred_from(&["header=true"], "a", b"shop,2024,2025\nnorth,5,6\n").1, ["north|5|6"]);
 }
 
+fn question(name: &str, bytes: impl AsRef<[u8]>) -> String {
+    propose(&[], name, bytes.as_ref()).err().unwrap().message.clone()
+}
+
+#[test]
+fn a_doubtful_header_is_asked_about() {
+    for text in ["2025/01/06,fee,-,90\n2025/01/07,pay,5,95\n", "shop,11,12,1\nnorth,5,9,7\n"] {
+        assert!(question("a", text).contains("header=false"), "{text}");
+    }
+    assert_eq!(rows("id,1,2,3\n7,5,9,4\n"), ["7|5|9|4"]);
+    let titled = "made,2025/01/06,by\nslip,item,yen\n1,tea,100\n2,rice,200\n";
+    assert!(question("a", titled).contains("skip_lines"));
+    assert_eq!(inferred_from(&["skip_lines=1"], "a", titled.as_bytes()).1, ["1|tea|100", "2|rice|200"]);
+    assert!(question("a", "height,weight\ncm,kg\n170,60\n").contains("skip_pattern"));
+    assert_eq!(rows("a,b\nN/A,N/A\n1,2\n").len(), 2);
+}
+
+#[test]
+fn only_titles_are_skipped() {
+    let (titled, bare) = ("Sales\n1,a,10\n2,b,20\n", "3,c,30\n4,d,40\n");
+    assert_eq!(inferred_from(&[], "x.zip", &zip(&[("a.csv", titled), ("b.csv", titled)])).1.len(), 4);
+    for [first, second] in [[titled, bare], [bare, titled]] {
+        let bytes = zip(&[("a.csv", first), ("b.csv", second)]);
+        assert!(question("x.zip", &bytes).contains("skip_pattern"));
+        assert_eq!(inferred_from(&["skip_pattern=^Sales"], "x.zip", &bytes).1.len(), 4);
+    }
+    assert!(question("a", "1,a\n2,b,x\n3,c,y\n").contains("2 fields, not 3"));
+}
+
 #[test]
 fn backslashes_are_escapes_only_in_a_dump() {
     assert_eq!(rows("1\ta\\\\b\\n\t\\N\n2\t\"c\"\t3\n"), ["1|a\\b\n|∅", "2|\"c\"|3"]);
     assert_eq!(rows("n,path\n1,C:\\new\n2,C:\\Users\n")[0], "1|C:\\new");
     assert!(propose(&[], "a", b"n,path\n1,C:\\new\n").err().unwrap().message.contains("escape=none"));
+    assert!(question("a", "n,path\n1,\\N\n2,C:\\temp\n").contains("escape=none"));
+    assert!(question("a", "1,\"C:\\\\tmp\",\\N\n").contains("escape=none"));
+    assert_eq!(rows("n,json\n1,\"[\"\"a\\nb\"\"]\"\n"), ["1|[\"a\\nb\"]"]);
 }
 
 #[test]

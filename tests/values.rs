@@ -125,10 +125,29 @@ fn dates_with_one_reading_need_no_format() {
     reads("date", &[], &spellings.map(|text| (text, "2024-03-05")));
     reads("date", &[], &[("0001-01-01", "0001-01-01"), ("2000-02-29", "2000-02-29"), ("9999-12-31", "9999-12-31")]);
     refuses("date", &[], &["05/03/2024"], "%m/%d/%Y or %d/%m/%Y");
-    refuses("date", &[], &["3/25/24"], "[hivedrop.date_format=%m/%d/%y]");
+    refuses("date", &[], &["3/25/24"], "1969 to 2068");
     refuses("date", &[], &["2023-02-29", "1900-02-29", "2024-13-01", "0000-01-01"], "no such day");
     refuses("date", &[], &["5 Mar 24", "Mar 2024", "2024-03", "2024-03/05", "2024035", "2024-03-051"], "date_format");
     refuses("date", &[], &["2024-03-05 00:01", "2024-03-05T00:00:00+09:00"], "time of day");
+}
+
+#[test]
+fn a_span_of_time_is_no_offset() {
+    refuses("timestamp", &[], &["2024/03/05 10:00-12:00", "2024-03-05 22:00-06:00"], "timestamp_format");
+    let zoned =
+        ["2024-03-05T10:00-05:00", "2024-03-05 10:00:00-05:00", "2024-03-05 10:00 -05:00", "2024-03-05 10:00-05"];
+    reads("timestamp", &[], &zoned.map(|text| (text, "2024-03-05 15:00:00")));
+    reads("timestamp", &["timestamp_format=%Y-%m-%d %H:%M%:z"], &[("2024-03-05 10:00-05:00", "2024-03-05 15:00:00")]);
+}
+
+#[test]
+fn packed_fields_need_all_their_digits() {
+    refuses("date", &["date_format=%Y%m%d"], &["2024115"], "declared format");
+    refuses("date", &["date_format=%d%m%y"], &["11124"], "declared format");
+    let packed = ["timestamp_format=%Y%m%d %H%M%S"];
+    refuses("timestamp", &packed, &["20240305 13005", "2024035 013005"], "declared format");
+    reads("timestamp", &packed, &[("20240305 013005", "2024-03-05 01:30:05")]);
+    reads("timestamp", &["timestamp_format=%Y%m%d %H:%M"], &[("20240305 1:30", "2024-03-05 01:30:00")]);
 }
 
 #[test]

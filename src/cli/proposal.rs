@@ -49,7 +49,7 @@ async fn observe_all(mut inference: Inference, places: &[Place]) -> Result<Infer
         let no_source = Uri::new("", "");
         let observed = place.read(&no_source, |input, bytes| inference.observe(&input.key, bytes)).await;
         observed.flatten().map_err(|error| blame(place, error))?;
-        if let Some(afresh) = inference.restart()? {
+        if let Some(afresh) = inference.restart(unread.len() == 0)? {
             inference = afresh;
             unread = places.iter();
         }

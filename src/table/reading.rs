@@ -1,6 +1,7 @@
 //! How a table's files are read.
 
 use encoding_rs::Encoding;
+use icu_normalizer::ComposingNormalizerBorrowed;
 use jiff::tz::TimeZone;
 use regex::Regex;
 
@@ -145,11 +146,17 @@ impl Reading {
         self.ignore_columns.contains(&normalise_name(label))
     }
 
+    /// macOS writes ピ as ヒ and a mark, which is not how a pattern is typed.
+    pub fn ignores_key(&self, key: &str) -> bool {
+        let composed = || ComposingNormalizerBorrowed::new_nfc().normalize(key);
+        self.ignore_keys.as_ref().is_some_and(|pattern| pattern.is_match(key) || pattern.is_match(&composed()))
+    }
+
     /// Why a key below the source's or a lookup's folder is not one of its files, if it is not.
     pub fn exclusion(&self, key: &str) -> Option<Exclusion> {
         if let Some(exclusion) = Exclusion::by_name(key) {
             Some(exclusion)
-        } else if self.ignore_keys.as_ref().is_some_and(|pattern| pattern.is_match(key)) {
+        } else if self.ignores_key(key) {
             Some(Exclusion::IgnoredKey)
         } else if self.key_pattern.as_ref().is_some_and(|pattern| !pattern.is_match(key)) {
             Some(Exclusion::NoMatch)

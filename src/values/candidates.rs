@@ -1,5 +1,7 @@
 //! The changes to a table that might mend a bad cell and lose nothing. Each is tried on the file before it is offered.
 
+use jiff::civil::Date;
+
 use super::{cause::Cause, number};
 use crate::{
     error::Alteration,
@@ -29,7 +31,7 @@ impl Cause {
                     .into_iter()
                     .collect()
             }
-            Self::AmbiguousDate(shape) => formats(shape.patterns()),
+            Self::AmbiguousDate(shape) if shape.has_century => formats(shape.patterns()),
             Self::NotDate => formats(count_of_time(value).map(str::to_owned).into_iter().collect()),
             Self::MayBeHex | Self::NotBase64 => formats(vec!["hex".into(), "base64".into()]),
             _ => Vec::new(),
@@ -49,6 +51,11 @@ fn declare(format: String, column: &Column, spelling: &Spelling) -> Option<Alter
 
 /// Any number is some time in each format, so only those of recent years count. `2024030510` and `202403` are not.
 fn count_of_time(value: &str) -> Option<&'static str> {
+    // `40305` may be 5 March of Reiwa 4, and `1803051020` a minute of 2018.
+    let packed = format!("{value:0>6}");
+    if ["%y%m%d", "%y%m%d%H%M"].iter().any(|format| Date::strptime(format, &packed).is_ok()) {
+        return None;
+    }
     match value.parse::<f64>().ok()? {
         32_874.0..50_000.0 => Some("excel"),
         9e8..1.9e9 => Some("epoch_seconds"),
@@ -61,8 +68,9 @@ fn number_marks(value: &str, spelling: &Spelling) -> Option<Alteration> {
     let value = to_half_width(value);
     let is_in_value = |mark: &&str| if *mark == "()" { value.contains('(') } else { value.contains(mark) };
     let mut marks: Vec<&str> = spelling.number_marks.iter().map(String::as_str).collect();
+    // Never `%`: whether 10% is 10 or 0.1 depends on the table's other rows.
     let new: Vec<&str> =
-        CURRENCIES.into_iter().chain(["%", "()"]).filter(is_in_value).filter(|mark| !marks.contains(mark)).collect();
+        CURRENCIES.into_iter().chain(["()"]).filter(is_in_value).filter(|mark| !marks.contains(mark)).collect();
     marks.extend(&new);
     // Dropping two signs would mix their currencies.
     let currencies = marks.iter().filter(|mark| CURRENCIES.contains(mark)).count();

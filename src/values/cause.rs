@@ -133,6 +133,10 @@ Self::MayBeHex => "this could be hex or base64, which give different bytes; set 
                 "not a {ty} in a spelling that is read unaided, like 2024-03-05 10:20:30; \
 declare its format in {format_property}, or if it means no value, list it in hivedrop.null"),
             Self::NotInFormat => format!("not a {ty} in the declared format; correct the value, or the format"),
+            Self::AmbiguousDate(shape) if !shape.has_century => format!(
+                "the century and order of a {ty} are never guessed; if its years are from 1969 to 2068, set {format_property} to {}",
+                shape.patterns().join(" or ")
+            ),
             Self::AmbiguousDate(shape) => format!("the order of day and month in a {ty} is never guessed; set {format_property} to {}", shape.patterns().join(" or ")),
 Self::UnclearZoneTime => "its zone skips or repeats this time of day, or has another offset then; write the offset alone".into(),
             Self::NoSuchTime => format!("not a valid {ty}: no such day or time exists; correct the value"),

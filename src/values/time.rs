@@ -173,6 +173,9 @@ impl Rules<'_> {
         if date.year() < 1000 && !text.contains(&format!("{:04}", date.year())) {
             return None;
         }
+        if !fills_packed_fields(pattern, text) {
+            return None;
+        }
         if time.second() == 59 && has_second_60(pattern, text) {
             return Some(Err(Cause::NoSuchTime));
         }
@@ -225,6 +228,30 @@ impl Rules<'_> {
 
 pub fn has_zone(text: &str) -> bool {
     time_spellings::read(text).is_ok_and(|Written { zone, .. }| zone.offset_seconds.is_some() || zone.named.is_some())
+}
+
+/// Fields with nothing between them need all their digits. jiff would read `13005` by `%H%M%S` as 13:00:05.
+fn fills_packed_fields(pattern: &str, text: &str) -> bool {
+    let mut digit_runs = text.split(|c: char| !c.is_ascii_digit());
+    let (mut fields, mut width) = (0, 0);
+    for directive in pattern.split('%').skip(1).chain([""]) {
+        let digits = match directive.bytes().next() {
+            Some(b'Y') => 4,
+            Some(b'j') => 3,
+            Some(b'y' | b'm' | b'd' | b'H' | b'I' | b'M' | b'S') => 2,
+            _ => 0,
+        };
+        fields += usize::from(digits > 0);
+        width += digits;
+        let next_is_adjacent = digits > 0 && directive.len() == 1;
+        if !next_is_adjacent {
+            if fields > 1 && !digit_runs.any(|run| run.len() >= width) {
+                return false;
+            }
+            (fields, width) = (0, 0);
+        }
+    }
+    true
 }
 
 /// The seconds are wherever writing 58 for a 60 changes them.

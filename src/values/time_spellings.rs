@@ -197,10 +197,14 @@ impl Cursor<'_> {
     /// The rest of the text as nanoseconds since midnight, absent if no clock shows it, and its zone.
     fn time(&mut self) -> Option<(Option<i64>, Zone)> {
         self.skip(" ,");
-        self.one_of("Tt");
+        let is_iso = self.one_of("Tt").is_some();
         let (mut hour, minute, second) = self
             .attempt(Self::clock)
             .or_else(|| Some((self.number(2, 2)?, self.number(2, 2)?, Some(self.number(2, 2)?))))?;
+        // `10:00-12:00` is a span of time more often than an offset.
+        if !is_iso && second.is_none() && self.0.starts_with('-') && self.0.contains(':') {
+            return None;
+        }
         let mut nanos = 0;
         if second.is_some() && self.one_of(".,").is_some() {
             let before = self.0.len();

@@ -18,7 +18,7 @@ pub fn zip_with(options: SimpleFileOptions, members: &[(&str, impl AsRef<[u8]>)]
 }
 
 /// Each sheet is rows of cells separated by `|`. A cell is text, unless it starts with `=` (a number), `@` (a date's
-/// serial), `?` (a boolean), `#` (an error) or `!` (a formula with no result).
+/// serial), `~` (a number formatted as G/標準), `?` (a boolean), `#` (an error) or `!` (a formula with no result).
 pub fn workbook(sheets: &[(&str, &str)], is_1904: bool) -> Vec<u8> {
     let cell = |(column, cell): (u8, &str), row: usize| {
         let place = format!("r=\"{}{row}\"", char::from(column));
@@ -26,6 +26,7 @@ pub fn workbook(sheets: &[(&str, &str)], is_1904: bool) -> Vec<u8> {
             _ if cell.is_empty() => String::new(),
             Some(("=", number)) => format!("<c {place}><v>{number}</v></c>"),
             Some(("@", serial)) => format!("<c {place} s=\"1\"><v>{serial}</v></c>"),
+            Some(("~", number)) => format!("<c {place} s=\"2\"><v>{number}</v></c>"),
             Some(("?", truth)) => format!("<c {place} t=\"b\"><v>{truth}</v></c>"),
             Some(("#", _)) => format!("<c {place} t=\"e\"><v>{cell}</v></c>"),
             Some(("!", formula)) => format!("<c {place}><f>{formula}</f></c>"),
@@ -53,11 +54,13 @@ pub fn workbook(sheets: &[(&str, &str)], is_1904: bool) -> Vec<u8> {
         ("_rels/.rels", format!("<Relationships>{book}</Relationships>")),
         ("xl/_rels/workbook.xml.rels", format!("<Relationships>{related}</Relationships>")),
         ("xl/workbook.xml", format!("<workbook xmlns:r=\"{RELATIONSHIPS}\"><workbookPr date1904=\"{is_1904}\"/><sheets>{listed}</sheets></workbook>")),
-        ("xl/styles.xml", "<styleSheet><cellXfs><xf numFmtId=\"0\"/><xf numFmtId=\"22\"/></cellXfs></styleSheet>".into()),
+        ("xl/styles.xml", STYLES.into()),
     ].map(|(name, xml)| (name.to_owned(), xml)));
     zip(&parts.iter().map(|(name, xml)| (name.as_str(), xml)).collect::<Vec<_>>())
 }
 
+const STYLES: &str = r#"<styleSheet><numFmts><numFmt numFmtId="176" formatCode="G/標準"/></numFmts>
+    <cellXfs><xf numFmtId="0"/><xf numFmtId="22"/><xf numFmtId="176"/></cellXfs></styleSheet>"#;
 const RELATIONSHIPS: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
 
 fn relationship(id: &str, kind: &str, target: &str) -> String {

@@ -6,7 +6,7 @@ use std::{
     io::{self, BufReader, Read, Seek, SeekFrom},
 };
 
-use encoding_rs::Encoding;
+use encoding_rs::{Encoding, UTF_8};
 use zip::ZipArchive;
 
 use crate::error::{Error, Result};
@@ -20,6 +20,8 @@ pub type Zip = ZipArchive<BufReader<File>>;
 pub struct Part {
     pub index: usize,
     pub name: String,
+    /// Whether the name is in an encoding that was not declared.
+    pub is_garbled: bool,
     /// Unpacked, as the directory says.
     pub size: u64,
     pub is_encrypted: bool,
@@ -45,8 +47,10 @@ pub fn open_zip(file: &File, encoding: &'static Encoding) -> Result<(Zip, Vec<Pa
     let part = |index| {
         let entry = zip.by_index_data(index).map_err(damaged)?;
         let raw = entry.name_raw();
-        let name = str::from_utf8(raw).map_or_else(|_| encoding.decode(raw).0, Into::into).replace('\\', "/");
-        Ok(Part { index, name, size: entry.size(), is_encrypted: entry.encrypted() })
+        let (name, _, is_garbled) = if str::from_utf8(raw).is_ok() { UTF_8 } else { encoding }.decode(raw);
+        // In a garbled name a backslash may be half of a character, as in cp932's 表.
+        let name = if is_garbled { name.into_owned() } else { name.replace('\\', "/") };
+        Ok(Part { index, name, is_garbled, size: entry.size(), is_encrypted: entry.encrypted() })
     };
     let parts = (0..zip.len()).map(part).collect::<Result<_>>()?;
     Ok((zip, parts))

@@ -34,13 +34,18 @@ impl Members {
         let (zip, mut parts) = open_zip(&spool.copy_to_file(bytes)?, reading.encoding)?;
         parts.retain(|part| {
             let file_name = part.name.rsplit('/').next().unwrap_or_default().to_lowercase();
-            let is_ignored =
-                reading.ignore_keys.as_ref().is_some_and(|pattern| pattern.is_match(&format!("{key}/{}", part.name)));
+            let is_ignored = reading.ignores_key(&format!("{key}/{}", part.name));
             hive_path::is_visible(part.name.trim_start_matches("./"))
                 && !LITTER.contains(&file_name.as_str())
                 && !is_ignored
         });
-        if let Some(Part { name, .. }) = parts.iter().find(|part| part.is_encrypted) {
+        let needs_names = reading.ignore_keys.as_ref().is_some_and(|pattern| !pattern.as_str().is_ascii());
+        if needs_names && parts.iter().any(|part| part.is_garbled) {
+            Err(Error::data(
+                "the names in the zip are not UTF-8, so hivedrop.ignore_keys cannot match them; \
+                 set hivedrop.encoding, which is cp932 for Japanese Windows, or zip it with UTF-8 names",
+            ))
+        } else if let Some(Part { name, .. }) = parts.iter().find(|part| part.is_encrypted) {
             Err(Error::data(format!("in {name}: the zip is encrypted; upload one with no password")))
         } else if parts.iter().fold(0_u64, |total, part| total.saturating_add(part.size)) > MAX_UNPACKED_BYTES {
             Err(Error::data("the zip unpacks to more than the limit of 64 GiB; split it"))

@@ -12,6 +12,10 @@ pub struct Backslashes {
     has_escapes: bool,
     /// Those that no dump would write, as in `C:\Users`.
     has_others: bool,
+    /// In quotes, where a CSV writer leaves backslashes alone and MySQL does not.
+    has_quoted_escapes: bool,
+    /// A path such as `C:\temp`, whose backslashes may all pass for escapes.
+    has_drive: bool,
 }
 
 impl Backslashes {
@@ -19,12 +23,16 @@ impl Backslashes {
         if !chunk.text.contains('\\') {
             return;
         }
-        for field in chunk.split.fields.iter().filter(|field| !field.has(Field::QUOTED)) {
+        for field in &chunk.split.fields {
             let text = &chunk.text[field.start()..field.end()];
-            if text == "\\N" {
+            if field.has(Field::QUOTED) {
+                self.has_quoted_escapes |= ["\\\\", "\\\n", "\\t", "\\n"].iter().any(|escape| text.contains(escape));
+                continue;
+            } else if text == "\\N" {
                 self.has_null = true;
                 continue;
             }
+            self.has_drive |= matches!(text.as_bytes(), [b'A'..=b'Z', b':', b'\\', b'a'..=b'z', ..]);
             let mut rest = text.chars();
             while rest.any(|c| c == '\\') {
                 let is_escape = rest.next().is_none_or(|next| next == '\\' || control_named(next).is_some());
@@ -35,11 +43,13 @@ impl Backslashes {
     }
 
     pub fn are_escapes(&self) -> Result<bool> {
-        match (self.has_escapes && !self.has_others, self.has_null) {
-            (true, false) => Err(Error::data(
+        let may_be = !self.has_others && (self.has_escapes || (self.has_quoted_escapes && self.has_null));
+        let is_sure = self.has_escapes && self.has_null && !self.has_drive;
+        if may_be && !is_sure {
+            return Err(Error::data(
                 "its backslashes could be a dump's escapes, or ordinary text; say which with --set 'escape=\\' or --set escape=none",
-            )),
-            (are_escapes, _) => Ok(are_escapes),
+            ));
         }
+        Ok(may_be)
     }
 }

@@ -57,6 +57,8 @@ pub struct Inference {
     /// JSON tells text from numbers, and so does a CSV that quotes some columns only.
     quotes_mark_text: bool,
     is_header_assumed: bool,
+    /// The lines above the rows of each file so far, in a table with no header and no `skip_lines` yet.
+    title_lines: Option<u64>,
     /// Found to be needed. With them, the files must be read again.
     settings: Vec<(&'static str, String)>,
 }
@@ -73,13 +75,17 @@ impl Inference {
             files: 0,
             quotes_mark_text: false,
             is_header_assumed: false,
+            title_lines: None,
             settings: Vec::new(),
         })
     }
 
-    /// Starts afresh if the last file has shown that the table needs a setting.
-    pub fn restart(&self) -> Result<Option<Self>> {
+    /// Starts afresh if the files so far have shown that the table needs a setting.
+    pub fn restart(&self, has_seen_all: bool) -> Result<Option<Self>> {
         let mut table = self.table.clone();
+        if has_seen_all && let Some(lines @ 1..) = self.title_lines {
+            table.set("hivedrop.skip_lines", &lines.to_string());
+        }
         self.settings.iter().for_each(|(name, value)| table.set(&format!("hivedrop.{name}"), value));
         (table != self.table).then(|| Self::new(table, self.budget.clone())).transpose()
     }
@@ -146,10 +152,20 @@ impl Inference {
         }
     }
 
+    /// `skip_lines` would take a row from a file with fewer titles.
+    fn agree_on_titles(&mut self, lines: u64) -> Result<()> {
+        if *self.title_lines.get_or_insert(lines) == lines {
+            return Ok(());
+        }
+        Err(Error::data(
+            "its rows start on another line than those of the files before it; match the titles with --set skip_pattern=REGEX",
+        ))
+    }
+
     fn observe_text(&mut self, mut text: Text) -> Result<()> {
         // Whatever the first file has, the others must have too.
         let is_header_settled = self.table.parameter("hivedrop.header").is_some() || self.files > 1;
-        let Top { dialect, header, width, lines_above, is_header_assumed } =
+        let Top { dialect, header, width, title_lines, is_header_assumed } =
             layout::survey(&mut text, &self.reading, is_header_settled)?;
         self.is_header_assumed |= is_header_assumed;
         if header.is_none() {
@@ -157,11 +173,11 @@ impl Inference {
             if !dialect.is_sheet() {
                 self.declare("delimiter", dialect.delimiter);
             }
-            if lines_above >= text.chunker.line() {
-                self.declare("skip_lines", lines_above.to_string());
+            if self.settings.is_empty() && self.table.parameter("hivedrop.skip_lines").is_none() {
+                self.agree_on_titles(title_lines)?;
             }
         }
-        if !self.settings.is_empty() {
+        if !self.settings.is_empty() || self.title_lines > Some(0) {
             return Ok(());
         }
         let indices = self.enter(&header.unwrap_or_else(|| vec![String::new(); width]));

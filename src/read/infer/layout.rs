@@ -1,5 +1,7 @@
 //! Tells, from the top of a file of unknown columns, its delimiter, where its table starts, and whether that is a header.
 
+use std::collections::HashSet;
+
 use crate::{
     error::{Error, Result},
     read::text::{
@@ -16,8 +18,8 @@ pub struct Top {
     /// Absent if the first row is data.
     pub header: Option<Vec<String>>,
     pub width: usize,
-    /// From the top of the file.
-    pub lines_above: u64,
+    /// From the top of the file to its first row, or 0 if all those lines are skipped anyway.
+    pub title_lines: u64,
     /// Whether all is text, so that only habit says that the first row is a header.
     pub is_header_assumed: bool,
 }
@@ -37,11 +39,22 @@ pub fn survey(text: &mut Text, reading: &Reading, is_header_declared: bool) -> R
         _ => table.judge(top, &reading.spelling)?,
     };
     let has_header = verdict != Verdict::Data;
+    if !has_header
+        && let Some(index) =
+            table.records.iter().copied().find(|index| *index < first_row && table.is_misshapen_row(*index))
+    {
+        let message = format!(
+            "the record has {} fields, not {}; correct it, or if it is a title, --set skip_lines=N",
+            sample.widths[index], table.width
+        );
+        return Err(Error::data(message).at_line(text.chunker.line() + u64::from(sample.lines_before[index])));
+    }
+    let has_titles = (0..first_row).any(|index| !sample.records[index].is_empty() && !sample.is_skipped[index]);
     Ok(Top {
         dialect: sample.dialect,
         header: has_header.then(|| sample.records[top].clone()),
         width: table.width,
-        lines_above: text.chunker.line() - 1 + u64::from(sample.lines_before[if has_header { top } else { first_row }]),
+        title_lines: if has_titles { text.chunker.line() - 1 + u64::from(sample.lines_before[first_row]) } else { 0 },
         is_header_assumed: verdict == Verdict::Unknown,
     })
 }
@@ -101,40 +114,73 @@ impl<'a> Table<'a> {
         is_wide && (has_unnamed_index || self.filled(index) >= fullest.min(2).max(fullest.div_ceil(2)))
     }
 
+    /// A row that lacks some fields is no title, and must not be skipped as one.
+    fn is_misshapen_row(&self, index: usize) -> bool {
+        self.sample.widths[index] > 1 && is_value(self.sample.records[index][0].trim())
+    }
+
     fn judge(&self, top: usize, spelling: &Spelling) -> Result<Verdict> {
+        self.refuse_second_header(top, spelling)?;
+        let Likeness { names, values, resembles_rows } = self.compare_with_rows_below(top, spelling);
+        if names.len() > values.len() || (!names.is_empty() && are_labels(&values)) {
+            Ok(Verdict::Header)
+        } else if !names.is_empty() || (are_labels(&values) && !resembles_rows) {
+            Err(Error::data(
+                "the first row could be a header with numbers or dates for names, or could be data; say which with --set header=true or --set header=false",
+            ))
+        } else {
+            Ok(if resembles_rows || !values.is_empty() { Verdict::Data } else { Verdict::Unknown })
+        }
+    }
+
+    /// Otherwise it would load as a row, and make every column text.
+    fn refuse_second_header(&self, top: usize, spelling: &Spelling) -> Result<()> {
+        let Some(second) = self.records.iter().copied().find(|index| *index > top) else { return Ok(()) };
+        let Likeness { names, values, .. } = self.compare_with_rows_below(second, spelling);
+        let words: HashSet<&str> = names.into_iter().filter(|name| name.contains(char::is_alphabetic)).collect();
+        if words.len() > 1 && values.is_empty() {
+            return Err(Error::data(
+                "two rows look like the header; leave out a title with --set skip_lines=N, or a row of units with \
+                 --set skip_pattern=REGEX, or keep the second as data with --set header=true",
+            ));
+        }
+        Ok(())
+    }
+
+    fn compare_with_rows_below(&self, row: usize, spelling: &Spelling) -> Likeness<'a> {
         let is_null = |cell: &str| cell.is_empty() || spelling.null_markers.iter().any(|marker| marker == cell);
-        let mut values_on_top = Vec::new();
-        let mut resembles_rows = false;
-        for (field, first) in self.sample.records[top].iter().map(|cell| cell.trim()).enumerate() {
+        let mut likeness = Likeness::default();
+        for (field, first) in self.sample.records[row].iter().map(|cell| cell.trim()).enumerate() {
             let below = self
                 .records
                 .iter()
-                .filter(|index| **index > top)
+                .filter(|index| **index > row)
                 .filter_map(|index| self.sample.records[*index].get(field));
             let below: Vec<&str> = below.map(|cell| cell.trim()).filter(|cell| !is_null(cell)).collect();
             let is_typed = 2 * below.iter().filter(|cell| is_value(cell)).count() > below.len();
             if is_null(first) {
-                resembles_rows |= !first.is_empty();
+                likeness.resembles_rows |= !first.is_empty();
             } else if is_value(first) {
-                values_on_top.push(first);
-            } else if is_typed && first != "NULL" && !shape(first).contains('9') {
-                return Ok(Verdict::Header);
+                likeness.values.push(first);
             } else if !below.is_empty() {
                 let is_alike =
                     shape(first).contains(['9', '@']) && below.iter().all(|cell| shape(cell) == shape(first));
-                resembles_rows |= is_alike || below.iter().filter(|cell| **cell == first).count() > 1;
+                likeness.resembles_rows |= is_alike || below.iter().filter(|cell| **cell == first).count() > 1;
                 if is_typed && !is_alike {
-                    return Ok(Verdict::Header);
+                    likeness.names.push(first);
                 }
             }
         }
-        if are_labels(&values_on_top) && !resembles_rows {
-            return Err(Error::data(
-                "the first row could be a header of years, dates or positions, or could be data; say which with --set header=true or --set header=false",
-            ));
-        }
-        Ok(if resembles_rows || !values_on_top.is_empty() { Verdict::Data } else { Verdict::Unknown })
+        likeness
     }
+}
+
+#[derive(Default)]
+struct Likeness<'a> {
+    /// Text above a column of values.
+    names: Vec<&'a str>,
+    values: Vec<&'a str>,
+    resembles_rows: bool,
 }
 
 /// Whether it looks like a number, a date or a time, in any convention.
@@ -167,7 +213,7 @@ fn shape(cell: &str) -> String {
     classes.into_iter().collect()
 }
 
-/// Whether the values are a series, as a header of `2023,2024` or `0,1,2` is.
+/// Whether the values are a series, as a header of `2023,2024`, `0,1` or `11,12,1` is.
 fn are_labels(values: &[&str]) -> bool {
     let starts_with_year = |value: &&str| {
         value.get(..4).and_then(|year| year.parse().ok()).is_some_and(|year: u16| (1900..2100).contains(&year))
@@ -175,5 +221,10 @@ fn are_labels(values: &[&str]) -> bool {
     let are_periods = values.iter().all(starts_with_year)
         && values.windows(2).all(|pair| shape(pair[0]) == shape(pair[1]) && pair[0] != pair[1]);
     let are_positions = values.iter().zip(0..).all(|(value, position)| value.parse() == Ok(position));
-    values.len() > 1 && (are_periods || are_positions)
+    let follows = |pair: &[&str]| match (pair[0].parse::<u8>(), pair[1].parse::<u8>()) {
+        (Ok(before), Ok(after)) => after.checked_sub(before) == Some(1) || (before, after) == (12, 1),
+        _ => false,
+    };
+    let are_months_or_days = values.len() > 2 && values.windows(2).all(follows);
+    values.len() > 1 && (are_periods || are_positions || are_months_or_days)
 }

@@ -21,6 +21,8 @@ pub struct Profile {
     pub has_zones: bool,
     has_label_digits: bool,
     has_exponent: bool,
+    /// Whether some number is not like `2024.1` and `2024.10`, which are two months.
+    has_non_month: bool,
     has_time: bool,
     /// Like `S1.2.3`, which is more often a code than a date.
     has_era_letter: bool,
@@ -87,7 +89,9 @@ impl Profile {
         {
             self.doubt.get_or_insert((cause, ty.clone(), value));
         }
-        if let Cause::AmbiguousDate(shape) = cause {
+        if let Cause::AmbiguousDate(shape) = cause
+            && shape.has_century
+        {
             shape.patterns().into_iter().for_each(|pattern| self.try_type(ty.clone(), Some(pattern), cells, spelling));
         }
     }
@@ -104,6 +108,8 @@ impl Profile {
             self.has_label_digits = true;
             self.doubt.get_or_insert((Cause::RoundedBySpreadsheet, Type::BigInt, number.to_owned()));
         }
+        self.has_non_month =
+            self.has_non_month || !matches!((whole.parse(), fraction.parse()), (Ok(1900..2100), Ok(1..=12)));
         self.whole_digits = self.whole_digits.max(whole.len());
         self.scale = self.scale.max(fraction.len());
         self.loses_digits_as_double |= unsigned.len() > f64::DIGITS as usize && !reads_back_from_double(unsigned);
@@ -129,7 +135,8 @@ impl Profile {
 
     fn number_type(&self, is_code: bool) -> Type {
         let digits = self.whole_digits + self.scale;
-        if self.has_label_digits || (is_code && self.scale == 0) {
+        let are_months = !self.has_non_month && self.scale <= 2;
+        if self.has_label_digits || are_months || (is_code && self.scale == 0) {
             Type::String
         } else if (self.has_exponent || self.scale > MAX_FIXED_SCALE) && !self.loses_digits_as_double {
             Type::Double

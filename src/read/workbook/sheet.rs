@@ -6,7 +6,7 @@ use std::{
     io::{self, BufReader, Write},
 };
 
-use calamine::{DataRef, ExcelDateTime, Xlsx};
+use calamine::{DataRef, ExcelDateTime, Style, Xlsx};
 
 use super::limits::damaged;
 use crate::{
@@ -41,13 +41,18 @@ pub fn write(
     into: &mut impl Write,
 ) -> io::Result<()> {
     let is_1904 = book.has_1904_epoch();
+    let mut are_numbers = numbers_among_dates(book, name)?.into_iter();
     let mut cells = book.worksheet_cells_reader(name).map_err(damaged)?;
     let mut last: Option<(u32, u32)> = None;
     let mut rows = 0;
     let mut bytes = 0;
     let mut text = Vec::new();
     while let Some(found) = cells.next_cell_with_formula_metadata().map_err(damaged)? {
-        let Some(cell) = read_cell(found.value, found.formula.is_some(), is_1904) else { continue };
+        let value = match found.value {
+            DataRef::DateTime(moment) if are_numbers.next() == Some(true) => DataRef::Float(moment.as_f64()),
+            other => other,
+        };
+        let Some(cell) = read_cell(value, found.formula.is_some(), is_1904) else { continue };
         let (row, column) = found.pos;
         if Some(found.pos) <= last || row >= MAX_ROWS {
             return Err(damaged("its cells are out of order").into());
@@ -69,6 +74,22 @@ pub fn write(
         last = Some(found.pos);
     }
     if last.is_some() { into.write_all(b"\n") } else { Ok(()) }
+}
+
+/// For each cell that calamine calls a date, whether it is a number: it takes the G of General's Japanese name for an era.
+fn numbers_among_dates(book: &mut Book, name: &str) -> io::Result<Vec<bool>> {
+    let is_general =
+        |style: &Style| style.number_format.as_ref().is_some_and(|format| format.format_code.contains("G/標準"));
+    let mut cells = book.worksheet_cells_reader(name).map_err(damaged)?;
+    let mut are_numbers = Vec::new();
+    if cells.styles().iter().any(is_general) {
+        while let Some((cell, style)) = cells.next_cell_with_style_id().map_err(damaged)? {
+            if let DataRef::DateTime(_) = cell.get_value() {
+                are_numbers.push(cells.styles().get(style).is_some_and(is_general));
+            }
+        }
+    }
+    Ok(are_numbers)
 }
 
 /// `None` for an empty cell.
