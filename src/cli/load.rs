@@ -93,6 +93,9 @@ impl Run {
     async fn on(&self, loader: &Loader) -> Result<u8> {
         let (listing, served) = Listing::for_table(loader, &self.table).await?;
         let backfill = Backfill::plan(loader, &listing, &served, self.command, self.uri.clone(), self.force).await?;
+        if let Some(warning) = backfill.warning() {
+            terminal::warn(format!("warning: {warning}"));
+        }
         if self.dry_run {
             return self.foretell(&backfill).await;
         }

@@ -45,7 +45,8 @@ pub async fn accept(loader: &Loader, listing: &Listing, recipe: &Recipe, is_dry_
         if !survey.is_source_accepted(source) {
             accepted.sources.push(source.source.clone());
         }
-        acceptance.sources.insert(source.hash.clone(), survey.acceptance_stamp(source));
+        let (version, rows) = survey.acceptance_stamp(source);
+        acceptance.sources.insert(source.hash.clone(), (version, rows, survey.shortfall(source)));
     }
 
     if !is_dry_run {

@@ -58,6 +58,14 @@ impl Loader {
             let restart = match self.attempt(served, request, deadline).await {
                 Ok(Ended::Finished(finished)) => return Ok(*finished),
                 Ok(Ended::Restart(restart)) => restart,
+                // A warm function's table may be a minute old, and so at odds with the ledger or the files.
+                Err(error)
+                    if matches!(error.fault, Fault::Changed | Fault::Usage)
+                        && let Ok(fresh) = deadline.bound(self.served(served.recipe.name())).await
+                        && !fresh.recipe.is_same_as(&served.recipe) =>
+                {
+                    Restart::TableChanged(fresh)
+                }
                 Err(error) if error.fault == Fault::Changed => Restart::Changed("an object being read"),
                 Err(error) => return Err(error),
             };

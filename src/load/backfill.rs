@@ -76,6 +76,11 @@ impl<'a> Backfill<'a> {
         Ok(Self { loader, served, survey, assessments, command, intent, changes_mode })
     }
 
+    /// For a change of mode that may not end right.
+    pub fn warning(&self) -> Option<&'static str> {
+        mode_change::what_is_forgotten(&self.survey, &self.assessments).filter(|_| self.changes_mode)
+    }
+
     /// How many sources are reported on.
     pub fn source_count(&self) -> usize {
         self.sources().count() + self.assessments.unreadable.len()

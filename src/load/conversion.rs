@@ -27,7 +27,7 @@ use crate::{
     partition::{OnePartition, Partitioning},
     read::{Input, text::decode::Packing},
     report::{Outcome, Report},
-    table::{FileKind, Recipe, StoredColumn, Uri, emptied_column},
+    table::{FileKind, Recipe, StoredColumn, Uri, emptied_column, perhaps_renamed},
     target::{CatalogTable, TableFile, Transaction},
     write::{DataFile, Sink},
 };
@@ -323,10 +323,13 @@ impl Scene<'_> {
         if is_asked_for || converted.conversion.error.is_some() || !is_same_version {
             return Ok(());
         }
-        let before = match &record.columns {
+        let mut before = match &record.columns {
             Some(columns) if self.recipe.is_ranked() => columns.clone(),
             _ => observe::stored_columns(self.table, record, files).await?,
         };
+        if self.recipe.iceberg().is_some() {
+            before.extend(perhaps_renamed(&before, &converted.conversion.columns));
+        }
         check_no_column_is_emptied(&before, &converted.conversion)
     }
 }

@@ -28,7 +28,7 @@ pub fn refusal(recipe: &Recipe, marker: Option<&Marker>) -> String {
             describe(&now)
         ),
         None => format!(
-            "the table has rows, and no ledger says that they follow {}; run `hivedrop load` on the whole table",
+            "the table has rows, and no ledger says that they follow {}; `hivedrop load` on the whole table rebuilds it, or says why that needs --force",
             describe(&now)
         ),
     }

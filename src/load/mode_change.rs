@@ -1,7 +1,9 @@
 //! Changes a loaded table's write mode, for a command that loads all of it.
 
+use std::collections::BTreeSet;
+
 use super::{
-    decide::{Intent, Presence},
+    decide::{Action, Intent, Presence},
     lease,
     ledger::Marker,
     mode::{differs, marker_changed, refusal},
@@ -9,7 +11,8 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    table::WriteMode,
+    partition::Partition,
+    table::{Recipe, WriteMode},
     target::{OutputFile, TableFile},
 };
 
@@ -28,16 +31,94 @@ pub fn is_asked_by(survey: &Survey, assessments: &Assessments, intent: &Intent) 
         source.record.as_ref().is_none_or(|record| !record.holds_rows() || record.mode == survey.recipe.mode_stamp())
     };
     let has_only_lost_ledger = marker.is_none()
+        && !has_deletions(survey.recipe)
         && survey.files.iter().all(can_be_read_again)
         && assessments.sources.iter().all(is_of_this_mode);
     match intent {
-        Intent::Force { .. } if survey.scope.uri.is_none() => Ok(true),
+        Intent::Force { .. } if survey.scope.uri.is_none() => check_gone_sources(survey, assessments).map(|()| true),
         Intent::Load if survey.scope.uri.is_none() && has_only_lost_ledger => Ok(true),
-        _ => Err(Error::usage(format!("{}. {}", refusal(survey.recipe, marker), what_force_removes(survey)))),
+        _ => Err(Error::usage(format!(
+            "{}. {}",
+            refusal(survey.recipe, marker),
+            what_force_removes(survey, assessments)
+        ))),
     }
 }
 
-fn what_force_removes(survey: &Survey) -> String {
+fn has_deletions(recipe: &Recipe) -> bool {
+    matches!(&recipe.write, WriteMode::Upsert(upsert) if !upsert.deleting_values.is_empty())
+}
+
+/// Refuses a change in which a source that cannot be loaded again would lose rows that it should keep.
+fn check_gone_sources(survey: &Survey, assessments: &Assessments) -> Result<()> {
+    let (present, gone): (Vec<&Assessment>, Vec<_>) =
+        assessments.sources.iter().partition(|source| matches!(source.observed.source, Presence::Present(_)));
+    match survey.recipe.write {
+        WriteMode::Append => Ok(()),
+        WriteMode::ReplaceTable => check_orphans_are_older(survey, &present, &assessments.orphans),
+        WriteMode::ReplacePartitions => {
+            check_rows_are_placed(survey, gone.iter().map(|source| &source.hash).chain(&assessments.orphans))
+        }
+        WriteMode::Upsert(_) => check_gone_are_older(survey.recipe, &present, &gone),
+    }
+}
+
+/// An orphan has no name to be ranked by, so only a source that came after its rows is known to replace them.
+fn check_orphans_are_older(survey: &Survey, present: &[&Assessment], orphans: &BTreeSet<String>) -> Result<()> {
+    let written = orphans.iter().flat_map(|hash| survey.files_of(hash)).map(|file| file.version.modified).max();
+    let newest = present.iter().max_by_key(|source| source.rank(survey.recipe));
+    match newest.and_then(|source| source.observed.source.version()).zip(written) {
+        Some((version, written)) if version.modified <= written => Err(Error::usage(
+            "the table has rows of a source that is gone and not in the ledger, and every other source may be older; first upload the newest again",
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn check_rows_are_placed<'h>(survey: &Survey, gone: impl Iterator<Item = &'h String>) -> Result<()> {
+    if gone.flat_map(|hash| survey.files_of(hash)).any(|file| file.partition == Partition::unknown()) {
+        return Err(Error::usage(
+            "sources that are gone have rows in files of an earlier partition spec; first run OPTIMIZE, which moves them",
+        ));
+    }
+    Ok(())
+}
+
+fn check_gone_are_older(recipe: &Recipe, present: &[&Assessment], gone: &[&Assessment]) -> Result<()> {
+    let has_unknown_keys = |source: &&&Assessment| {
+        source.record.as_ref().is_some_and(|record| record.holds_rows() && record.mode != recipe.mode_stamp())
+    };
+    let would_load =
+        |source: &&&Assessment| matches!(source.action(&Intent::Force { is_named: false }), Action::Convert(_));
+    let newest_gone = gone.iter().filter(has_unknown_keys).max_by_key(|source| source.rank(recipe));
+    let oldest = present.iter().filter(would_load).min_by_key(|source| source.rank(recipe));
+    match newest_gone.zip(oldest) {
+        Some((gone, older)) if older.rank(recipe) < gone.rank(recipe) => Err(Error::usage(format!(
+            "{} is gone, so its keys are not known, and older sources such as {} would undo its changes; \
+             upload it again, or leave those out with hivedrop.ignore_keys or hivedrop.start",
+            gone.source, older.source
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// What a rebuild cannot know, since only a lost ledger told it.
+pub fn what_is_forgotten(survey: &Survey, assessments: &Assessments) -> Option<&'static str> {
+    let is_partly_replaced = matches!(survey.recipe.write, WriteMode::ReplacePartitions | WriteMode::Upsert(_));
+    if is_partly_replaced && !assessments.orphans.is_empty() {
+        Some(
+            "no ledger tells how new the sources that are gone were, so even an older source replaces their rows; upload any newer one again first",
+        )
+    } else if survey.marker.is_none() && has_deletions(survey.recipe) {
+        Some(
+            "no ledger tells which keys were deleted, so a row comes back if the file that deleted it is gone and an older one is not",
+        )
+    } else {
+        None
+    }
+}
+
+fn what_force_removes(survey: &Survey, assessments: &Assessments) -> String {
     let effect = match survey.recipe.write {
         WriteMode::Append => return "With --force, every source is loaded again in full, and no row is removed".into(),
         WriteMode::ReplaceTable => "all but the newest's rows are removed",
@@ -47,8 +128,9 @@ fn what_force_removes(survey: &Survey) -> String {
     let sources = survey.files_by_owner.len();
     let gone = survey.files_by_owner.keys().filter(|owner| !survey.objects.contains_key(*owner)).count();
     let foreign = if survey.foreign_until().is_some() { ", and another writer's rows" } else { "" };
+    let but = what_is_forgotten(survey, assessments).map_or(String::new(), |risk| format!(". But {risk}"));
     format!(
-        "It holds the rows of {sources} sources, of which {gone} are gone and cannot be loaded again{foreign}. With --force, {effect}; add --dry-run to see each source"
+        "It holds the rows of {sources} sources, of which {gone} are gone and cannot be loaded again{foreign}. With --force, {effect}{but}; add --dry-run to see each source"
     )
 }
 

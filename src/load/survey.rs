@@ -83,7 +83,8 @@ impl Assessment {
 
     /// Whether nothing but `hivedrop accept` can settle it without changing rows.
     pub fn can_be_accepted(&self) -> bool {
-        self.missing > 0 || self.action(&Intent::Load) == Action::Refuse(Refusal::GoneAndRejected)
+        let is_gone_and_rejected = self.action(&Intent::Load) == Action::Refuse(Refusal::GoneAndRejected);
+        self.missing > 0 || (is_gone_and_rejected && self.standing != Standing::SpoilsBatch)
     }
 
     pub fn has_follow_ups(&self) -> bool {
@@ -169,11 +170,25 @@ impl<'a> Survey<'a> {
         (version, self.recipe.rows_stamp(&source.source))
     }
 
+    /// How much of it is missing: in rows where they can be counted, and else in files.
+    pub fn shortfall(&self, source: &Assessment) -> i64 {
+        if !self.table.finds_moved_rows() || source.standing == Standing::Unranked {
+            return source.missing as i64;
+        }
+        source.record.as_ref().map_or(0, LedgerRecord::rows) as i64 - self.rows_of(&source.hash) as i64
+    }
+
+    /// In a table that finds moved rows.
+    pub fn rows_of(&self, hash: &str) -> u64 {
+        self.files_of(hash).iter().map(|file| file.version.size).sum()
+    }
+
     /// Whether `hivedrop accept` was shown this version, and the table cannot give other rows for it now.
     pub fn is_source_accepted(&self, source: &Assessment) -> bool {
-        self.acceptance.sources.get(&source.hash).is_some_and(|(version, rows)| {
+        self.acceptance.sources.get(&source.hash).is_some_and(|(version, rows, shortfall)| {
             let (version_now, rows_now) = self.acceptance_stamp(source);
-            *version == version_now && (*rows == rows_now || !source.observed.has_table_changed)
+            let misses_the_same = source.missing == 0 || *shortfall == self.shortfall(source);
+            *version == version_now && misses_the_same && (*rows == rows_now || !source.observed.has_table_changed)
         })
     }
 
@@ -261,6 +276,9 @@ impl<'a> Survey<'a> {
     fn apply_standing(&self, source: &mut Assessment, standing: Standing) {
         source.standing = standing;
         let has_rows = !self.files_of(&source.hash).is_empty();
+        let is_present = matches!(source.observed.source, Presence::Present(_));
+        let has_moved_rows =
+            self.table.finds_moved_rows() && source.observed.files == Files::Unlisted && source.record.is_some();
         match (standing, &self.recipe.write) {
             // It is read afresh if it ever wins.
             (Standing::Superseded, WriteMode::ReplaceTable) => {
@@ -268,7 +286,11 @@ impl<'a> Survey<'a> {
             }
             (Standing::Unranked, _) => source.missing = has_rows.into(),
             // Only loading it by force removes rows whose keys are not its own.
-            (_, WriteMode::Upsert(_)) if source.observed.files == Files::Unlisted && source.record.is_some() => {
+            (_, WriteMode::Upsert(_)) if has_moved_rows => {
+                (source.observed.files, source.missing) = (Files::Missing, 1)
+            }
+            // Nothing could put them back.
+            (_, WriteMode::ReplacePartitions) if has_moved_rows && !is_present => {
                 (source.observed.files, source.missing) = (Files::Missing, 1)
             }
             _ => {}

@@ -11,6 +11,8 @@ pub struct Rank {
     is_after_full_load: bool,
     /// Only under `newest_by = time`.
     time: Option<Timestamp>,
+    /// False for those of an earlier `hivedrop.source`, whose keys do not compare with today's.
+    is_in_source_folder: bool,
     batch: Option<Natural>,
     key: Natural,
 }
@@ -52,6 +54,7 @@ impl Recipe {
         Rank {
             is_after_full_load: !(matches!(self.write, WriteMode::Upsert(_)) && is_full_load(key)),
             time: self.is_newest_by_time.then_some(modified),
+            is_in_source_folder: source.below(&self.source).is_some(),
             batch: self.batch_of(source).map(Natural::of),
             key: Natural::of(key),
         }
@@ -81,8 +84,8 @@ impl Recipe {
                 format!("replace_partitions{}", spec.map_or(String::new(), |spec| format!(" by {spec}")))
             }
             WriteMode::Upsert(upsert) => {
-                let names: Vec<&str> = upsert.key.iter().map(|index| self.columns[*index].name.as_str()).collect();
-                format!("upsert on {}", names.join(", "))
+                let ids: Vec<String> = upsert.key_ids.iter().map(i32::to_string).collect();
+                format!("upsert on Iceberg's field {}", ids.join(" and "))
             }
         };
         let order = if self.is_newest_by_time { "time" } else { "key" };

@@ -21,6 +21,8 @@ pub enum WriteMode {
 pub struct Upsert {
     /// The indices of the key's columns.
     pub key: Vec<usize>,
+    /// Their Iceberg ids, which outlast a change of name.
+    pub key_ids: Vec<i32>,
     /// The values that mark a deletion, in the column that `is_operation`.
     pub deleting_values: Vec<String>,
 }
@@ -48,12 +50,21 @@ impl WriteMode {
             _ if !table.is_iceberg() => {
                 Err(Error::usage("hivedrop.write = upsert needs an Iceberg table, since Hive cannot delete a row"))
             }
-            _ => Ok(Self::Upsert(Upsert {
-                key: key(properties, columns)?,
-                deleting_values: deleting_values(properties, columns)?,
-            })),
+            _ => {
+                let mut key = key(properties, columns)?;
+                // The order in which they are listed, or stand in the table, must not change a key.
+                key.sort_by_key(|index| field_id(table, *index));
+                key.dedup();
+                let key_ids = key.iter().filter_map(|index| field_id(table, *index)).collect();
+                Ok(Self::Upsert(Upsert { key, key_ids, deleting_values: deleting_values(properties, columns)? }))
+            }
         }
     }
+}
+
+fn field_id(table: &Definition, column: usize) -> Option<i32> {
+    let layout = table.iceberg.as_ref()?.as_ref().ok()?;
+    Some(layout.schema.as_struct().fields().get(column)?.id)
 }
 
 fn key(properties: &Properties, columns: &mut [Column]) -> Result<Vec<usize>> {
@@ -72,9 +83,6 @@ fn key(properties: &Properties, columns: &mut [Column]) -> Result<Vec<usize>> {
         column.is_required = true;
         key.push(index);
     }
-    // The order in which they are listed, or stand in the table, must not change a key.
-    key.sort_by(|a, b| columns[*a].name.cmp(&columns[*b].name));
-    key.dedup();
     if key.is_empty() {
         Err(Error::usage("hivedrop.write = upsert needs hivedrop.key, the columns that identify a row"))
     } else {

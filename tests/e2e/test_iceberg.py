@@ -241,3 +241,66 @@ def test_a_table_made_by_pyiceberg_takes_a_query_and_is_refused_as_a_lookup(lake
     )
     reader = ["--set=source=s3://lake/in-u/", "--set=sql=SELECT t.id FROM source JOIN t ON t.id = source.id"]
     assert "Iceberg table, which can be loaded but not read" in lake.run("create", "--ddl=u.sql", *reader, status=2)
+
+
+def expire(lake, name):
+    lake.s3.delete_object(Bucket="lake", Key=f"in/{name}")
+
+
+def test_rows_that_an_update_moved_give_way_only_to_a_newer_source(lake):
+    made_by_trino(lake)
+    lake.run("set", "db.t", "write=replace_partitions")
+    lake.drop("2.csv", "id,p\na,1\nb,2\n")
+    expire(lake, "2.csv")
+    lake.query("UPDATE iceberg.db.t SET p = 3 WHERE id = 'a'")
+    lake.run("load", "db.t")
+    lake.drop("1.csv", "id,p\nolder,3\n")
+    assert (rows(lake), lake.states()) == ([("a", 3), ("b", 2), ("older", 3)], ["loaded", "missing outputs"])
+    lake.drop("3.csv", "id,p\nnewer,3\n")
+    assert rows(lake) == [("b", 2), ("newer", 3)]
+
+
+def test_new_partitioning_keeps_the_rows_of_an_expired_source(lake):
+    made_by_trino(lake, "id varchar, day date", "'month(day)'")
+    lake.run("set", "db.t", "write=replace_partitions")
+    lake.drop("1.csv", "id,day\na,2025-01-01\nb,2025-01-02\n")
+    expire(lake, "1.csv")
+    lake.query("ALTER TABLE iceberg.db.t SET PROPERTIES partitioning = ARRAY['day(day)']")
+    lake.upload("2.csv", "id,day\nc,2025-01-02\n")
+    assert "OPTIMIZE" in lake.run("load", "db.t", "--force", status=2)
+    optimize(lake)
+    lake.run("load", "db.t", "--force")
+    assert (rows(lake, "id"), lake.states(status=0)) == ([("a",), ("c",)], ["loaded"] * 2)
+
+
+def test_renaming_the_key_keeps_the_changes_of_an_expired_source(lake):
+    made_by_trino(lake)
+    lake.run("set", "db.t", "write=upsert", "key=id", "delete_when=Op=D")
+    lake.drop("1.csv", "Op,id,p\nI,a,1\nI,b,1\n")
+    lake.drop("2.csv", "Op,id,p\nU,a,2\nD,b,1\n")
+    expire(lake, "2.csv")
+    lake.query("ALTER TABLE iceberg.db.t RENAME COLUMN id TO code")
+    lake.run("set", "db.t", "key=code", "column.code.from=id")
+    lake.run("load", "db.t")
+    assert (rows(lake, "code, p"), lake.states(status=0)) == ([("a", 2)], ["loaded", "superseded"])
+
+
+def test_a_renamed_column_is_not_emptied_by_load(lake):
+    made_by_trino(lake, "id varchar, p int, note varchar")
+    lake.run("set", "db.t", "missing_columns=null")
+    lake.drop("a.csv", "id,p,note\na,1,kept\n")
+    lake.query("ALTER TABLE iceberg.db.t RENAME COLUMN note TO memo")
+    assert "into NULL" in lake.run("load", "db.t", status=2)
+    lake.run("set", "db.t", "column.memo.from=memo|note")
+    lake.run("load", "db.t")
+    assert rows(lake, "memo") == [("kept",)]
+
+
+def test_accepting_a_deleted_row_does_not_accept_the_next(lake):
+    made_by_trino(lake)
+    lake.drop("a.csv", "id,p\na,1\nb,1\nc,1\n")
+    lake.query("DELETE FROM iceberg.db.t WHERE id = 'a'")
+    lake.run("accept", "db.t")
+    assert lake.states(status=0) == ["accepted"]
+    lake.query("DELETE FROM iceberg.db.t WHERE id = 'b'")
+    assert lake.states() == ["missing outputs"]

@@ -1,7 +1,9 @@
 //! `replace_table` and `replace_partitions`, on both kinds of table.
 
+use tokio::time::Instant;
+
 use crate::{
-    load::backfill::Command,
+    load::{Change, Deadline, backfill::Command},
     report::Outcome,
     table::Uri,
     tests::support::lake::{Lake, command, let_time_pass, message, outcomes, source},
@@ -115,4 +117,78 @@ async fn another_writers_file_in_a_hive_table_is_never_deleted() {
     lake.force(None).await;
     assert_eq!(lake.rows(), "a,1 b,2");
     assert!(lake.keys("t/").contains(&foreign) && lake.states().await.contains(&"unowned"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rejected_correction_keeps_its_rows_through_a_change_of_mode_and_a_lost_ledger() {
+    for lake in both(&[]).await {
+        lake.drop_file("1.csv", "a,1 a,2").await;
+        lake.drop_file("2.csv", "b,2 b,3").await;
+        lake.drop_file("2.csv", "c,oops").await;
+        lake.set("write", "replace_partitions").await;
+        lake.force(None).await;
+        assert_eq!((lake.rows().as_str(), lake.states().await), ("a,1 b,2 b,3", vec!["loaded", "rejected"]));
+        lake.lose_ledger();
+        lake.load().await;
+        assert_eq!((lake.rows().as_str(), lake.states().await), ("a,1 b,2 b,3", vec!["loaded", "rejected"]));
+        lake.drop_file("2.csv", "c,3").await;
+        assert_eq!((lake.rows().as_str(), lake.states().await), ("a,1 a,2 c,3", vec!["loaded"; 2]));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lost_ledger_does_not_put_an_older_master_in_place_of_one_that_is_gone() {
+    for lake in both(&["write=replace_table"]).await {
+        lake.drop_file("1.csv", "a,1").await;
+        let_time_pass().await;
+        lake.drop_file("2.csv", "b,1").await;
+        lake.delete(&source("2.csv"));
+        lake.lose_ledger();
+        let refusal = command(lake.client(), Command::Load, None, true).await.unwrap_err().to_string();
+        assert!(refusal.contains("upload the newest again"), "{refusal}");
+        assert_eq!(lake.rows(), "b,1");
+        lake.upload("2.csv", "b,1");
+        lake.load().await;
+        assert_eq!((lake.rows().as_str(), lake.states().await), ("b,1", vec!["superseded", "loaded"]));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_source_folder_outranks_the_old_one() {
+    for lake in both(&["write=replace_table"]).await {
+        lake.drop_file("9.csv", "old,1").await;
+        lake.set("source", "s3://lake/in/feed/").await;
+        lake.drop_file("feed/1.csv", "new,1").await;
+        assert_eq!(lake.rows(), "new,1");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rejected_part_that_is_gone_cannot_be_accepted_while_it_keeps_its_batch_out() {
+    for lake in both(&["write=replace_table", r"key_pattern=(?<batch>\d+)/.*"]).await {
+        for (name, rows) in [("1/a.csv", "a,1"), ("2/a.csv", "b,1"), ("2/b.csv", "c,oops")] {
+            lake.drop_file(name, rows).await;
+        }
+        lake.delete(&source("2/b.csv"));
+        lake.accept().await;
+        assert!(lake.states().await.contains(&"rejected"));
+        lake.unload("2/b.csv").await;
+        assert_eq!(lake.rows(), "b,1");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_warm_function_follows_a_change_of_mode() {
+    for lake in both(&[]).await {
+        let (warm, deadline) = (lake.service(), Deadline::none());
+        let drop_file = async |name, rows| {
+            lake.upload(name, rows);
+            outcomes(&warm.handle(&source(name), Change::Created, Instant::now(), &deadline).await)
+        };
+        assert_eq!(drop_file("1.csv", "a,1").await, "loaded");
+        lake.set("write", "replace_table").await;
+        lake.force(None).await;
+        assert_eq!(drop_file("2.csv", "b,2").await, "loaded");
+        assert_eq!(lake.rows(), "b,2");
+    }
 }

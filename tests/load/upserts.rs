@@ -1,10 +1,11 @@
 //! `upsert`.
 
 use crate::{
+    load::backfill::Command,
     report::{Outcome, RowChanges},
     tests::support::{
         iceberg::compact,
-        lake::{Lake, message, name, outcomes, source},
+        lake::{Lake, command, message, name, outcomes, source},
     },
 };
 
@@ -80,4 +81,32 @@ async fn a_file_in_its_turn_reads_no_other_record() {
         lists.push(lake.world.lock().calls.iter().filter(|call| **call == "list").count());
     }
     assert_eq!(lists, [2, 0, 0, 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_headerless_full_load_of_another_width_is_not_shifted() {
+    let columns = "id string, name string, p int) PARTITIONED BY (p";
+    let lake = Lake::iceberg(columns, &[&UPSERT[..], &["header=false"]].concat()).await;
+    assert!(message(&lake.drop_lines("LOAD00000001.csv", "k,a,1,2").await).contains("4 fields, not 3"));
+    assert!(message(&lake.drop_lines("LOAD00000001.csv", "I,k,1 I,l,2").await).contains("too few fields"));
+    lake.drop_lines("LOAD00000001.csv", "I,k,a,1").await;
+    lake.drop_lines("LOAD00000002.csv", "H,b,1 I,c,1").await;
+    assert_eq!(lake.rows(), "H|b,1 I|c,1 k|a,1");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rebuild_does_not_let_an_older_file_undo_one_that_is_gone() {
+    let refusal = async |lake: &Lake, is_forced| {
+        command(lake.client(), Command::Load, None, is_forced).await.unwrap_err().to_string()
+    };
+    let lake = Lake::iceberg(COLUMNS, &UPSERT).await;
+    lake.drop_lines("1.csv", "Op,id,name,p I,1,a,1 I,2,b,1").await;
+    lake.drop_lines("2.csv", "Op,id,name,p D,2,b,1").await;
+    lake.delete(&source("2.csv"));
+    lake.set("key", "id,name").await;
+    assert!(refusal(&lake, true).await.contains("s3://lake/in/2.csv is gone"));
+    lake.set("key", "id").await;
+    lake.lose_ledger();
+    assert!(refusal(&lake, false).await.contains("a row comes back"));
+    assert_eq!(lake.rows(), "1|a,1");
 }

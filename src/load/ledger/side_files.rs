@@ -49,8 +49,8 @@ pub struct Acceptance {
     pub files: BTreeMap<String, String>,
     /// The locations of partitions that lie outside the table's.
     pub locations: Vec<String>,
-    /// The hashes of sources whose outputs are missing, or that are gone and rejected, each with its version and rows stamp then.
-    pub sources: BTreeMap<String, (String, String)>,
+    /// The hashes of sources whose outputs are missing, or that are gone and rejected, each with its version, rows stamp and shortfall then.
+    pub sources: BTreeMap<String, (String, String, i64)>,
     /// A hash of columns as which all of `files` could be read.
     pub columns: Option<String>,
 }

@@ -53,7 +53,7 @@ impl StoredKeys {
         match read_whole(ledger.store, &uri).await? {
             Some((bytes, _)) if bytes.len() % ENTRY_BYTES == 0 => Ok(Self(bytes)),
             _ => Err(Error::service(format!(
-                "{uri}, in the ledger, is missing or damaged; if that lasts, delete the table's ledger, then run `hivedrop load`"
+                "{uri}, in the ledger, is missing or damaged; if that lasts, delete the table's ledger, then run `hivedrop load`, which says what that risks"
             ))),
         }
     }

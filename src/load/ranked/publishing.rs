@@ -16,7 +16,9 @@ use crate::{
         lookups::Lookups,
     },
     partition::Partition,
+    ports::Version,
     report::Outcome,
+    table::WriteMode,
     target::{Cleared, Clearing, Commit, OutputFile, Precautions, Replacement, TableFile},
 };
 
@@ -181,12 +183,28 @@ impl Round<'_> {
         record.counter += 1;
         // A load that was cut short before it named any file has left nothing to put right.
         record.incomplete &= record.published.is_some() || !record.outputs.is_empty() || !record.key_files.is_empty();
+        if member.request.changes_mode && !matches!(self.recipe.write, WriteMode::Upsert(_)) {
+            self.rank_earlier_rows(member, &mut record);
+        }
         record.has_rejects |= converted.rejects.is_some();
         record.last = Some(scene.last_load(&member.seen, RecordedOutcome::Rejected, Some(converted)));
         let etag = self.swap(member, member.seen.etag.as_deref(), record.clone()).await?;
         let seen = &mut self.members[index].seen;
         (seen.record, seen.etag) = (record, Some(etag));
         Ok(())
+    }
+
+    /// It cannot be loaded under the new mode, so it competes with the rows that it has in the table.
+    fn rank_earlier_rows(&self, member: &Member, record: &mut LedgerRecord) {
+        let present = &member.request.suspects;
+        if record.mode == self.recipe.mode_stamp() || present.is_empty() {
+            return;
+        }
+        record.outputs.retain(|output| present.contains(&output.key));
+        record.list(present.iter().cloned());
+        record.mode = self.recipe.mode_stamp();
+        // With the ledger lost, the version that gave them is not known.
+        record.published.get_or_insert(Version { etag: String::new(), modified: member.modified(), size: 0 });
     }
 
     async fn swap(&self, member: &Member<'_>, etag: Option<&str>, record: LedgerRecord) -> Result<String> {

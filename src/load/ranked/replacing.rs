@@ -211,14 +211,23 @@ impl Plan<'_, '_> {
         let lacking = self.lacking(winners);
         let mut changing = self.settle_members(winners);
         let is_rewritten = |hash: &String| self.round.member(hash).is_some_and(Member::changes_record);
-        let holders_of =
-            |unit: &Partition| -> Holders { winners.of(unit).filter(|hash| !is_rewritten(hash)).cloned().collect() };
-        let gives_way = |file: &&TableFile| {
-            file.owner
-                .as_ref()
-                .is_some_and(|owner| is_rewritten(owner) || !winners.wins(owner, &self.units.of_key(&file.key)))
+        let mut holders: BTreeMap<Partition, Holders> = BTreeMap::new();
+        let mut displaced = Vec::new();
+        for file in &self.present {
+            let (Some(owner), unit) = (&file.owner, self.units.of_key(&file.key)) else { continue };
+            // Rows that another engine has moved here give way only to a newer source.
+            let may_be_moved = file.commit.is_some() && !self.units.is_whole_table();
+            let stays = if may_be_moved { winners.is_unbeaten(owner, &unit) } else { winners.wins(owner, &unit) };
+            if stays && !is_rewritten(owner) {
+                holders.entry(unit).or_default().insert(owner.clone());
+            } else {
+                displaced.push(file);
+            }
+        }
+        let holders_of = |unit: &Partition| -> Holders {
+            let winning = winners.of(unit).filter(|hash| !is_rewritten(hash));
+            winning.chain(holders.get(unit).into_iter().flatten()).cloned().collect()
         };
-        let displaced: Vec<&TableFile> = self.present.iter().filter(gives_way).collect();
         changing.extend(displaced.iter().map(|file| self.units.of_key(&file.key)));
         if let Some((hash, _)) = lacking.iter().find(|(_, unit)| changing.contains(unit) && !self.round.is_forced()) {
             return Err(cannot_restore(self.source_of(hash)));

@@ -28,6 +28,8 @@ pub enum Standing {
     Unread,
     /// It was loaded under another mode.
     Unranked,
+    /// It was rejected, and so keeps the rest of its batch out.
+    SpoilsBatch,
 }
 
 pub struct Share {
@@ -64,6 +66,8 @@ fn of_units(units: Units, records: &Records) -> BTreeMap<String, Share> {
         let standing =
             if record.outcome() == Some(RecordedOutcome::Superseded) && winners.wins(hash, &Partition::default()) {
                 Standing::Unread
+            } else if contender.is_spoilt && units.recipe.batch_of(&contender.source).is_some() {
+                Standing::SpoilsBatch
             } else if !contender.units.is_empty() && !contender.units.iter().any(|unit| winners.wins(hash, unit)) {
                 Standing::Superseded
             } else {

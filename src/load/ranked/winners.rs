@@ -107,6 +107,11 @@ impl Winners {
         self.by_unit.get(unit).is_some_and(|(_, holders)| holders.contains(hash))
     }
 
+    /// Whether it would win the unit if it claimed it.
+    pub fn is_unbeaten(&self, hash: &str, unit: &Partition) -> bool {
+        self.ranks.get(hash).is_some_and(|own| self.by_unit.get(unit).is_none_or(|(best, _)| own >= best))
+    }
+
     /// The units that a source would lose, whatever it holds.
     pub fn out_of_reach(&self, hash: &str) -> BTreeSet<Partition> {
         let own = self.ranks.get(hash);

@@ -45,7 +45,9 @@ pub fn entry(survey: &Survey, source: &Assessment, flaw: Option<&FlawKind>) -> O
     };
     let action = source.action(&Intent::Load);
     let is_due = (action.writes() && action != Action::Index) || source.has_follow_ups();
-    let is_accepted = action == Action::Refuse(Refusal::GoneAndRejected) && survey.is_source_accepted(source);
+    let is_accepted = action == Action::Refuse(Refusal::GoneAndRejected)
+        && source.can_be_accepted()
+        && survey.is_source_accepted(source);
     let mut entry = match unsettled(source, record, action) {
         Some((State::Rejected, _)) if is_accepted => settled(survey, source, record, flaw, entry),
         Some((state, note)) => Entry { state, is_due, note, ..entry },
@@ -77,6 +79,9 @@ fn unsettled(source: &Assessment, record: &LedgerRecord, action: Action) -> Opti
         Action::Convert(Reason::New) | Action::Refuse(Refusal::MayBeHeld) => return Some((State::NeverLoaded, None)),
         Action::Refuse(Refusal::GoneAndNeverLoaded) => {
             (State::NeverLoaded, "the source is gone; upload it again, or `unload` it")
+        }
+        Action::Refuse(Refusal::GoneAndRejected) if source.standing == Standing::SpoilsBatch => {
+            (State::Rejected, "it is gone, and its batch cannot win until you `unload` it")
         }
         Action::Replay | Action::Convert(Reason::RejectionInDoubt) | Action::Refuse(Refusal::GoneAndRejected) => {
             return Some((
@@ -131,9 +136,10 @@ fn settled(
         (Some(RecordedOutcome::Unloaded), _) => in_state(State::Unloaded),
         (Some(RecordedOutcome::Moved), _) => in_state(State::Moved).noting("another key has taken its place"),
         _ if matches!(source.standing, Standing::Superseded | Standing::Unranked) => {
+            let or_else = if recipe.reading.has_batches() { ", or its batch has a rejected file" } else { "" };
             let came_late = record.last.as_ref().is_some_and(|last| last.counts.rows_written == 0);
             Entry {
-                note: came_late.then(|| "a newer source was there before it".into()),
+                note: came_late.then(|| format!("a newer source was there before it{or_else}")),
                 ..in_state(State::Superseded)
             }
         }
@@ -150,13 +156,14 @@ fn settled(
 }
 
 fn what_is_missing(survey: &Survey, source: &Assessment, record: &LedgerRecord) -> String {
-    let found: u64 = survey.files_of(&source.hash).iter().map(|file| file.version.size).sum();
+    let found = survey.rows_of(&source.hash);
     if source.standing == Standing::Unranked {
         "it was loaded under another write mode, so its rows may repeat newer ones; upload it again, `unload` it, or `accept`".into()
     } else if !survey.table.finds_moved_rows() {
         format!("{} of {} files are gone or replaced", source.missing, record.outputs.len())
     } else if found == record.rows() {
-        "the table was rolled back to before its last load; `load --force` it, or `accept`".into()
+        "the table was rolled back to before its last load, or its rows were moved; `load --force` it, or `accept`"
+            .into()
     } else {
         format!("the table has {found} rows from it, and should have {}; `load --force` it, or `accept`", record.rows())
     }

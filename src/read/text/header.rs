@@ -191,8 +191,22 @@ fn headerless(chunker: &mut Chunker, binder: &Binder, dialects: &[Dialect]) -> R
     let may_be_short = binder.reading.fills_short_rows || sample.dialect.is_sheet();
     let first_width = if may_be_short { sample.filled_widths().max() } else { sample.filled_widths().next() };
     let first_width = first_width.unwrap_or(needed.min(super::spans::MAX_FIELDS));
-    if let Some(operation) = binder.optional_operation().filter(|_| first_width < names.len()) {
-        names.retain(|name| name != operation);
+    if let Some(at) = binder.optional_operation().and_then(|operation| names.iter().position(|name| name == operation))
+    {
+        // The count of fields alone would shift the columns of a file from before a column was added or dropped.
+        let mut records = sample.records.iter().filter(|fields| !fields.is_empty()).peekable();
+        let are_inserts =
+            records.peek().is_some() && records.all(|fields| fields.get(at).is_some_and(|field| field == "I"));
+        let is_by_position = binder.last_position().is_some();
+        if are_inserts && first_width < names.len() && !is_by_position {
+            return Err(Error::data(
+                "its rows have I where the operation would be, but too few fields to have one; if the table has gained a column, \
+                 run the full load again, and otherwise give each column its position in hivedrop.column.NAME.from",
+            )
+            .at_line(chunker.line()));
+        } else if first_width < names.len() || (!are_inserts && !is_by_position) {
+            names.remove(at);
+        }
     }
     if binder.last_position().is_some() {
         names.resize(first_width, String::new());
