@@ -33,9 +33,17 @@ class Trino:
         return Trino(self.port, zone)
 
     def query(self, text: str) -> list[tuple[Any, ...]]:
-        cursor: Any = self.connection.cursor()
-        cursor.execute(text)
-        return [tuple(row) for row in cursor.fetchall()]
+        """For a few seconds after it starts, it has not yet found its own worker."""
+        give_up = time.monotonic() + 60
+        while True:
+            try:
+                cursor: Any = self.connection.cursor()
+                cursor.execute(text)
+                return [tuple(row) for row in cursor.fetchall()]
+            except trino.exceptions.TrinoQueryError as error:
+                if error.error_name != "NO_NODES_AVAILABLE" or time.monotonic() > give_up:
+                    raise
+                time.sleep(0.5)
 
     def wait_until_ready(self) -> None:
         """It answers a little before it can run anything."""

@@ -70,6 +70,13 @@ fn random_histories_end_right_upserting() {
 }
 
 #[test]
+fn unload_settles_a_first_load_that_was_cut_short_after_its_delete_event() {
+    for (seed, mode) in [(4711, Mode::Append), (6574, Mode::ReplaceTable), (3033, Mode::Upsert)] {
+        mode_history::run(seed, mode, trouble_for(seed), None).unwrap();
+    }
+}
+
+#[test]
 fn without_the_version_check_or_the_tables_lease_some_history_ends_wrong() {
     for (mode, sabotage) in [(Mode::Append, Sabotage::TableVersion), (Mode::Upsert, Sabotage::TableLease)] {
         let failure = (0..2000)

@@ -16,7 +16,7 @@ use super::{
     modes::{Mode, NAMES, Row, Setting, Source},
 };
 use crate::{
-    load::{Change, Deadline, backfill::Command, decide::Refusal, status::State},
+    load::{Change, Deadline, backfill::Command, decide::Refusal, ledger::LedgerRecord, status::State},
     report::{Outcome, Report},
     tests::support::{
         client::Sabotage,
@@ -161,6 +161,22 @@ impl History {
         Ok(troubled.is_empty())
     }
 
+    /// As `status` advises. A first load can record itself just after the delete event has found nothing to remove.
+    async fn unload_gone_and_cut_short(self: &Rc<Self>) {
+        let is_retried = |name| {
+            let deletes =
+                |work: &Work| matches!(work, Work::Events(events) if events.contains(&(name, Change::Deleted)));
+            self.failed.borrow().iter().any(deletes)
+        };
+        for (name, key) in NAMES.iter().enumerate() {
+            let is_gone = !self.lake.world.lock().objects.contains_key(&source(key));
+            let is_first_load = |record: LedgerRecord| record.last.is_none() && (record.incomplete || record.leased);
+            if is_gone && !is_retried(name) && self.lake.record(key).is_some_and(is_first_load) {
+                Box::pin(Rc::clone(self).work(Work::Unload(name), Duration::ZERO)).await;
+            }
+        }
+    }
+
     async fn play(self: &Rc<Self>, script: &mut Rng) -> Result<(), String> {
         let mut workers = Vec::new();
         for _ in 0..script.usize(2..=8) {
@@ -184,6 +200,7 @@ impl History {
             for work in self.failed.take() {
                 Box::pin(Rc::clone(self).work(work, Duration::ZERO)).await;
             }
+            self.unload_gone_and_cut_short().await;
         }
         if !self.check().await? {
             Box::pin(Rc::clone(self).work(Work::Load, Duration::ZERO)).await;
