@@ -63,6 +63,12 @@ fn a_row_that_is_taken_for_a_header_gives_no_names() {
 }
 
 #[test]
+fn rows_that_a_stray_quote_took_into_the_header_give_no_name() {
+    let converted = run("n int", &[], "n,\"note\n1,secret\"\n2,b\n");
+    assert_eq!(converted.conversion.mismatch.ignored, ["#2"]);
+}
+
+#[test]
 fn names_are_few_and_short() {
     let header: Vec<String> = (0..300).map(|number| format!("{number}{}", "名".repeat(500))).collect();
     let ignored = run("id string", &[], format!("id,{}\n", header.join(","))).conversion.mismatch.ignored;

@@ -202,7 +202,7 @@ Resources:
       Environment:
         Variables:
           HIVEDROP_DATABASES: !Ref Databases
-          HIVEDROP_SOURCES: !Sub s3://${SourceBucket}/${SourcePrefix}
+          HIVEDROP_SOURCES: !If [WiresRule, !Sub "s3://${SourceBucket}/${SourcePrefix}", !Sub "s3://${SourceBucket}/"]
           HIVEDROP_EVENT_BUS: default
           HIVEDROP_PARTIAL_BATCHES: !If [HasQueue, "true", "false"]
           HIVEDROP_ENCRYPTION: !Ref Encryption

@@ -49,8 +49,9 @@ pub struct Check {
 impl Check {
     pub async fn run(self) -> Result<u8> {
         let budget = self.resources.budget();
-        let places = inputs::expand(&self.files, &budget.spool).await?;
+        let mut places = inputs::expand(&self.files, &budget.spool).await?;
         let recipe = self.table.recipe(&self.settings, &places, &budget).await?;
+        inputs::leave_out_table(&mut places, &self.files, &recipe.location);
         if self.files.is_empty() {
             terminal::warn(format!("{} is a valid table; name a file to see how it would load", recipe.name()));
             return Ok(0);

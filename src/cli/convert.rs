@@ -63,7 +63,11 @@ fn local_folder(text: &str) -> Result<PathBuf, &'static str> {
 impl Convert {
     pub async fn run(self) -> Result<u8> {
         let budget = self.resources.budget();
-        let places = inputs::expand(&self.files, &budget.spool).await?;
+        let mut places = inputs::expand(&self.files, &budget.spool).await?;
+        places.retain(|place| !place.is_output_in(&self.out));
+        if places.is_empty() {
+            return Err(Error::usage("those files are what was written to --out; name the sources, or another folder"));
+        }
         let recipe = match self.table.recipe(&self.settings, &places, &budget).await {
             Err(error) if self.json => {
                 let failed = |file: &PathBuf| Report::new(file.display(), None, Outcome::Failed).failing(error.clone());
@@ -72,6 +76,7 @@ impl Convert {
             }
             recipe => recipe?,
         };
+        inputs::leave_out_table(&mut places, &self.files, &recipe.location);
         let lookups = self.lookups.read(&recipe, &self.table).await?;
         let stop = stop_on_ctrl_c().map_err(|error| Error::service(format!("cannot listen for Ctrl-C: {error}")))?;
         let conversions = Conversions { lookups: &lookups, budget: &budget, stop: &stop };

@@ -16,6 +16,7 @@ use crate::{
     ports::{Store, list_all},
     read::Input,
     table::{Exclusion, Uri},
+    target::naming,
 };
 
 /// Each can be read any number of times.
@@ -78,14 +79,32 @@ fn add_folder(folder: &Path, places: &mut Vec<Place>) -> io::Result<()> {
     for entry in entries {
         if entry.file_type()?.is_dir() {
             add_folder(&entry.path(), places)?;
-        } else if entry.path().is_file() {
+        } else if entry.path().is_file() || entry.file_type()?.is_symlink() {
+            // A link that leads to no file is then reported.
             places.push(Place::Local(entry.path()));
         }
     }
     Ok(())
 }
 
+/// A prefix of sources may have the table inside it. Its files count only if they were asked for.
+pub fn leave_out_table(places: &mut Vec<Place>, asked: &[PathBuf], location: &Uri) {
+    let is_inside = |uri: &Uri| uri.below(location).is_some();
+    let mut uris = asked.iter().filter_map(|path| path.to_str()?.parse::<Uri>().ok());
+    if !uris.any(|uri| is_inside(&uri.into_folder())) {
+        places.retain(|place| !matches!(place, Place::Object(uri) if is_inside(uri)));
+    }
+}
+
 impl Place {
+    /// Whether `convert` wrote it into `folder`.
+    pub fn is_output_in(&self, folder: &Path) -> bool {
+        let Self::Local(path) = self else { return false };
+        let is_inside =
+            path.canonicalize().is_ok_and(|path| folder.canonicalize().is_ok_and(|folder| path.starts_with(folder)));
+        is_inside && naming::parse_file_name(&path.to_string_lossy()).is_some()
+    }
+
     /// Runs `work` on its bytes, showing progress. An object's key is taken below `source`.
     pub async fn read<T: Send>(
         &self,

@@ -67,8 +67,9 @@ impl Mismatch {
 
 /// `is_surely_a_name` tells whether the record that gave `name` is beyond doubt a header.
 pub fn label(name: &str, position: usize, is_surely_a_name: bool, reading: &Reading) -> String {
-    let looks_like_a_value =
-        name.chars().filter(|c| c.is_numeric()).count() > MAX_DIGITS || name.trim_start_matches('@').contains('@');
+    let looks_like_a_value = name.chars().filter(|c| c.is_numeric()).count() > MAX_DIGITS
+        || name.trim_start_matches('@').contains('@')
+        || holds_rows(name);
     if reading.ignores(name) {
         name.to_owned()
     } else if !is_surely_a_name || looks_like_a_value {
@@ -78,6 +79,11 @@ pub fn label(name: &str, position: usize, is_surely_a_name: bool, reading: &Read
     } else {
         name.to_owned()
     }
+}
+
+/// A stray quote in the header swallows the lines below it. A name that is merely wrapped has no delimiters.
+fn holds_rows(name: &str) -> bool {
+    name.split_once('\n').is_some_and(|(_, below)| below.contains([',', '\t', ';', '|']))
 }
 
 pub fn list<'a>(names: impl Iterator<Item = &'a str>) -> String {

@@ -212,3 +212,18 @@ def test_ctrl_c_leaves_no_staging(lake):
         process.send_signal(signal.SIGINT)
         assert "interrupted" in process.communicate(timeout=60)[1]
         assert list(lake.folder.glob("out/**/*")) == []
+
+
+def test_a_folder_of_sources_is_read_whole_and_without_the_output_in_it(lake):
+    lake.write_ddl()
+    (lake.folder / "in").mkdir()
+    (lake.folder / "in" / "a.csv").write_text("id,p\na,1\n")
+    for _ in range(2):
+        lake.run("convert", "in", "--ddl=t.sql", "--out=in/out")
+    assert duckdb.read_parquet(f"{lake.folder}/in/out/*/*").fetchall() == [("a", 1)]
+    (lake.folder / "in" / "b.csv").symlink_to("nowhere.csv")
+    assert "b.csv" in lake.run("convert", "in", "--ddl=t.sql", "--out=in/out", status=2)
+
+    lake.create("source=s3://lake/")
+    lake.drop("a.csv", "id,p\na,1\n")
+    assert len(lake.reports("convert", "s3://lake/", "--table=db.t", "--out=from-s3")) == 1
