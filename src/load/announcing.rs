@@ -10,18 +10,22 @@ use super::{
 };
 use crate::{
     error::Result,
-    report::{Audience, Outcome, Report},
+    report::{Audience, Counts, Outcome, Report},
     retry::with_retries,
     table::{Recipe, Uri},
 };
 
 impl Loader {
-    /// `report` is of a load that has just ended.
+    /// A repaired partition has no record to mark, so its event is tried only here.
+    pub(super) async fn announce_repair(&self, report: &Report) -> Result<()> {
+        let Some(bus) = &self.event_bus else { return Ok(()) };
+        let detail = report.to_json(Audience::Function);
+        with_retries(|| bus.send(&detail)).await
+    }
+
+    /// `report` is of a load that has just ended well.
     pub(super) async fn announce(&self, recipe: &Recipe, report: &Report) -> Result<()> {
         let (Some(bus), Ok(source)) = (&self.event_bus, report.source.parse::<Uri>()) else { return Ok(()) };
-        if report.error.is_some() || report.outcome == Outcome::Skipped {
-            return Ok(());
-        }
         let ledger = Ledger::of(&*self.store, &recipe.location);
         let uri = ledger.record_uri(&source);
         let Some(found) = ledger.record(&uri).await?.filter(|found| found.value.is_unannounced) else { return Ok(()) };
@@ -43,5 +47,9 @@ fn as_recorded(report: &Report, record: &LedgerRecord) -> Report {
         Some(RecordedOutcome::Duplicate) => Outcome::Duplicate,
         _ => Outcome::Loaded,
     };
-    Report { outcome, counts: record.last.as_ref().map(|last| last.counts).unwrap_or_default(), ..report.clone() }
+    let counts = match &record.last {
+        Some(last) if last.outcome != RecordedOutcome::Rejected => last.counts,
+        _ => Counts { rows_written: record.rows(), ..Counts::default() },
+    };
+    Report { outcome, counts, ..report.clone() }
 }

@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 
 use super::{
     deadline::Deadline,
-    decide::{Action, Files, Intent, Presence},
+    decide::{Action, Files, Intent, Presence, Refusal},
     listing::Listing,
     loader::{CONCURRENT_LOADS, Loader},
     mode_change,
@@ -112,7 +112,8 @@ impl<'a> Backfill<'a> {
 
     fn effect_of_new_mode(&self, source: &Assessment) -> Option<&'static str> {
         let recipe = &self.served.recipe;
-        let newest = &self.sources().next()?.source;
+        let may_win = |source: &&Assessment| !source.is_rejected() || !self.survey.files_of(&source.hash).is_empty();
+        let newest = &self.sources().find(may_win)?.source;
         let is_newest = source.source == *newest
             || recipe.batch_of(newest).is_some_and(|batch| recipe.batch_of(&source.source) == Some(batch));
         match recipe.write {
@@ -177,25 +178,32 @@ impl<'a> Backfill<'a> {
             let mut loads = started.map(load).buffer_unordered(CONCURRENT_LOADS);
             while let Some((reports, has_settled_types)) = loads.next().await {
                 are_types_settled &= has_settled_types;
-                has_any_failed |=
-                    reports.iter().any(|report| matches!(report.outcome, Outcome::Failed | Outcome::Waiting));
+                has_any_failed |= reports.iter().any(is_unfinished);
                 tell(reports);
             }
         }
         if self.command == Command::Load {
             let follows_mode = !(self.changes_mode && has_any_failed);
-            tell(
-                deadline
-                    .bound(upkeep::finish(&self.survey, &self.assessments, are_types_settled, follows_mode))
-                    .await?,
-            );
+            let repairs = deadline
+                .bound(upkeep::finish(&self.survey, &self.assessments, are_types_settled, follows_mode))
+                .await?;
+            tell(repairs.clone());
+            for repair in &repairs {
+                self.loader.announce_repair(repair).await?;
+            }
         }
         Ok(())
     }
 
     /// Also tells whether the source's own part ended well.
     async fn load(&self, source: &Assessment, request: Request, deadline: &Deadline) -> (Vec<Report>, bool) {
-        if source.action(&self.intent) == Action::Keep && !source.has_follow_ups() && !self.may_be_displaced(source) {
+        let owes_event =
+            self.loader.event_bus.is_some() && source.record.as_ref().is_some_and(|record| record.is_unannounced);
+        if source.action(&self.intent) == Action::Keep
+            && !source.has_follow_ups()
+            && !self.may_be_displaced(source)
+            && !owes_event
+        {
             return (vec![self.report(&source.source, Outcome::Unchanged)], true);
         }
         let mut reports = self.loader.load(self.served.clone(), request.clone(), deadline).await;
@@ -250,4 +258,11 @@ impl<'a> Backfill<'a> {
     fn report(&self, source: &Uri, outcome: Outcome) -> Report {
         Report::new(source, Some(self.served.recipe.name()), outcome)
     }
+}
+
+/// A source that is gone has no work left, whatever is said of it.
+fn is_unfinished(report: &Report) -> bool {
+    let gone = [Refusal::GoneAndRejected, Refusal::GoneAndCutShort, Refusal::GoneAndNeverLoaded].map(Refusal::error);
+    matches!(report.outcome, Outcome::Failed | Outcome::Waiting)
+        && !report.error.as_ref().is_some_and(|error| gone.contains(error))
 }

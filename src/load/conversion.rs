@@ -27,7 +27,7 @@ use crate::{
     partition::{OnePartition, Partitioning},
     read::{Input, text::decode::Packing},
     report::{Outcome, Report},
-    table::{FileKind, Recipe, StoredColumn, Uri, emptied_column, perhaps_renamed},
+    table::{FileKind, Recipe, StoredColumn, Uri, emptied_column},
     target::{CatalogTable, TableFile, Transaction},
     write::{DataFile, Sink},
 };
@@ -327,8 +327,10 @@ impl Scene<'_> {
             Some(columns) if self.recipe.is_ranked() => columns.clone(),
             _ => observe::stored_columns(self.table, record, files).await?,
         };
-        if self.recipe.iceberg().is_some() {
-            before.extend(perhaps_renamed(&before, &converted.conversion.columns));
+        for column in &mut before {
+            if let Some(name) = self.recipe.iceberg().and_then(|layout| layout.renamed.get(&column.name)) {
+                column.name.clone_from(name);
+            }
         }
         check_no_column_is_emptied(&before, &converted.conversion)
     }

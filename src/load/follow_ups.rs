@@ -56,7 +56,9 @@ impl Loader {
                 reports.push(Report::new(&first.source, Some(served.recipe.name()), Outcome::Failed).failing(error));
             }
         }
-        for report in self.event_bus.as_ref().map_or_else(Vec::new, |_| reports.clone()) {
+        let may_have_event =
+            |report: &&Report| self.event_bus.is_some() && report.error.is_none() && report.outcome != Outcome::Skipped;
+        for report in Vec::from_iter(reports.iter().filter(may_have_event).cloned()) {
             if let Err(error) = deadline
                 .bound_by_time(self.announce(&served.recipe, &report))
                 .await

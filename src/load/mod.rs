@@ -17,6 +17,7 @@ mod ending;
 mod file_check;
 mod follow_ups;
 mod growth;
+mod lateness;
 mod lease;
 pub mod ledger;
 mod listing;

@@ -18,6 +18,8 @@ use crate::{
 
 /// Stands in the marker while the rows follow neither mode.
 const CHANGING: &str = "a change of mode that was cut short";
+/// Stands for the mode of a source that is gone and has no rows left, so that it is not taken for an empty file.
+const DISPLACED: &str = "none, as all its rows were displaced";
 
 /// Whether a command is to change the mode. Refuses one that would have to, and may not.
 pub fn is_asked_by(survey: &Survey, assessments: &Assessments, intent: &Intent) -> Result<bool> {
@@ -37,6 +39,7 @@ pub fn is_asked_by(survey: &Survey, assessments: &Assessments, intent: &Intent) 
     match intent {
         Intent::Force { .. } if survey.scope.uri.is_none() => check_gone_sources(survey, assessments).map(|()| true),
         Intent::Load if survey.scope.uri.is_none() && has_only_lost_ledger => Ok(true),
+        _ if survey.scope.uri.is_some() => Err(Error::usage(refusal(survey.recipe, marker))),
         _ => Err(Error::usage(format!(
             "{}. {}",
             refusal(survey.recipe, marker),
@@ -55,11 +58,37 @@ fn check_gone_sources(survey: &Survey, assessments: &Assessments) -> Result<()> 
         assessments.sources.iter().partition(|source| matches!(source.observed.source, Presence::Present(_)));
     match survey.recipe.write {
         WriteMode::Append => Ok(()),
-        WriteMode::ReplaceTable => check_orphans_are_older(survey, &present, &assessments.orphans),
+        WriteMode::ReplaceTable => {
+            check_batches_are_whole(survey, &gone, &assessments.sources)?;
+            check_orphans_are_older(survey, &present, &assessments.orphans)
+        }
         WriteMode::ReplacePartitions => {
-            check_rows_are_placed(survey, gone.iter().map(|source| &source.hash).chain(&assessments.orphans))
+            check_batches_are_whole(survey, &gone, &assessments.sources)?;
+            let fixed = gone.iter().chain(present.iter().filter(|source| source.is_rejected()));
+            check_rows_are_placed(survey, fixed.map(|source| &source.hash).chain(&assessments.orphans))
         }
         WriteMode::Upsert(_) => check_gone_are_older(survey.recipe, &present, &gone),
+    }
+}
+
+/// A batch with a rejected part loses all its rows, and those of a part that is gone could never come back.
+fn check_batches_are_whole(survey: &Survey, gone: &[&Assessment], all: &[Assessment]) -> Result<()> {
+    let recipe = survey.recipe;
+    let has_rows = |source: &Assessment| !survey.files_of(&source.hash).is_empty();
+    let at_stake: BTreeSet<&str> =
+        gone.iter().filter(|source| has_rows(source)).filter_map(|source| recipe.batch_of(&source.source)).collect();
+    let spoils = |part: &&Assessment| {
+        part.is_rejected()
+            && !has_rows(part)
+            && recipe.exclusion(&part.source).is_none()
+            && recipe.batch_of(&part.source).is_some_and(|batch| at_stake.contains(batch))
+    };
+    match all.iter().find(spoils) {
+        Some(part) => Err(Error::usage(format!(
+            "{} was rejected, so its batch would lose the rows of parts that are gone; first match it in hivedrop.ignore_keys",
+            part.source
+        ))),
+        None => Ok(()),
     }
 }
 
@@ -78,7 +107,7 @@ fn check_orphans_are_older(survey: &Survey, present: &[&Assessment], orphans: &B
 fn check_rows_are_placed<'h>(survey: &Survey, gone: impl Iterator<Item = &'h String>) -> Result<()> {
     if gone.flat_map(|hash| survey.files_of(hash)).any(|file| file.partition == Partition::unknown()) {
         return Err(Error::usage(
-            "sources that are gone have rows in files of an earlier partition spec; first run OPTIMIZE, which moves them",
+            "sources that are gone or rejected have rows in files of an earlier partition spec; first run OPTIMIZE, which moves them",
         ));
     }
     Ok(())
@@ -94,8 +123,9 @@ fn check_gone_are_older(recipe: &Recipe, present: &[&Assessment], gone: &[&Asses
     let oldest = present.iter().filter(would_load).min_by_key(|source| source.rank(recipe));
     match newest_gone.zip(oldest) {
         Some((gone, older)) if older.rank(recipe) < gone.rank(recipe) => Err(Error::usage(format!(
-            "{} is gone, so its keys are not known, and older sources such as {} would undo its changes; \
-             upload it again, or leave those out with hivedrop.ignore_keys or hivedrop.start",
+            "{} is gone or left out, so its keys are not known, and older sources such as {} would undo its changes; \
+             leave those out for good with hivedrop.ignore_keys or hivedrop.start. \
+             If its changes do not matter, change the settings back and `unload` it first",
             gone.source, older.source
         ))),
         _ => Ok(()),
@@ -144,7 +174,7 @@ pub async fn begin(survey: &Survey<'_>, assessments: &Assessments) -> Result<()>
     {
         return Err(marker_changed());
     }
-    if !matches!(recipe.write, WriteMode::ReplaceTable | WriteMode::ReplacePartitions) {
+    if matches!(recipe.write, WriteMode::Upsert(_)) {
         return Ok(());
     }
     for source in assessments.sources.iter().filter(|source| !matches!(source.observed.source, Presence::Present(_))) {
@@ -156,12 +186,20 @@ pub async fn begin(survey: &Survey<'_>, assessments: &Assessments) -> Result<()>
         let output = |file: &TableFile| {
             let recorded =
                 found.value.outputs.iter().find(|output| output.key == file.key && !file.differs_from(output));
-            recorded.cloned().unwrap_or_else(|| OutputFile::at(file.key.clone()))
+            let rows = file.commit.map(|_| file.version.size);
+            let as_found =
+                || OutputFile { rows, etag: rows.map(|rows| rows.to_string()), ..OutputFile::at(file.key.clone()) };
+            recorded.cloned().unwrap_or_else(as_found)
         };
-        let outputs = survey.files_of(&source.hash).iter().map(output).collect();
-        if !lease::amend(ledger, &uri, found, |record| (record.outputs, record.mode) = (outputs, recipe.mode_stamp()))
-            .await?
-        {
+        let outputs: Vec<OutputFile> = survey.files_of(&source.hash).iter().map(output).collect();
+        let had_rows = !found.value.outputs.is_empty() || found.value.mode.as_deref() == Some(DISPLACED);
+        let mode = if had_rows && outputs.is_empty() {
+            Some(DISPLACED.to_owned())
+        } else {
+            // Under `append` it keeps its old mode, so that it is loaded in full if it ever comes back.
+            recipe.mode_stamp().or(found.value.mode.clone())
+        };
+        if !lease::amend(ledger, &uri, found, |record| (record.outputs, record.mode) = (outputs, mode)).await? {
             return Err(marker_changed());
         }
     }

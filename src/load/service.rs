@@ -77,11 +77,15 @@ impl Service {
     pub async fn check(&self, now: Timestamp, deadline: &Deadline, tell: impl Fn(&Checked)) -> Result<Vec<Checked>> {
         let listing = deadline.bound(async { Ok(Listing::take(&self.loader, &self.databases).await) }).await?;
         let mut all = Vec::new();
-        for route in listing.routes.iter().filter(|route| self.is_watched(route)) {
+        let mut routes: Vec<&Route> = listing.routes.iter().filter(|route| self.is_watched(route)).collect();
+        // A table that takes all the time there is must not keep the same others waiting every hour.
+        fastrand::shuffle(&mut routes);
+        for route in routes {
             let checked = self.loader.check_table(&listing, route, now, deadline).await;
             tell(&checked);
             all.push(checked);
         }
+        all.sort_by_key(|checked| checked.table.to_string());
         listing.failures.into_iter().next().map_or(Ok(all), Err)
     }
 

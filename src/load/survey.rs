@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::{
     decide::{Action, Files, Intent, Observed, Presence, Refusal, decide},
     file_check::{self, Difference},
-    ledger::{Acceptance, Ledger, LedgerRecord, Marker, Stored},
+    ledger::{Acceptance, Ledger, LedgerRecord, Marker, RecordedOutcome, Stored},
     listing::Listing,
     loader::{CONCURRENT_LOADS, Loader},
     lookups::Lookups,
@@ -85,6 +85,10 @@ impl Assessment {
     pub fn can_be_accepted(&self) -> bool {
         let is_gone_and_rejected = self.action(&Intent::Load) == Action::Refuse(Refusal::GoneAndRejected);
         self.missing > 0 || (is_gone_and_rejected && self.standing != Standing::SpoilsBatch)
+    }
+
+    pub fn is_rejected(&self) -> bool {
+        self.record.as_ref().and_then(LedgerRecord::outcome) == Some(RecordedOutcome::Rejected)
     }
 
     pub fn has_follow_ups(&self) -> bool {

@@ -9,7 +9,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     deadline::Deadline,
-    decide::{Action, Intent, Observed, Presence, Reason, decide},
+    decide::{Action, Intent, Observed, Presence, Reason, Refusal, decide},
+    lateness::late_since,
     ledger::{Ledger, LedgerRecord, RecordedOutcome},
     listing::{Listing, Route},
     loader::{CONCURRENT_LOADS, Loader},
@@ -20,7 +21,7 @@ use crate::{
     error::{Error, Result},
     ports::{Object, list_all},
     report::{Outcome, Report},
-    table::{Recipe, TableName, Uri},
+    table::{TableName, Uri},
     target::naming::source_hash,
 };
 
@@ -44,23 +45,11 @@ impl Checked {
     }
 }
 
-/// When the newest source arrived. Of one that is gone, only its record's time is known.
-pub fn last_arrival(
-    recipe: &Recipe,
-    objects: &BTreeMap<String, Object>,
-    records: &BTreeMap<String, Object>,
-) -> Option<Timestamp> {
-    let of_gone = records.iter().filter(|(hash, _)| !objects.contains_key(*hash)).map(|(_, record)| record);
-    objects
-        .values()
-        .chain(of_gone)
-        .map(|object| object.version.modified)
-        .filter(|time| !recipe.is_before_start(*time))
-        .max()
-}
-
-pub fn is_late(recipe: &Recipe, last_arrival: Timestamp, now: Timestamp) -> bool {
-    recipe.expect_every.is_some_and(|interval| now.duration_since(last_arrival) > interval)
+/// What the check has to do for a table.
+#[derive(Default)]
+struct Due {
+    loads: Vec<Uri>,
+    announcements: Vec<Uri>,
 }
 
 impl Loader {
@@ -79,8 +68,14 @@ impl Loader {
             let load = |source| {
                 self.load(served.clone(), Request::new(source, Intent::DependencyChanged, served.read), deadline)
             };
-            let mut loads: Vec<Report> = stream::iter(due).map(load).buffered(CONCURRENT_LOADS).concat().await;
+            let mut loads: Vec<Report> = stream::iter(due.loads).map(load).buffered(CONCURRENT_LOADS).concat().await;
             loads.retain(|report| report.outcome != Outcome::Unchanged);
+            for source in due.announcements {
+                let report = Report::new(source, Some(&route.name), Outcome::Unchanged);
+                if let Err(error) = deadline.bound(self.announce(&served.recipe, &report)).await {
+                    loads.push(report.failing(error));
+                }
+            }
             if !loads.is_empty() {
                 loads.extend(self.load_readers(listing, &served, deadline).await);
             }
@@ -100,7 +95,7 @@ impl Loader {
         served: &Served,
         now: Timestamp,
         checked: &mut Checked,
-    ) -> Result<Vec<Uri>> {
+    ) -> Result<Due> {
         let recipe = &*served.recipe;
         let ledger = Ledger::of(&*self.store, &recipe.location);
         let (watch, listed, listed_records) =
@@ -108,7 +103,7 @@ impl Loader {
         let is_source = |object: &Object| !listing.is_own(&object.uri) && recipe.exclusion(&object.uri).is_none();
         let objects: BTreeMap<String, Object> =
             listed.into_iter().filter(is_source).map(|object| (source_hash(&object.uri), object)).collect();
-        checked.is_late = is_late(recipe, last_arrival(recipe, &objects, &listed_records).unwrap_or(watch.since), now);
+        checked.is_late = late_since(recipe, &ledger, &objects, &listed_records, now).await?.is_some();
 
         let age = |object: &Object| now.duration_since(object.version.modified);
         let recent: BTreeSet<&String> = objects
@@ -117,13 +112,20 @@ impl Loader {
             .filter(|(_, object)| age(object) < RECENT)
             .map(|(hash, _)| hash)
             .collect();
-        let records = ledger
-            .records(recent.iter().filter(|hash| listed_records.contains_key(**hash)).map(|hash| (*hash).clone()))
-            .await?;
+        let read = async |hash: &&String| match listed_records.get(*hash) {
+            Some(listed) => ledger.record(&listed.uri).await,
+            None => Ok(None),
+        };
+        let records: Vec<_> = stream::iter(&recent).map(read).buffered(2 * CONCURRENT_LOADS).collect().await;
         let blank = LedgerRecord::default();
-        let mut due = Vec::new();
-        for hash in recent {
-            let (object, found) = (objects.get(hash), records.get(hash));
+        let mut due = Due::default();
+        for (hash, found) in recent.into_iter().zip(records) {
+            // One damaged record must not keep the other files out.
+            let Ok(found) = found else {
+                checked.troubled += 1;
+                continue;
+            };
+            let (object, found) = (objects.get(hash), found.as_ref().map(|found| &found.value));
             let record = found.unwrap_or(&blank);
             let Some(source) = object.map(|object| &object.uri).or(record.source.as_ref()) else { continue };
             let is_under_way = object.is_some_and(|object| age(object) < GRACE)
@@ -135,15 +137,17 @@ impl Loader {
             let is_watched = object.is_some_and(|object| object.version.modified >= watch.since);
             let has_new_columns =
                 record.last.as_ref().is_some_and(|last| !recipe.new_columns(&last.ignored_columns).is_empty());
+            if record.is_unannounced && !record.incomplete {
+                due.announcements.push(source.clone());
+            }
             match action {
-                Action::Keep if record.is_unannounced && self.event_bus.is_some() && !record.incomplete => {
-                    due.push(source.clone())
-                }
                 _ if is_under_way => {}
                 Action::Convert(Reason::New | Reason::NewVersion | Reason::CutShort) if is_watched => {
-                    due.push(source.clone())
+                    due.loads.push(source.clone())
                 }
                 Action::Skip(_) => {}
+                Action::Refuse(Refusal::GoneAndRejected)
+                    if ledger.acceptance().await?.is_some_and(|found| found.value.sources.contains_key(hash)) => {}
                 Action::Keep => {
                     checked.troubled +=
                         usize::from(has_new_columns && record.outcome() == Some(RecordedOutcome::Loaded))

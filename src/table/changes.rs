@@ -39,18 +39,6 @@ pub fn emptied_column<'a>(before: &[StoredColumn], after: &'a [StoredColumn]) ->
     after.iter().find(|column| !column.has_values && was_filled(column)).map(|column| column.name.as_str())
 }
 
-/// The new columns that may show the values of one whose name is gone, as a renamed Iceberg column does.
-pub fn perhaps_renamed(before: &[StoredColumn], after: &[StoredColumn]) -> Vec<StoredColumn> {
-    let is_in = |columns: &[StoredColumn], column: &StoredColumn| columns.iter().any(|other| other.name == column.name);
-    let vanished = before.iter().filter(|old| old.has_values && !is_in(after, old)).count();
-    let (filled, empty): (Vec<_>, Vec<_>) =
-        after.iter().filter(|new| !is_in(before, new)).partition(|new| new.has_values);
-    if vanished <= filled.len() {
-        return Vec::new();
-    }
-    empty.into_iter().map(|new| StoredColumn { has_values: true, ..new.clone() }).collect()
-}
-
 impl Recipe {
     /// Whether a load under `other` would go the same way in everything.
     pub fn is_same_as(&self, other: &Self) -> bool {

@@ -119,6 +119,8 @@ pub struct IcebergLayout {
     pub uuid: uuid::Uuid,
     pub schema: iceberg::spec::SchemaRef,
     pub spec: iceberg::spec::PartitionSpecRef,
+    /// Today's name of each column, by a name that it had and no column has now.
+    pub renamed: BTreeMap<String, String>,
     pub data_folder: Uri,
     pub metadata_folder: Uri,
 }

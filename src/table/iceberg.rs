@@ -1,6 +1,6 @@
 //! What an Iceberg table's metadata says of its columns and files.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use arrow::datatypes::{DataType, Field, FieldRef, Schema as ArrowSchema};
 use iceberg::{
@@ -73,9 +73,19 @@ fn layout(metadata: &TableMetadata) -> Result<IcebergLayout> {
         uuid: metadata.uuid(),
         schema: Arc::clone(schema),
         spec: Arc::clone(metadata.default_partition_spec()),
+        renamed: renamed(metadata),
         data_folder: folder("write.data.path", "data/")?,
         metadata_folder: folder("write.metadata.path", "metadata/")?,
     })
+}
+
+fn renamed(metadata: &TableMetadata) -> BTreeMap<String, String> {
+    let now = metadata.current_schema();
+    let earlier = metadata.schemas_iter().flat_map(|schema| schema.as_struct().fields());
+    earlier
+        .filter(|field| now.field_by_name_case_insensitive(&field.name).is_none())
+        .filter_map(|field| Some((field.name.to_lowercase(), now.field_by_id(field.id)?.name.to_lowercase())))
+        .collect()
 }
 
 fn check_spec(spec: &PartitionSpecRef, schema: &SchemaRef) -> Result<()> {

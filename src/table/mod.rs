@@ -35,7 +35,7 @@ mod width;
 mod write_mode;
 
 pub use cell_format::CellFormat;
-pub use changes::{CUT_SHORT, StoredColumn, emptied_column, perhaps_renamed};
+pub use changes::{CUT_SHORT, StoredColumn, emptied_column};
 pub use column::{Column, Columns};
 pub use database_settings::DatabaseSettings;
 pub use definition::{ColumnDefinition, Definition, Format, IcebergLayout, TableName};

@@ -11,8 +11,6 @@ pub struct Rank {
     is_after_full_load: bool,
     /// Only under `newest_by = time`.
     time: Option<Timestamp>,
-    /// False for those of an earlier `hivedrop.source`, whose keys do not compare with today's.
-    is_in_source_folder: bool,
     batch: Option<Natural>,
     key: Natural,
 }
@@ -49,14 +47,14 @@ impl Recipe {
         self.write != WriteMode::Append
     }
 
+    /// The sources of an earlier `hivedrop.source` tie for the oldest, so none of them displaces another.
     pub fn rank(&self, source: &Uri, modified: Timestamp) -> Rank {
-        let key = source.below(&self.source).unwrap_or(&source.key);
+        let key = source.below(&self.source);
         Rank {
-            is_after_full_load: !(matches!(self.write, WriteMode::Upsert(_)) && is_full_load(key)),
-            time: self.is_newest_by_time.then_some(modified),
-            is_in_source_folder: source.below(&self.source).is_some(),
+            is_after_full_load: !(matches!(self.write, WriteMode::Upsert(_)) && is_full_load(&source.key)),
+            time: (self.is_newest_by_time && key.is_some()).then_some(modified),
             batch: self.batch_of(source).map(Natural::of),
-            key: Natural::of(key),
+            key: Natural::of(key.unwrap_or_default()),
         }
     }
 
@@ -91,7 +89,8 @@ impl Recipe {
         let order = if self.is_newest_by_time { "time" } else { "key" };
         let batches = self.reading.key_pattern.as_ref().filter(|_| self.reading.has_batches());
         Some(format!(
-            "{mode}, newest by {order}{}",
+            "{mode}, newest by {order} in {}{}",
+            self.source,
             batches.map_or(String::new(), |pattern| format!(", in batches of {pattern}"))
         ))
     }

@@ -288,7 +288,8 @@ def test_renaming_the_key_keeps_the_changes_of_an_expired_source(lake):
 def test_a_renamed_column_is_not_emptied_by_load(lake):
     made_by_trino(lake, "id varchar, p int, note varchar")
     lake.run("set", "db.t", "missing_columns=null")
-    lake.drop("a.csv", "id,p,note\na,1,kept\n")
+    lake.drop("a.csv", "id,p,note,extra\na,1,kept,x\n")
+    lake.query("ALTER TABLE iceberg.db.t ADD COLUMN extra varchar")
     lake.query("ALTER TABLE iceberg.db.t RENAME COLUMN note TO memo")
     assert "into NULL" in lake.run("load", "db.t", status=2)
     lake.run("set", "db.t", "column.memo.from=memo|note")

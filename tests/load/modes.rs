@@ -154,12 +154,79 @@ async fn a_lost_ledger_does_not_put_an_older_master_in_place_of_one_that_is_gone
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_new_source_folder_outranks_the_old_one() {
-    for lake in both(&["write=replace_table"]).await {
-        lake.drop_file("9.csv", "old,1").await;
-        lake.set("source", "s3://lake/in/feed/").await;
-        lake.drop_file("feed/1.csv", "new,1").await;
-        assert_eq!(lake.rows(), "new,1");
+async fn a_change_of_source_keeps_the_rows_until_the_new_folder_replaces_them() {
+    for write in ["write=replace_table", "write=replace_partitions"] {
+        for lake in both(&[write, r"key_pattern=(?<batch>\d+)/.*"]).await {
+            for (name, rows) in [("8/a.csv", "older,1"), ("9/a.csv", "a,1"), ("9/b.csv", "b,1")] {
+                lake.drop_file(name, rows).await;
+            }
+            let move_to = async |folder| {
+                lake.set("source", &format!("s3://lake/in/{folder}/")).await;
+                assert!(lake.states().await.contains(&"stale"));
+                lake.force(None).await;
+                assert!(lake.status().await.iter().all(|entry| !entry.state.needs_attention()));
+                lake.rows()
+            };
+            assert_eq!(move_to("z").await, "a,1 b,1");
+            lake.drop_file("z/1/a.csv", "new,1").await;
+            assert_eq!((lake.rows(), move_to("third").await), ("new,1".into(), "new,1".into()));
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_source_that_is_gone_and_rejected_does_not_hold_up_a_change_of_mode() {
+    for lake in both(&[]).await {
+        lake.drop_file("1.csv", "a,1").await;
+        lake.drop_file("1.csv", "a,oops").await;
+        lake.delete(&source("1.csv"));
+        lake.set("write", "replace_partitions").await;
+        lake.force(None).await;
+        lake.drop_file("2.csv", "b,2").await;
+        assert_eq!(lake.rows(), "a,1 b,2");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_displaced_source_that_is_gone_is_not_taken_for_an_empty_or_a_damaged_one() {
+    for lake in both(&["write=replace_table", "min_rows=0", "newest_by=time"]).await {
+        lake.drop_file("2.csv", "b,1").await;
+        let_time_pass().await;
+        lake.drop_file("1.csv", "a,1").await;
+        lake.delete(&source("2.csv"));
+        lake.set("newest_by", "").await;
+        lake.force(None).await;
+        assert_eq!(lake.rows(), "a,1");
+    }
+    for lake in both(&["write=replace_partitions"]).await {
+        lake.drop_file("1.csv", "a,1 a,2").await;
+        lake.drop_file("2.csv", "b,2").await;
+        lake.delete(&source("1.csv"));
+        lake.set("write", "").await;
+        lake.force(None).await;
+        assert_eq!((lake.rows().as_str(), lake.states().await), ("a,1 b,2", vec!["loaded"; 2]));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rejected_part_costs_no_gone_part_its_rows_and_spoils_nothing_once_ignored() {
+    for lake in both(&[r"key_pattern=(?<batch>\d+)/.*"]).await {
+        lake.drop_file("1/a.csv", "a,1").await;
+        lake.drop_file("1/manifest.csv", "x,oops").await;
+        lake.delete(&source("1/a.csv"));
+        lake.set("write", "replace_table").await;
+        let refusal = command(lake.client(), Command::Load, None, true).await.unwrap_err().to_string();
+        assert!(refusal.contains("ignore_keys"), "{refusal}");
+        lake.set("ignore_keys", "manifest").await;
+        lake.force(None).await;
+        assert_eq!(lake.rows(), "a,1");
+
+        lake.drop_file("2/readme.csv", "x,oops").await;
+        lake.drop_file("2/a.csv", "b,1").await;
+        lake.set("ignore_keys", "manifest|readme").await;
+        assert!(lake.status().await.iter().any(|entry| entry.state.needs_attention()));
+        lake.load().await;
+        assert_eq!(lake.rows(), "b,1");
     }
 }
 

@@ -92,6 +92,9 @@ async fn a_headerless_full_load_of_another_width_is_not_shifted() {
     lake.drop_lines("LOAD00000001.csv", "I,k,a,1").await;
     lake.drop_lines("LOAD00000002.csv", "H,b,1 I,c,1").await;
     assert_eq!(lake.rows(), "H|b,1 I|c,1 k|a,1");
+    lake.set("max_bad_rows", "1").await;
+    lake.drop_lines("LOAD00000002.csv", "I,m,b,1 junk I,n,c,1").await;
+    assert_eq!(lake.rows(), "k|a,1 m|b,1 n|c,1");
 }
 
 #[tokio::test(start_paused = true)]
@@ -104,7 +107,7 @@ async fn a_rebuild_does_not_let_an_older_file_undo_one_that_is_gone() {
     lake.drop_lines("2.csv", "Op,id,name,p D,2,b,1").await;
     lake.delete(&source("2.csv"));
     lake.set("key", "id,name").await;
-    assert!(refusal(&lake, true).await.contains("s3://lake/in/2.csv is gone"));
+    assert!(refusal(&lake, true).await.contains("s3://lake/in/2.csv is gone or left out"));
     lake.set("key", "id").await;
     lake.lose_ledger();
     assert!(refusal(&lake, false).await.contains("a row comes back"));

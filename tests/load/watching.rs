@@ -12,7 +12,7 @@ use crate::{
     load::{Change, Deadline, Service, watch::Checked},
     ports::EventBus,
     table::Uri,
-    tests::support::lake::{Lake, outcomes, source},
+    tests::support::lake::{Lake, outcomes, record_uri, source},
 };
 
 #[derive(Default)]
@@ -97,4 +97,46 @@ async fn the_check_loads_what_was_lost_and_never_history() {
     assert_eq!(lake.world.lock().calls.iter().filter(|call| **call == "get").count(), 1);
     sleep(Duration::from_hours(25)).await;
     assert!(check(&lake, &service).await.is_late && lake.states().await.contains(&"late"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_check_sends_an_owed_event_whatever_has_become_of_the_source() {
+    let (lake, bus) = (Lake::new(&[]), Arc::new(Bus::default()));
+    let mut service = lake.service();
+    service.loader.event_bus = Some(bus.clone());
+    lake.drop_file("corrected.csv", "a,1 a,2").await;
+    lake.drop_file("corrected.csv", "a,oops").await;
+    lake.drop_file("stale.csv", "b,1").await;
+    lake.set("trim", "true").await;
+    check(&lake, &service).await;
+    let mut sent = bus.take();
+    sent.sort();
+    assert_eq!(sent, ["loaded 1", "loaded 2"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_damaged_record_does_not_keep_a_lost_file_out() {
+    let lake = Lake::new(&[]);
+    let service = lake.service();
+    check(&lake, &service).await;
+    lake.drop_file("a.csv", "a,1").await;
+    lake.world.lock().write(&record_uri("a.csv"), "{".into());
+    lake.upload("lost.csv", "lost,1");
+    sleep(Duration::from_hours(1)).await;
+    assert_eq!((check(&lake, &service).await.needing_attention(), lake.rows().as_str()), (1, "a,1 lost,1"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_an_arrival_ends_lateness() {
+    let lake = Lake::new(&["expect_every=2h"]);
+    let service = lake.service();
+    check(&lake, &service).await;
+    sleep(Duration::from_hours(3)).await;
+    assert!(check(&lake, &service).await.is_late && lake.states().await == ["late"]);
+    lake.drop_file("a.csv", "a,1").await;
+    lake.delete(&source("a.csv"));
+    assert!(!check(&lake, &service).await.is_late);
+    sleep(Duration::from_hours(3)).await;
+    lake.unload("a.csv").await;
+    assert!(check(&lake, &service).await.is_late);
 }

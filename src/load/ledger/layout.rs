@@ -132,10 +132,14 @@ impl<'a> Ledger<'a> {
         self.swap_side_file("complete.json", etag, marker).await
     }
 
+    pub async fn watched_since(&self) -> Result<Option<Timestamp>> {
+        Ok(self.side_file::<Watch>("watch.json").await?.map(|found| found.value.since))
+    }
+
     /// Starts one at `now` if there is none.
     pub async fn watch(&self, now: Timestamp) -> Result<Watch> {
-        if let Some(found) = self.side_file("watch.json").await? {
-            return Ok(found.value);
+        if let Some(since) = self.watched_since().await? {
+            return Ok(Watch { since });
         }
         let watch = Watch { since: now };
         self.swap_side_file("watch.json", None, &watch).await.map(|_| watch)

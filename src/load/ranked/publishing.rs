@@ -197,7 +197,7 @@ impl Round<'_> {
     /// It cannot be loaded under the new mode, so it competes with the rows that it has in the table.
     fn rank_earlier_rows(&self, member: &Member, record: &mut LedgerRecord) {
         let present = &member.request.suspects;
-        if record.mode == self.recipe.mode_stamp() || present.is_empty() {
+        if present.is_empty() {
             return;
         }
         record.outputs.retain(|output| present.contains(&output.key));

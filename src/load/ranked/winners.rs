@@ -56,7 +56,8 @@ impl Units<'_> {
         Some(Contender {
             source: record.source.clone()?,
             modified: version.map_or(Timestamp::MIN, |version| version.modified),
-            is_spoilt: record.outcome() == Some(RecordedOutcome::Rejected)
+            is_spoilt: record.source.as_ref().is_some_and(|source| self.recipe.exclusion(source).is_none())
+                && record.outcome() == Some(RecordedOutcome::Rejected)
                 && record.published.is_none()
                 && units.is_empty(),
             units,

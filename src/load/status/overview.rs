@@ -9,11 +9,11 @@ use super::{
 use crate::{
     error::Result,
     load::{
+        lateness::late_since,
         listing::{Listing, UNMATCHED},
         loader::Loader,
         mode,
         survey::{Assessments, Scope, Survey},
-        watch,
     },
     partition::Partition,
     table::{Recipe, Uri},
@@ -92,8 +92,9 @@ impl<'a> Overview<'a> {
         if survey.scope.uri.is_none() {
             entries.extend(self.unowned_entries(&flaws).await?);
             entries.extend(self.partition_entries());
-            if let Some(last) = watch::last_arrival(survey.recipe, &survey.objects, &survey.listed_records)
-                && watch::is_late(survey.recipe, last, jiff::Timestamp::now())
+            let now = jiff::Timestamp::now();
+            if let Some(last) =
+                late_since(survey.recipe, &survey.ledger, &survey.objects, &survey.listed_records, now).await?
             {
                 entries.push(
                     Entry::new(survey.recipe.source.clone(), State::Late).noting(format!(

@@ -194,14 +194,13 @@ fn headerless(chunker: &mut Chunker, binder: &Binder, dialects: &[Dialect]) -> R
     if let Some(at) = binder.optional_operation().and_then(|operation| names.iter().position(|name| name == operation))
     {
         // The count of fields alone would shift the columns of a file from before a column was added or dropped.
-        let mut records = sample.records.iter().filter(|fields| !fields.is_empty()).peekable();
-        let are_inserts =
-            records.peek().is_some() && records.all(|fields| fields.get(at).is_some_and(|field| field == "I"));
+        let inserts = sample.records.iter().filter(|fields| fields.get(at).is_some_and(|field| field == "I")).count();
+        let are_inserts = 2 * inserts > sample.filled_widths().count();
         let is_by_position = binder.last_position().is_some();
         if are_inserts && first_width < names.len() && !is_by_position {
             return Err(Error::data(
-                "its rows have I where the operation would be, but too few fields to have one; if the table has gained a column, \
-                 run the full load again, and otherwise give each column its position in hivedrop.column.NAME.from",
+                "its rows have I where the operation would be, but too few fields to have one; run the full load again \
+                 with DMS's IncludeOpForFullLoad on, and the columns that the table has now",
             )
             .at_line(chunker.line()));
         } else if first_width < names.len() || (!are_inserts && !is_by_position) {
