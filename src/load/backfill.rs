@@ -9,7 +9,7 @@ use super::{
     decide::{Action, Files, Intent, Presence, Refusal},
     listing::Listing,
     loader::{CONCURRENT_LOADS, Loader},
-    mode_change,
+    mode_change, mode_risks,
     request::Request,
     retype,
     served::Served,
@@ -78,7 +78,7 @@ impl<'a> Backfill<'a> {
 
     /// For a change of mode that may not end right.
     pub fn warning(&self) -> Option<&'static str> {
-        mode_change::what_is_forgotten(&self.survey, &self.assessments).filter(|_| self.changes_mode)
+        mode_risks::what_is_forgotten(&self.survey, &self.assessments).filter(|_| self.changes_mode)
     }
 
     /// How many sources are reported on.

@@ -26,6 +26,7 @@ mod look;
 pub mod lookups;
 mod mode;
 mod mode_change;
+mod mode_risks;
 mod observe;
 mod publish;
 mod ranked;

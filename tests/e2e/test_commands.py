@@ -220,7 +220,7 @@ def test_a_folder_of_sources_is_read_whole_and_without_the_output_in_it(lake):
     (lake.folder / "in" / "a.csv").write_text("id,p\na,1\n")
     for _ in range(2):
         lake.run("convert", "in", "--ddl=t.sql", "--out=in/out")
-    assert duckdb.read_parquet(f"{lake.folder}/in/out/*/*").fetchall() == [("a", 1)]
+    assert duckdb.read_parquet(f"{lake.folder}/in/out/*/*", hive_partitioning=True).fetchall() == [("a", 1)]
     (lake.folder / "in" / "b.csv").symlink_to("nowhere.csv")
     assert "b.csv" in lake.run("convert", "in", "--ddl=t.sql", "--out=in/out", status=2)
 

@@ -1,0 +1,113 @@
+//! What a change of write mode, or a rebuild of its ledger, could do to sources that cannot be loaded again.
+
+use std::collections::BTreeSet;
+
+use super::{
+    decide::{Action, Intent, Presence},
+    survey::{Assessment, Assessments, Survey},
+};
+use crate::{
+    error::{Error, Result},
+    partition::Partition,
+    table::{Recipe, WriteMode},
+};
+
+pub fn has_deletions(recipe: &Recipe) -> bool {
+    matches!(&recipe.write, WriteMode::Upsert(upsert) if !upsert.deleting_values.is_empty())
+}
+
+/// Refuses a change in which a source that cannot be loaded again would lose rows that it should keep.
+pub fn check_gone_sources(survey: &Survey, assessments: &Assessments) -> Result<()> {
+    let (present, gone): (Vec<&Assessment>, Vec<_>) =
+        assessments.sources.iter().partition(|source| matches!(source.observed.source, Presence::Present(_)));
+    match survey.recipe.write {
+        WriteMode::Append => Ok(()),
+        WriteMode::ReplaceTable => {
+            check_batches_are_whole(survey, &gone, &assessments.sources)?;
+            check_orphans_are_older(survey, &present, &assessments.orphans)
+        }
+        WriteMode::ReplacePartitions => {
+            check_batches_are_whole(survey, &gone, &assessments.sources)?;
+            let fixed = gone.iter().chain(present.iter().filter(|source| source.is_rejected()));
+            check_rows_are_placed(survey, fixed.map(|source| &source.hash).chain(&assessments.orphans))
+        }
+        WriteMode::Upsert(_) => check_gone_are_older(survey.recipe, &present, &gone),
+    }
+}
+
+/// A batch with a rejected part loses all its rows, and those of a part that is gone could never come back.
+fn check_batches_are_whole(survey: &Survey, gone: &[&Assessment], all: &[Assessment]) -> Result<()> {
+    let recipe = survey.recipe;
+    let has_rows = |source: &Assessment| !survey.files_of(&source.hash).is_empty();
+    let at_stake: BTreeSet<&str> =
+        gone.iter().filter(|source| has_rows(source)).filter_map(|source| recipe.batch_of(&source.source)).collect();
+    let spoils = |part: &&Assessment| {
+        part.is_rejected()
+            && !has_rows(part)
+            && recipe.exclusion(&part.source).is_none()
+            && recipe.batch_of(&part.source).is_some_and(|batch| at_stake.contains(batch))
+    };
+    match all.iter().find(spoils) {
+        Some(part) => Err(Error::usage(format!(
+            "{} was rejected, so its batch would lose the rows of parts that are gone; first match it in hivedrop.ignore_keys",
+            part.source
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// An orphan has no name to be ranked by, so only a source that came after its rows is known to replace them.
+fn check_orphans_are_older(survey: &Survey, present: &[&Assessment], orphans: &BTreeSet<String>) -> Result<()> {
+    let written = orphans.iter().flat_map(|hash| survey.files_of(hash)).map(|file| file.version.modified).max();
+    let newest = present.iter().max_by_key(|source| source.rank(survey.recipe));
+    match newest.and_then(|source| source.observed.source.version()).zip(written) {
+        Some((version, written)) if version.modified <= written => Err(Error::usage(
+            "the table has rows of a source that is gone and not in the ledger, and every other source may be older; first upload the newest again",
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn check_rows_are_placed<'h>(survey: &Survey, gone: impl Iterator<Item = &'h String>) -> Result<()> {
+    if gone.flat_map(|hash| survey.files_of(hash)).any(|file| file.partition == Partition::unknown()) {
+        return Err(Error::usage(
+            "sources that are gone or rejected have rows in files of an earlier partition spec; first run OPTIMIZE, which moves them",
+        ));
+    }
+    Ok(())
+}
+
+fn check_gone_are_older(recipe: &Recipe, present: &[&Assessment], gone: &[&Assessment]) -> Result<()> {
+    let has_unknown_keys = |source: &&&Assessment| {
+        source.record.as_ref().is_some_and(|record| record.holds_rows() && record.mode != recipe.mode_stamp())
+    };
+    let would_load =
+        |source: &&&Assessment| matches!(source.action(&Intent::Force { is_named: false }), Action::Convert(_));
+    let newest_gone = gone.iter().filter(has_unknown_keys).max_by_key(|source| source.rank(recipe));
+    let oldest = present.iter().filter(would_load).min_by_key(|source| source.rank(recipe));
+    match newest_gone.zip(oldest) {
+        Some((gone, older)) if older.rank(recipe) < gone.rank(recipe) => Err(Error::usage(format!(
+            "{} is gone or left out, so its keys are not known, and older sources such as {} would undo its changes; \
+             leave those out for good with hivedrop.ignore_keys or hivedrop.start. \
+             If its changes do not matter, change the settings back and `unload` it first",
+            gone.source, older.source
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// What a rebuild cannot know, since only a lost ledger told it.
+pub fn what_is_forgotten(survey: &Survey, assessments: &Assessments) -> Option<&'static str> {
+    let is_partly_replaced = matches!(survey.recipe.write, WriteMode::ReplacePartitions | WriteMode::Upsert(_));
+    if is_partly_replaced && !assessments.orphans.is_empty() {
+        Some(
+            "no ledger tells how new the sources that are gone were, so even an older source replaces their rows; upload any newer one again first",
+        )
+    } else if survey.marker.is_none() && has_deletions(survey.recipe) {
+        Some(
+            "no ledger tells which keys were deleted, so a row comes back if the file that deleted it is gone and an older one is not",
+        )
+    } else {
+        None
+    }
+}
