@@ -87,6 +87,10 @@ impl Assessment {
         self.missing > 0 || (is_gone_and_rejected && self.standing != Standing::SpoilsBatch)
     }
 
+    pub fn is_present(&self) -> bool {
+        matches!(self.observed.source, Presence::Present(_))
+    }
+
     pub fn is_rejected(&self) -> bool {
         self.record.as_ref().and_then(LedgerRecord::outcome) == Some(RecordedOutcome::Rejected)
     }
@@ -169,8 +173,7 @@ impl<'a> Survey<'a> {
 
     /// Stands for a source's last load, and for its rows as the table now defines them.
     pub fn acceptance_stamp(&self, source: &Assessment) -> (String, String) {
-        let last = source.record.as_ref().and_then(|record| record.last.as_ref()?.version.as_ref());
-        let version = last.map_or_else(String::new, |version| format!("{} {}", version.etag, version.modified));
+        let version = source.record.as_ref().map_or_else(String::new, LedgerRecord::last_version_stamp);
         (version, self.recipe.rows_stamp(&source.source))
     }
 
@@ -280,7 +283,6 @@ impl<'a> Survey<'a> {
     fn apply_standing(&self, source: &mut Assessment, standing: Standing) {
         source.standing = standing;
         let has_rows = !self.files_of(&source.hash).is_empty();
-        let is_present = matches!(source.observed.source, Presence::Present(_));
         let has_moved_rows =
             self.table.finds_moved_rows() && source.observed.files == Files::Unlisted && source.record.is_some();
         match (standing, &self.recipe.write) {
@@ -294,7 +296,7 @@ impl<'a> Survey<'a> {
                 (source.observed.files, source.missing) = (Files::Missing, 1)
             }
             // Nothing could put them back.
-            (_, WriteMode::ReplacePartitions) if has_moved_rows && !is_present => {
+            (_, WriteMode::ReplacePartitions) if has_moved_rows && !source.is_present() => {
                 (source.observed.files, source.missing) = (Files::Missing, 1)
             }
             _ => {}

@@ -70,12 +70,14 @@ impl Loader {
             };
             let mut loads: Vec<Report> = stream::iter(due.loads).map(load).buffered(CONCURRENT_LOADS).concat().await;
             loads.retain(|report| report.outcome != Outcome::Unchanged);
-            for source in due.announcements {
+            let failure_to_announce = async |source: Uri| {
                 let report = Report::new(source, Some(&route.name), Outcome::Unchanged);
-                if let Err(error) = deadline.bound(self.announce(&served.recipe, &report)).await {
-                    loads.push(report.failing(error));
-                }
-            }
+                let error = deadline.bound(self.announce(&served.recipe, &report)).await.err()?;
+                Some(report.failing(error))
+            };
+            let failures: Vec<_> =
+                stream::iter(due.announcements).map(failure_to_announce).buffered(CONCURRENT_LOADS).collect().await;
+            loads.extend(failures.into_iter().flatten());
             if !loads.is_empty() {
                 loads.extend(self.load_readers(listing, &served, deadline).await);
             }
@@ -119,6 +121,7 @@ impl Loader {
         let records: Vec<_> = stream::iter(&recent).map(read).buffered(2 * CONCURRENT_LOADS).collect().await;
         let blank = LedgerRecord::default();
         let mut due = Due::default();
+        let mut gone_and_rejected = Vec::new();
         for (hash, found) in recent.into_iter().zip(records) {
             // One damaged record must not keep the other files out.
             let Ok(found) = found else {
@@ -146,14 +149,18 @@ impl Loader {
                     due.loads.push(source.clone())
                 }
                 Action::Skip(_) => {}
-                Action::Refuse(Refusal::GoneAndRejected)
-                    if ledger.acceptance().await?.is_some_and(|found| found.value.sources.contains_key(hash)) => {}
+                Action::Refuse(Refusal::GoneAndRejected) => gone_and_rejected.push((hash, record.last_version_stamp())),
                 Action::Keep => {
                     checked.troubled +=
                         usize::from(has_new_columns && record.outcome() == Some(RecordedOutcome::Loaded))
                 }
                 _ => checked.troubled += 1,
             }
+        }
+        if !gone_and_rejected.is_empty() {
+            let accepted = ledger.acceptance().await?.map(|found| found.value.sources).unwrap_or_default();
+            let is_accepted = |hash, version: &String| accepted.get(hash).is_some_and(|(then, ..)| then == version);
+            checked.troubled += gone_and_rejected.iter().filter(|(hash, version)| !is_accepted(*hash, version)).count();
         }
         Ok(due)
     }

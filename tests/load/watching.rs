@@ -140,3 +140,16 @@ async fn only_an_arrival_ends_lateness() {
     lake.unload("a.csv").await;
     assert!(check(&lake, &service).await.is_late);
 }
+
+#[tokio::test(start_paused = true)]
+async fn accepting_a_rejected_file_that_is_gone_settles_only_that_version() {
+    let lake = Lake::new(&[]);
+    let service = lake.service();
+    for rows in ["a,oops", "a,again"] {
+        lake.drop_file("a.csv", rows).await;
+        lake.delete(&source("a.csv"));
+        assert_eq!(check(&lake, &service).await.needing_attention(), 1);
+        lake.accept().await;
+        assert_eq!(check(&lake, &service).await.needing_attention(), 0);
+    }
+}

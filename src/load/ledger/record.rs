@@ -137,6 +137,12 @@ impl LedgerRecord {
         self.outputs.iter().filter_map(|output| output.rows).sum()
     }
 
+    /// Stands for the version that its last load read, if any.
+    pub fn last_version_stamp(&self) -> String {
+        let version = self.last.as_ref().and_then(|last| last.version.as_ref());
+        version.map_or_else(String::new, |version| format!("{} {}", version.etag, version.modified))
+    }
+
     pub fn content(&self) -> Option<&str> {
         self.holding.as_ref().map(|holding| holding.content.as_str())
     }
