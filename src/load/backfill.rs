@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 
 use super::{
     deadline::Deadline,
-    decide::{Action, Files, Intent, Presence, Refusal},
+    decide::{Action, Files, Intent, Refusal},
     listing::Listing,
     loader::{CONCURRENT_LOADS, Loader},
     mode_change, mode_risks,
@@ -224,7 +224,7 @@ impl<'a> Backfill<'a> {
     /// `load` leaves out what is not a source now, unless there is work to do for it or it is named.
     fn sources(&self) -> impl Iterator<Item = &Assessment> {
         self.assessments.sources.iter().filter(|source| {
-            matches!(source.observed.source, Presence::Present(_))
+            source.is_present()
                 || self.command == Command::Unload
                 || self.survey.is_one_source
                 || source.action(&self.intent).writes()

@@ -1,7 +1,7 @@
 //! Changes a loaded table's write mode, for a command that loads all of it.
 
 use super::{
-    decide::{Intent, Presence},
+    decide::Intent,
     lease,
     ledger::Marker,
     mode::{differs, marker_changed, refusal},
@@ -75,7 +75,7 @@ pub async fn begin(survey: &Survey<'_>, assessments: &Assessments) -> Result<()>
     if matches!(recipe.write, WriteMode::Upsert(_)) {
         return Ok(());
     }
-    for source in assessments.sources.iter().filter(|source| !matches!(source.observed.source, Presence::Present(_))) {
+    for source in assessments.sources.iter().filter(|source| !source.is_present()) {
         let uri = ledger.record_uri(&source.source);
         let Some(found) = lease::read_when_free(ledger, &uri).await?.filter(|found| found.value.published.is_some())
         else {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    decide::{Action, Intent, Presence},
+    decide::{Action, Intent},
     survey::{Assessment, Assessments, Survey},
 };
 use crate::{
@@ -19,7 +19,7 @@ pub fn has_deletions(recipe: &Recipe) -> bool {
 /// Refuses a change in which a source that cannot be loaded again would lose rows that it should keep.
 pub fn check_gone_sources(survey: &Survey, assessments: &Assessments) -> Result<()> {
     let (present, gone): (Vec<&Assessment>, Vec<_>) =
-        assessments.sources.iter().partition(|source| matches!(source.observed.source, Presence::Present(_)));
+        assessments.sources.iter().partition(|source| source.is_present());
     match survey.recipe.write {
         WriteMode::Append => Ok(()),
         WriteMode::ReplaceTable => {

@@ -2,7 +2,12 @@
 
 use jiff::Timestamp;
 
-use super::{reading::is_full_load, recipe::Recipe, uri::Uri, write_mode::WriteMode};
+use super::{
+    reading::is_full_load,
+    recipe::Recipe,
+    uri::Uri,
+    write_mode::{WriteMode, field_id},
+};
 
 /// Greater is newer. The fields are compared in order.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -82,7 +87,12 @@ impl Recipe {
                 format!("replace_partitions{}", spec.map_or(String::new(), |spec| format!(" by {spec}")))
             }
             WriteMode::Upsert(upsert) => {
-                let ids: Vec<String> = upsert.key_ids.iter().map(i32::to_string).collect();
+                let ids: Vec<String> = upsert
+                    .key
+                    .iter()
+                    .filter_map(|index| field_id(&self.definition, *index))
+                    .map(|id| id.to_string())
+                    .collect();
                 format!("upsert on Iceberg's field {}", ids.join(" and "))
             }
         };

@@ -21,8 +21,6 @@ pub enum WriteMode {
 pub struct Upsert {
     /// The indices of the key's columns.
     pub key: Vec<usize>,
-    /// Their Iceberg ids, which outlast a change of name.
-    pub key_ids: Vec<i32>,
     /// The values that mark a deletion, in the column that `is_operation`.
     pub deleting_values: Vec<String>,
 }
@@ -55,14 +53,14 @@ impl WriteMode {
                 // The order in which they are listed, or stand in the table, must not change a key.
                 key.sort_by_key(|index| field_id(table, *index));
                 key.dedup();
-                let key_ids = key.iter().filter_map(|index| field_id(table, *index)).collect();
-                Ok(Self::Upsert(Upsert { key, key_ids, deleting_values: deleting_values(properties, columns)? }))
+                Ok(Self::Upsert(Upsert { key, deleting_values: deleting_values(properties, columns)? }))
             }
         }
     }
 }
 
-fn field_id(table: &Definition, column: usize) -> Option<i32> {
+/// It outlasts a change of the column's name.
+pub(super) fn field_id(table: &Definition, column: usize) -> Option<i32> {
     let layout = table.iceberg.as_ref()?.as_ref().ok()?;
     Some(layout.schema.as_struct().fields().get(column)?.id)
 }

@@ -53,10 +53,11 @@ impl Units<'_> {
             _ => return None,
         };
         let version = record.published.as_ref().or(record.last.as_ref().and_then(|last| last.version.as_ref()));
+        let source = record.source.as_ref()?;
         Some(Contender {
-            source: record.source.clone()?,
+            source: source.clone(),
             modified: version.map_or(Timestamp::MIN, |version| version.modified),
-            is_spoilt: record.source.as_ref().is_some_and(|source| self.recipe.exclusion(source).is_none())
+            is_spoilt: self.recipe.exclusion(source).is_none()
                 && record.outcome() == Some(RecordedOutcome::Rejected)
                 && record.published.is_none()
                 && units.is_empty(),
