@@ -11,12 +11,13 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from folders import as_folder
+from folders import LEDGER, as_folder
 from settings import Refusal, Settings, listed
 
 ROOT = Path(__file__).resolve().parents[2]
 # Parquet sources and rows beyond the memory budget wait here. All of it adds about 1% to the default function's price.
 DISK_MEGABYTES = 10240
+MAX_DIRECT_UPLOAD_BYTES = 50 * 2**20
 
 
 def cargo_lambda(*arguments: str) -> None:
@@ -50,6 +51,11 @@ def zipped(binary: Path) -> bytes:
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         archive.writestr(entry, binary.read_bytes())
     return buffer.getvalue()
+
+
+def check_size(package: bytes, remedy: str) -> None:
+    if len(package) > MAX_DIRECT_UPLOAD_BYTES:
+        raise Refusal(f"the zip has {len(package):,} bytes, and Lambda takes more than 50 MiB only from S3; {remedy}")
 
 
 def variables(settings: Settings) -> dict[str, str]:
@@ -88,17 +94,21 @@ class Function:
         description = f"hivedrop, build {hashlib.sha256(binary.read_bytes()).hexdigest()[:16]}"
         architectures = ["arm64" if settings.arm64 == "1" else "x86_64"]
         found = self.describe() or {}
-        present = [found.get(key) for key in ("Description", "Role", "MemorySize", "Architectures")]
+        present = [found.get(key) for key in ("Description", "Role", "MemorySize", "Timeout", "Architectures")]
         present.append(found.get("Environment", {}).get("Variables"))
-        if present == [description, role, int(settings.memory_mb), architectures, variables(settings)]:
+        sizes = [int(settings.memory_mb), int(settings.timeout_seconds)]
+        if present == [description, role, *sizes, architectures, variables(settings)]:
             return False
         if found:
             self.configure(Description="hivedrop, deploying")
+        code_key = f"{LEDGER}_code/{self.name}.zip"
         # cargo-lambda sets the architecture only when it creates a function.
         if found and found["Architectures"] != architectures:
-            self.client.update_function_code(
-                FunctionName=self.name, ZipFile=zipped(binary), Architectures=architectures
-            )
+            code: dict[str, Any] = {"ZipFile": zipped(binary)}
+            if settings.code_bucket:
+                self.session.client("s3").put_object(Bucket=settings.code_bucket, Key=code_key, Body=code["ZipFile"])
+                code = {"S3Bucket": settings.code_bucket, "S3Key": code_key}
+            self.client.update_function_code(FunctionName=self.name, Architectures=architectures, **code)
             self.wait()
         endpoint = os.environ.get("AWS_ENDPOINT_URL")
         cargo_lambda_deploy(
@@ -106,6 +116,8 @@ class Function:
             f"--region={self.session.region_name}",
             f"--role={role}",
             f"--memory={settings.memory_mb}",
+            f"--timeout={settings.timeout_seconds}",
+            *([f"--s3-bucket={settings.code_bucket}", f"--s3-key={code_key}"] if settings.code_bucket else []),
             *([f"--endpoint-url={endpoint}"] if endpoint else []),
             self.name,
         )

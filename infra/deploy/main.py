@@ -15,7 +15,7 @@ from bucket import Bucket
 from cloudformation import Stack
 from folders import LEDGER, Folders
 from grants import literal
-from lambda_function import Function, build, command_line
+from lambda_function import Function, build, check_size, command_line, zipped
 from settings import Refusal, Settings, listed
 
 # The limit of a bucket's notifications.
@@ -64,6 +64,7 @@ class Deployment:
             "FunctionExists": "true",
             "Trigger": settings.trigger,
             "QueueConcurrency": settings.queue_concurrency,
+            "QueueVisibilitySeconds": str(6 * int(settings.timeout_seconds)),
             "SourceBucket": settings.bucket,
             "OutputBucket": settings.table_bucket,
             "GlueArns": ",".join(in_glue([f"{name}.*" for name in settings.database_names])),
@@ -84,7 +85,7 @@ class Deployment:
             raise Refusal(
                 f"`make deploy` did not make the function {self.name}; delete it, or name another with FUNCTION="
             )
-        for name in {settings.bucket, settings.table_bucket}:
+        for name in {settings.bucket, settings.table_bucket, settings.code_bucket} - {""}:
             self.bucket(name).check_region()
         glue = self.session.client("glue")
         for database in settings.database_names:
@@ -127,6 +128,8 @@ class Deployment:
         settings = self.settings.overridden(os.environ)
         found = self.check(settings)
         binary = binary or build(settings)
+        if not settings.code_bucket:
+            check_size(zipped(binary), "give a CODE_BUCKET to send it through")
         parameters, resources = self.parameters(settings, found)
         source_bucket = self.bucket(settings.bucket)
         changes = []
@@ -135,7 +138,12 @@ class Deployment:
             changes.append(self.stack.apply(parameters | {"FunctionExists": "false"}, resources))
         else:
             # The new code may need what the new policy grants. The old trigger stays until the bucket has let go of it.
-            changes.append(self.stack.apply(parameters | {"Trigger": self.before["Trigger"]}, resources))
+            # Lambda refuses a timeout that is longer than its queue's.
+            visibility = max(
+                parameters["QueueVisibilitySeconds"], self.before.get("QueueVisibilitySeconds", "5400"), key=int
+            )
+            meanwhile = {"Trigger": self.before["Trigger"], "QueueVisibilitySeconds": visibility}
+            changes.append(self.stack.apply(parameters | meanwhile, resources))
         changes.append(self.function.deploy(binary, self.stack.outputs()["RoleArn"], settings))
         if self.before and settings.trigger != self.settings.trigger:
             if self.messages("events"):

@@ -26,6 +26,8 @@ class Settings:
     trigger: str = "direct"
     queue_concurrency: str = "10"
     memory_mb: str = "1769"
+    timeout_seconds: str = "900"
+    code_bucket: str = ""
     sql: str = "1"
     arm64: str = "0"
 
@@ -49,7 +51,8 @@ class Settings:
         if not (self.bucket and self.databases):
             raise Refusal("say where to deploy, as in: make deploy BUCKET=my-lake DATABASES=sales")
         expect("bucket", r"[\w.-]+", "a bucket's name, without s3://")
-        expect("output_bucket", r"[\w.-]*", "a bucket's name, without s3://")
+        for name in ("output_bucket", "code_bucket"):
+            expect(name, r"[\w.-]*", "a bucket's name, without s3://")
         for name in ("source_prefixes", "table_prefixes"):
             expect(name, "(?!.*://).*", "folders in the bucket, like incoming/, without s3://")
         expect("kms_key", r"(arn:[\w-]+:kms:[\w-]+:\d+:key/[\w-]+,?)*", "a key's ARN, not its alias")
@@ -59,6 +62,8 @@ class Settings:
         expect("trigger", "direct|queue|none", "direct, queue or none")
         expect_between("queue_concurrency", 2, 1000)
         expect_between("memory_mb", 128, 10240)
+        # A load that follows a crash first waits 60 seconds.
+        expect_between("timeout_seconds", 120, 1800)
         expect("sql", "0|1", "0 or 1")
         expect("arm64", "0|1", "0 or 1")
 

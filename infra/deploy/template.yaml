@@ -19,6 +19,10 @@ Parameters:
   MemoryMb:
     Type: Number
     Default: 1769
+  TimeoutSeconds:
+    Type: Number
+    MinValue: 120
+    Default: 900
   Databases:
     Type: String
     Default: ""
@@ -37,12 +41,22 @@ Parameters:
     MinValue: 2
     MaxValue: 1000
     Default: 10
+  QueueVisibilitySeconds:
+    Type: Number
+    Default: 5400
+    Description: How long a failed event waits for its retry. Lambda advises six of the function's timeouts.
   SourceBucket:
     Type: String
   SourcePrefix:
     Type: String
     Default: incoming/
-    Description: The folder that the eventbridge trigger watches.
+    Description: The folder that the eventbridge trigger watches, URL-encoded as in an S3 event, with + for a space.
+    AllowedPattern: "[A-Za-z0-9/._~*%+-]*"
+    ConstraintDescription: must be URL-encoded, with its plain spelling in PlainSourcePrefix, since an event may have either
+  PlainSourcePrefix:
+    Type: String
+    Default: ""
+    Description: The same folder as it is written, if that differs.
   OutputBucket:
     Type: String
   ReadArns:
@@ -75,7 +89,15 @@ Parameters:
     Default: ""
     Description: Only for `make deploy`, which keeps here what it was given.
 
+Rules:
+  FunctionHasDatabases:
+    RuleCondition: !Not [!Equals [!Ref CodeKey, ""]]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref Databases, ""]]
+        AssertDescription: Give the Databases that the function is to serve.
+
 Conditions:
+  HasPlainPrefix: !Not [!Equals [!Ref PlainSourcePrefix, ""]]
   HoldsFunction: !Not [!Equals [!Ref CodeKey, ""]]
   HasFunction: !Or [{ Condition: HoldsFunction }, !Equals [!Ref FunctionExists, "true"]]
   HasQueue: !Equals [!Ref Trigger, queue]
@@ -197,12 +219,15 @@ Resources:
       Architectures: [!Ref Architecture]
       Role: !GetAtt Role.Arn
       MemorySize: !Ref MemoryMb
-      Timeout: 900
+      Timeout: !Ref TimeoutSeconds
       EphemeralStorage: { Size: 10240 }
       Environment:
         Variables:
           HIVEDROP_DATABASES: !Ref Databases
-          HIVEDROP_SOURCES: !If [WiresRule, !Sub "s3://${SourceBucket}/${SourcePrefix}", !Sub "s3://${SourceBucket}/"]
+          HIVEDROP_SOURCES: !If
+            - WiresRule
+            - !If [HasPlainPrefix, !Sub "s3://${SourceBucket}/${PlainSourcePrefix}", !Sub "s3://${SourceBucket}/${SourcePrefix}"]
+            - !Sub "s3://${SourceBucket}/"
           HIVEDROP_EVENT_BUS: default
           HIVEDROP_PARTIAL_BATCHES: !If [HasQueue, "true", "false"]
           HIVEDROP_ENCRYPTION: !Ref Encryption
@@ -248,7 +273,12 @@ Resources:
         detail-type: [Object Created, Object Deleted]
         detail:
           bucket: { name: [!Ref SourceBucket] }
-          object: { key: [{ prefix: !Ref SourcePrefix }] }
+          # AWS does not say whether an event's key is encoded.
+          object:
+            key: !If
+              - HasPlainPrefix
+              - [{ prefix: !Ref SourcePrefix }, { prefix: !Ref PlainSourcePrefix }]
+              - [{ prefix: !Ref SourcePrefix }]
       Targets:
         - Id: function
           Arn: !If [HoldsFunction, !GetAtt Function.Arn, !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${FunctionName}"]
@@ -285,8 +315,7 @@ Resources:
     Condition: HasQueue
     Properties:
       QueueName: !Sub ${FunctionName}-events
-      # Six of the function's timeouts, as Lambda advises.
-      VisibilityTimeout: 5400
+      VisibilityTimeout: !Ref QueueVisibilitySeconds
       MessageRetentionPeriod: 1209600
       SqsManagedSseEnabled: true
       RedrivePolicy: { deadLetterTargetArn: !GetAtt Failures.Arn, maxReceiveCount: 3 }

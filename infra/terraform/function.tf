@@ -3,16 +3,27 @@ resource "aws_cloudwatch_log_group" "hivedrop" {
   retention_in_days = 30
 }
 
+# Lambda takes a zip of more than 50 MiB only from S3.
+resource "aws_s3_object" "package" {
+  count       = var.package_upload == null ? 0 : 1
+  bucket      = var.package_upload.bucket
+  key         = "${var.package_upload.prefix}${var.name}.zip"
+  source      = var.package
+  source_hash = filebase64sha256(var.package)
+}
+
 resource "aws_lambda_function" "hivedrop" {
   function_name    = var.name
-  filename         = var.package
+  filename         = var.package_upload == null ? var.package : null
+  s3_bucket        = one(aws_s3_object.package[*].bucket)
+  s3_key           = one(aws_s3_object.package[*].key)
   source_code_hash = filebase64sha256(var.package)
   runtime          = "provided.al2023"
   handler          = "bootstrap"
   architectures    = [var.architecture]
   role             = aws_iam_role.hivedrop.arn
   memory_size      = var.memory_mb
-  timeout          = 900
+  timeout          = var.timeout_seconds
 
   ephemeral_storage {
     size = 10240
@@ -20,10 +31,11 @@ resource "aws_lambda_function" "hivedrop" {
 
   environment {
     variables = {
-      HIVEDROP_DATABASES  = join(",", local.databases)
-      HIVEDROP_SOURCES    = join(",", [for folder in var.sources : "s3://${folder.bucket}/${folder.prefix}"])
-      HIVEDROP_EVENT_BUS  = "default"
-      HIVEDROP_ENCRYPTION = var.encryption
+      HIVEDROP_DATABASES       = join(",", local.databases)
+      HIVEDROP_SOURCES         = join(",", [for folder in var.sources : "s3://${folder.bucket}/${folder.prefix}"])
+      HIVEDROP_EVENT_BUS       = "default"
+      HIVEDROP_ENCRYPTION      = var.encryption
+      HIVEDROP_PARTIAL_BATCHES = tostring(local.is_queued)
     }
   }
 

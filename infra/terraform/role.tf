@@ -17,7 +17,8 @@ locals {
     "${local.arn}:s3:::${folder.bucket}/${replace(replace(folder.prefix, "/[*?$]/", "$$$${$0}"), "/[^\\x20-\\xff]/", "?")}*"
   ] }
 
-  glue_tables = { read = [for name in local.databases : "${name}.*"], update = [for name in var.updated_tables : lower(name)] }
+  all_tables  = [for name in local.databases : "${name}.*"]
+  glue_tables = { read = local.all_tables, update = var.updated_tables == null ? local.all_tables : [for name in var.updated_tables : lower(name)] }
   in_glue = { for use, names in local.glue_tables : use => length(names) == 0 ? [] : [
     for resource in distinct(concat(
       ["catalog"],
@@ -47,6 +48,7 @@ locals {
     { Action = ["glue:UpdateTable"], Resource = local.in_glue.update },
     { Action = ["logs:CreateLogStream", "logs:PutLogEvents"], Resource = ["${aws_cloudwatch_log_group.hivedrop.arn}:*"] },
     { Action = ["sqs:SendMessage"], Resource = [aws_sqs_queue.failures.arn] },
+    { Action = ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"], Resource = aws_sqs_queue.events[*].arn },
     {
       Action    = ["kms:Decrypt", "kms:GenerateDataKey"]
       Resource  = var.kms_key_arns

@@ -9,6 +9,12 @@ variable "package" {
   type        = string
 }
 
+variable "package_upload" {
+  description = "A folder, in the function's region, through which to send the zip. Lambda needs that above 50 MiB."
+  type        = object({ bucket = string, prefix = string })
+  default     = null
+}
+
 variable "architecture" {
   description = "The zip's: x86_64 or arm64."
   type        = string
@@ -39,9 +45,35 @@ variable "tables" {
 }
 
 variable "updated_tables" {
-  description = "The Iceberg tables and those with hivedrop.extra_columns = add, like sales.orders or sales.*."
+  description = "The tables that the function may alter, like sales.orders or sales.*; by default, all in its databases. Iceberg tables need that, as do those with hivedrop.extra_columns = add."
   type        = list(string)
-  default     = []
+  default     = null
+}
+
+variable "trigger" {
+  description = "eventbridge invokes the function for each event. queue sends them through SQS, for heavy traffic."
+  type        = string
+  default     = "eventbridge"
+  validation {
+    condition     = contains(["eventbridge", "queue"], var.trigger)
+    error_message = "Give eventbridge or queue."
+  }
+}
+
+variable "queue_concurrency" {
+  description = "The most functions at once under the queue trigger, from 2 to 1000."
+  type        = number
+  default     = 10
+}
+
+variable "timeout_seconds" {
+  description = "The longest that one invocation may take."
+  type        = number
+  default     = 900
+  validation {
+    condition     = var.timeout_seconds >= 120
+    error_message = "Give at least 120, since a load that follows a crash first waits 60 seconds."
+  }
 }
 
 variable "memory_mb" {

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -25,6 +26,7 @@ GLUE = ",".join(
     f"arn:aws:glue:us-east-1:123456789012:{name}" for name in ("catalog", "database/sales", "table/sales/*")
 )
 KEY = "arn:aws:kms:us-east-1:123456789012:key/1234abcd"
+BOTH_SPELLINGS = [{"prefix": "売上 1/"}, {"prefix": "%E5%A3%B2%E4%B8%8A+1/"}]
 ALARM_FIELDS = [
     "AlarmDescription",
     "Namespace",
@@ -59,11 +61,13 @@ def test_the_package_is_executable_and_has_its_checksum(package):
     ]
 
 
-def tofu_in(lake, package):
-    """Runs a copy of the example, with the provider from conda-forge."""
+def tofu_in(lake, package, configuration=None):
+    """Runs a copy of the example, or another configuration, with the provider from conda-forge."""
     example = shutil.copytree(stack.ROOT / "infra/terraform", lake.folder / "module") / "example"
     main = example / "main.tf"
-    main.write_text(main.read_text().replace("  updated_tables", f'  kms_key_arns = ["{KEY}"]\n  updated_tables'))
+    main.write_text(
+        configuration or main.read_text().replace("  databases", f'  kms_key_arns = ["{KEY}"]\n  databases')
+    )
     mirror = lake.folder / "mirror"
     shutil.copytree(TOOLS / "plugins/registry.terraform.io", mirror / "registry.opentofu.org", copy_function=os.symlink)
     (lake.folder / "tofurc").write_text(
@@ -95,6 +99,25 @@ def grants(statements):
     }
 
 
+def create_own_stack(lake, **more):
+    parameters = {
+        "CodeBucket": "lake",
+        "CodeKey": "code.zip",
+        "Databases": "sales",
+        "SourceBucket": "lake",
+        "OutputBucket": "lake",
+        "ReadArns": "arn:aws:s3:::lake/incoming/*",
+        "WriteArns": "arn:aws:s3:::lake/tables/*,arn:aws:s3:::lake/_hivedrop/tables/*",
+        "GlueArns": GLUE,
+        "UpdatedTableArns": GLUE,
+        "KmsKeyArns": KEY,
+    }
+    given = [{"ParameterKey": key, "ParameterValue": value} for key, value in (parameters | more).items()]
+    stack.client("cloudformation", lake.moto).create_stack(
+        StackName="own", TemplateBody=TEMPLATE.read_text(), Parameters=given
+    )
+
+
 def test_terraform_serves_a_table_and_agrees_with_the_template(lake, package):
     tofu, functions, iam = tofu_in(lake, package), stack.client("lambda", lake.moto), stack.client("iam", lake.moto)
     tofu("init")
@@ -123,27 +146,13 @@ def test_terraform_serves_a_table_and_agrees_with_the_template(lake, package):
     assert len(sqs.receive_message(QueueUrl=queue).get("Messages", [])) == 0
     for name, its_targets in targets.items():
         events.put_targets(Rule=name, Targets=its_targets)
+    lake.glue.update_database(Name="sales", DatabaseInput={"Name": "sales", "Parameters": {"hivedrop.t.trim": "true"}})
     tofu("plan", "-detailed-exitcode")
     tofu("destroy", "-auto-approve")
     assert functions.list_functions()["Functions"] == [] == iam.list_roles()["Roles"]
 
     lake.s3.upload_file(package, "lake", "code.zip")
-    parameters = {
-        "CodeBucket": "lake",
-        "CodeKey": "code.zip",
-        "Databases": "sales",
-        "SourceBucket": "lake",
-        "OutputBucket": "lake",
-        "ReadArns": "arn:aws:s3:::lake/incoming/*",
-        "WriteArns": "arn:aws:s3:::lake/tables/*,arn:aws:s3:::lake/_hivedrop/tables/*",
-        "GlueArns": GLUE,
-        "UpdatedTableArns": GLUE,
-        "KmsKeyArns": KEY,
-    }
-    given = [{"ParameterKey": key, "ParameterValue": value} for key, value in parameters.items()]
-    stack.client("cloudformation", lake.moto).create_stack(
-        StackName="own", TemplateBody=TEMPLATE.read_text(), Parameters=given
-    )
+    create_own_stack(lake)
     assert grants(role_policy(lake)) == grants(policy["Statement"])
     from_template = functions.get_function_configuration(FunctionName="hivedrop")
     assert function["Environment"]["Variables"].items() <= from_template["Environment"]["Variables"].items()
@@ -154,6 +163,75 @@ def test_terraform_serves_a_table_and_agrees_with_the_template(lake, package):
     by_name = {alarm["AlarmName"]["Fn::Sub"].replace("${FunctionName}", "hivedrop"): alarm for alarm in declared}
     assert len(alarms) == len(by_name) == 7
     assert all(alarm[field] == by_name[alarm["AlarmName"]][field] for alarm in alarms for field in ALARM_FIELDS)
+
+
+NEW_BUCKET = """
+variable "package" {}
+variable "bucket" {}
+resource "aws_s3_bucket" "lake" { bucket_prefix = "new-" }
+resource "aws_glue_catalog_database" "sales" { name = "sales" }
+module "hivedrop" {
+  source          = "./.."
+  package         = var.package
+  package_upload  = { bucket = aws_s3_bucket.lake.id, prefix = "builds/" }
+  databases       = ["sales"]
+  sources         = [{ bucket = aws_s3_bucket.lake.id, prefix = "売上 1/" }]
+  tables          = [{ bucket = aws_s3_bucket.lake.id, prefix = "tables/" }]
+  trigger         = "queue"
+  timeout_seconds = 300
+}
+"""
+
+
+def test_terraform_takes_a_new_bucket_a_queue_and_the_manuals_feed_table(lake, package):
+    [feed] = re.findall("```hcl\n(.*?)```", (stack.ROOT / "docs/iceberg.md").read_text(), re.S)
+    tofu, functions = tofu_in(lake, package, NEW_BUCKET + feed), stack.client("lambda", lake.moto)
+    tofu("init")
+    tofu("apply", "-auto-approve")
+    function = functions.get_function_configuration(FunctionName="hivedrop")
+    [bucket] = {bucket["Name"] for bucket in lake.s3.list_buckets()["Buckets"]} - {"lake"}
+    assert (function["Timeout"], stack.keys(lake.s3, bucket, "")) == (300, ["builds/hivedrop.zip"])
+    assert function["Environment"]["Variables"]["HIVEDROP_PARTIAL_BATCHES"] == "true"
+    [mapping] = functions.list_event_source_mappings(FunctionName="hivedrop")["EventSourceMappings"]
+    events = stack.client("events", lake.moto)
+    [target] = events.list_targets_by_rule(Rule="hivedrop-objects-0")["Targets"]
+    pattern = json.loads(events.describe_rule(Name="hivedrop-objects-0")["EventPattern"])
+    assert (target["Arn"], pattern["detail"]["object"]["key"]) == (mapping["EventSourceArn"], BOTH_SPELLINGS)
+    role = {"RoleName": function["Role"].split("/")[-1], "PolicyName": "hivedrop"}
+    granted = grants(stack.client("iam", lake.moto).get_role_policy(**role)["PolicyDocument"]["Statement"])
+    assert {("glue:UpdateTable", GLUE.split(",")[-1], "null"), ("sqs:ReceiveMessage", target["Arn"], "null")} <= granted
+
+    lake.query(
+        "CREATE TABLE iceberg.sales.orders (order_id bigint, source_file varchar) WITH (location = 's3://lake/orders')"
+    )
+    lake.s3.put_object(Bucket="lake", Key="incoming/orders/a.csv", Body="order_id\n7\n")
+    event = json.loads((stack.ROOT / "events/eventbridge.json").read_text())
+    event["detail"] |= {"bucket": {"name": "lake"}, "object": {"key": "incoming/orders/a.csv"}}
+    lake.environment |= function["Environment"]["Variables"]
+    message = {"eventSource": "aws:sqs", "messageId": "1", "body": json.dumps(event)}
+    assert outcome(lake.function().invoke({"Records": [message]})) == "loaded"
+    assert lake.query("SELECT order_id FROM iceberg.sales.orders") == [(7,)]
+
+
+def test_the_template_matches_both_spellings_of_a_prefix(lake, package):
+    lake.s3.upload_file(package, "lake", "code.zip")
+    spellings = {"SourcePrefix": BOTH_SPELLINGS[1]["prefix"], "PlainSourcePrefix": BOTH_SPELLINGS[0]["prefix"]}
+    create_own_stack(lake, TimeoutSeconds="300", **spellings)
+    [rule] = [rule for rule in stack.client("events", lake.moto).list_rules()["Rules"] if rule.get("EventPattern")]
+    assert json.loads(rule["EventPattern"])["detail"]["object"]["key"] == BOTH_SPELLINGS[::-1]
+    function = stack.client("lambda", lake.moto).get_function_configuration(FunctionName="hivedrop")
+    assert (int(function["Timeout"]), function["Environment"]["Variables"]["HIVEDROP_SOURCES"]) == (
+        300,
+        "s3://lake/売上 1/",
+    )
+    allowed = cfnlint.decode.cfn_yaml.load(TEMPLATE)["Parameters"]["SourcePrefix"]["AllowedPattern"]
+    assert [bool(re.fullmatch(allowed, prefix)) for prefix in spellings.values()] == [True, False]
+
+
+def test_a_package_too_large_to_upload_directly_is_told(lake):
+    (lake.folder / "bootstrap").write_bytes(os.urandom(50 << 20))
+    done = script(lake, "package.py", "--binary", lake.folder / "bootstrap", "--out", lake.folder)
+    assert done.returncode == 1 and "only from S3" in done.stderr and "Traceback" not in done.stderr
 
 
 class Athena(BaseHTTPRequestHandler):

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import os
 import struct
 import subprocess
 import sys
@@ -193,6 +194,16 @@ def test_changing_the_architecture_and_a_role_that_is_not_ready(account):
     assert left == [] and stack.client("lambda", account.moto).get_function_configuration(FunctionName="hivedrop")[
         "Architectures"
     ] == ["arm64"]
+
+
+def test_a_large_zip_goes_through_s3_and_the_timeout_is_a_setting(account):
+    with (account.folder / "bootstrap").open("ab") as program:
+        program.write(os.urandom(50 << 20))
+    assert "give a CODE_BUCKET" in deploy(account, status=1)
+    assert stack.client("cloudformation", account.moto).describe_stacks()["Stacks"] == []
+    deploy(account, CODE_BUCKET="lake", TIMEOUT_SECONDS="300")
+    function = stack.client("lambda", account.moto).get_function_configuration(FunctionName="hivedrop")
+    assert (function["Timeout"], stack.keys(account.s3, "lake", "")) == (300, ["_hivedrop/_code/hivedrop.zip"])
 
 
 def test_the_bucket_is_left_alone_with_no_trigger_or_an_abort_rule_of_its_own(account):

@@ -10,12 +10,11 @@ variable "package" {
 }
 
 module "hivedrop" {
-  source         = "./.."
-  package        = var.package
-  databases      = [aws_glue_catalog_database.sales.name]
-  sources        = [{ bucket = var.bucket, prefix = "incoming/" }]
-  tables         = [{ bucket = var.bucket, prefix = "tables/" }]
-  updated_tables = ["sales.*"]
+  source    = "./.."
+  package   = var.package
+  databases = [aws_glue_catalog_database.sales.name]
+  sources   = [{ bucket = var.bucket, prefix = "incoming/" }]
+  tables    = [{ bucket = var.bucket, prefix = "tables/" }]
 }
 
 # This replaces all of the bucket's notifications. If you manage them elsewhere, add `eventbridge = true` there instead.
@@ -26,6 +25,11 @@ resource "aws_s3_bucket_notification" "events" {
 
 resource "aws_glue_catalog_database" "sales" {
   name = "sales"
+
+  # Terraform would otherwise erase any settings that tables keep on their database.
+  lifecycle {
+    ignore_changes = [parameters]
+  }
 }
 
 resource "aws_glue_catalog_table" "orders" {
