@@ -166,13 +166,17 @@ def formats() -> None:
     subprocess.run(script("formats.py", RELEASE / "hivedrop", FOLDER), check=True)
 
 
+def memory() -> None:
+    subprocess.run(script("memory.py", RELEASE / "hivedrop", FOLDER), check=True)
+
+
 def main() -> None:
     FOLDER.mkdir(exist_ok=True)
     for workload in COMPARED + EXTREME:
         (FOLDER / f"{workload.name}.sql").write_text(workload.ddl())
         if not workload.file(FOLDER).exists():
             subprocess.run(script("data.py", workload.name, FOLDER), check=True)
-    for part in (speed, scale, encoder, function, formats, tables):
+    for part in (speed, scale, encoder, function, formats, tables, memory):
         if part.__name__ in sys.argv[2:] or not sys.argv[2:]:
             part()
 

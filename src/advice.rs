@@ -62,8 +62,8 @@ impl<'a> FixSearch<'a> {
             return Vec::new();
         }
         let in_its_place = |alteration| match alteration {
-            Alteration::Set { property, value } if self.recipe.iceberg().is_some() => {
-                Alteration::SetOnDatabase { property, value }
+            Alteration::Set { property, value, .. } => {
+                Alteration::Set { home: self.recipe.definition.settings_home(), property, value }
             }
             other => other,
         };
@@ -84,7 +84,7 @@ impl<'a> FixSearch<'a> {
 
 fn subject(alteration: &Alteration) -> &str {
     match alteration {
-        Alteration::Set { property, .. } | Alteration::SetOnDatabase { property, .. } => property,
+        Alteration::Set { property, .. } => property,
         Alteration::Widen { column, .. } => column,
     }
 }

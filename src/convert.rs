@@ -13,7 +13,7 @@ use rayon::{Scope, ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 
 use crate::{
     error::{Alteration, Error, Fault, Result},
-    memory::{Budget, DEEP_STACK_BYTES},
+    memory::{Budget, DEEP_STACK_BYTES, too_little_memory},
     partition::{Partition, Partitioning},
     read::{
         Input, Mismatch, Opened,
@@ -23,9 +23,9 @@ use crate::{
     },
     report::{Counts, Report, RowChanges},
     sql::{self, LookupFile},
-    table::{BadRowLimit, Recipe, StoredColumn},
+    table::{BadRowLimit, Recipe, StoredColumn, properties::MAX_PARTITIONS},
     values::show,
-    write::{DataFile, Piece, Sink, Writer},
+    write::{DataFile, MAX_DESCRIBED_LEAVES, Piece, Sink, Writer},
 };
 
 const SAMPLE_ROWS: usize = 5;
@@ -245,8 +245,16 @@ impl<'a> Converter<'a> {
             let message = format!(
                 "the file touches more than {most} partitions; partition by something coarser, or raise hivedrop.max_partitions"
             );
-            return Err(Error::data(message)
-                .with_candidates(vec![Alteration::set("max_partitions", most.saturating_mul(10).to_string())]));
+            // More than the default suggests the wrong partition column, which no fix should wave through.
+            let usual = MAX_PARTITIONS.default();
+            let candidate = (most < usual).then(|| Alteration::set("max_partitions", usual.min(most * 10).to_string()));
+            return Err(Error::data(message).with_candidates(candidate.into_iter().collect()));
+        }
+        let each = bytes_per_output(self.recipe);
+        if !self.budget.ceiling.allows(outputs.len() * each) {
+            let what =
+                format!("more than {} partitions, of the {most} that hivedrop.max_partitions allows", outputs.len());
+            return Err(too_little_memory(most.saturating_mul(each), &what));
         }
         Ok(())
     }
@@ -262,6 +270,12 @@ impl<'a> Converter<'a> {
         };
         too_many_bad_rows(self.recipe.reading.max_bad_rows, conversion).or_else(|| (rows < fewest).then(too_few))
     }
+}
+
+/// What is kept of each partition until its file is committed. An Iceberg manifest also describes its columns.
+fn bytes_per_output(recipe: &Recipe) -> usize {
+    let leaves: usize = recipe.stored_columns().iter().map(|column| column.ty.leaf_count()).sum();
+    2048 + recipe.iceberg().map_or(0, |_| 500 * leaves.min(MAX_DESCRIBED_LEAVES))
 }
 
 fn too_many_bad_rows(limit: BadRowLimit, conversion: &Conversion) -> Option<Error> {

@@ -42,25 +42,23 @@ impl Fault {
 /// One change to a table.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Alteration {
-    Set {
-        property: String,
-        value: String,
-    },
-    /// The same, for a table whose settings are on its database.
-    SetOnDatabase {
-        property: String,
-        value: String,
-    },
-    Widen {
-        column: String,
-        ty: String,
-    },
+    Set { home: SettingsHome, property: String, value: String },
+    Widen { column: String, ty: String },
+}
+
+/// Where a table's settings are kept.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum SettingsHome {
+    Table,
+    /// The feed table of this name, in the same database.
+    Feed(String),
+    Database,
 }
 
 impl Alteration {
     /// `name` lacks the `hivedrop.` prefix.
     pub fn set(name: &str, value: impl Into<String>) -> Self {
-        Self::Set { property: format!("hivedrop.{name}"), value: value.into() }
+        Self::Set { home: SettingsHome::Table, property: format!("hivedrop.{name}"), value: value.into() }
     }
 }
 
@@ -139,6 +137,17 @@ impl Error {
     /// Recovers one of our errors that travelled through `Read` or `Write`, or else describes the foreign one.
     pub fn from_io(error: io::Error, otherwise: impl FnOnce(io::Error) -> Self) -> Self {
         error.downcast::<Self>().unwrap_or_else(otherwise)
+    }
+
+    /// For a file that a library could not read, because of `cause`. That is the file's fault, unless it was the disk's.
+    pub fn unless_the_disk_failed(self, cause: impl fmt::Display) -> Self {
+        let cause = cause.to_string();
+        // Libraries keep only the text of the system's errors. 22 is a seek to where a damaged file points.
+        if cause.contains("(os error ") && !cause.contains("(os error 22)") {
+            Self::service("reading from the disk failed").with_detail(cause)
+        } else {
+            self
+        }
     }
 }
 

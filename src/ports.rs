@@ -143,6 +143,7 @@ pub trait Catalog: Send + Sync {
     async fn set_database_settings(&self, database: &str, settings: &DatabaseSettings) -> Result<()>;
     async fn databases(&self, page: Option<String>) -> Result<Page<String>>;
     async fn has_database(&self, name: &str) -> Result<bool>;
+    /// One that exists already is left as it is.
     async fn create_database(&self, name: &str) -> Result<()>;
     /// False if the table exists already.
     async fn create_table(&self, table: &Definition) -> Result<bool>;

@@ -190,7 +190,7 @@ pub fn explain(error: &Error, table: Option<&TableName>, audience: Audience) -> 
 
 pub fn fix_to_paste(error: &Error, table: Option<&TableName>, audience: Audience) -> Option<String> {
     let as_option = |alteration: &Alteration| match alteration {
-        Alteration::Set { property, value } | Alteration::SetOnDatabase { property, value } => {
+        Alteration::Set { property, value, .. } => {
             Some(format!("--set {}", shell_word(&format!("{property}={value}"))))
         }
         Alteration::Widen { .. } => None,

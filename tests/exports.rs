@@ -136,7 +136,7 @@ fn a_dump_and_a_serde_read_escapes_in_their_own_ways() {
         let source = ddl::parse(&format!("CREATE EXTERNAL TABLE db.raw ({columns}) {serde} LOCATION 's3://lake/raw/'"))
             .unwrap()
             .remove(0)
-            .table;
+            .declared;
         convert_as(&Recipe::new(&definition(columns, &["source=db.raw"]), &[source], tables_named).unwrap(), "a", text)
             .rows()
     };

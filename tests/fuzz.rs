@@ -157,7 +157,7 @@ fn files(options: u8, bytes: &[u8]) {
         _ => ("a.csv", bytes.to_vec()),
     };
     let text = "CREATE TABLE t (n int, s string, t timestamp, a array<int>) STORED AS PARQUET LOCATION 's3://b/t/'";
-    let mut table = ddl::parse(text).unwrap().remove(0).table;
+    let mut table = ddl::parse(text).unwrap().remove(0).declared;
     table.set("hivedrop.source", "s3://b/in/");
     let settings = [("short_rows", "null"), ("header", "false"), ("skip_pattern", "^#"), ("missing_columns", "null")];
     for (_, (name, value)) in (4..).zip(settings).filter(|(bit, _)| options >> bit & 1 != 0) {
@@ -191,7 +191,8 @@ fn types(text: &str) {
 }
 
 fn statements(text: &str) {
-    let tables: Vec<_> = ddl::parse(text).unwrap_or_default().into_iter().map(|statement| statement.table).collect();
+    let tables: Vec<_> =
+        ddl::parse(text).unwrap_or_default().into_iter().flat_map(|statement| statement.table()).collect();
     for table in &tables {
         drop(Recipe::new(table, &tables, |_| Ok(Vec::new())));
         drop(Recipe::new(&table.parquet_reader(table.name.clone(), "s3://other/".into()), &tables, |_| Ok(Vec::new())));

@@ -57,20 +57,22 @@ fn a_row_that_is_taken_for_a_header_gives_no_names() {
     let ignored = |columns, properties: &[&str], text: &str| run(columns, properties, text).conversion.mismatch.ignored;
     assert_eq!(ignored("n int", &["column.n.from=#1"], "1,Sato\n2,Suzuki\n"), ["#2"]);
     assert_eq!(ignored("name string, n int", &["missing_columns=null"], "name,Sato\ncity,Ueno\n"), ["#2"]);
-    assert_eq!(ignored("id string", &[], &format!("id,{CARD},a@example.com,Colour\n")), ["#2", "#3", "Colour"]);
+    assert_eq!(ignored("name string", &[], "name,Sato\ncity,Ueno\n"), ["#2"]);
+    let header = format!("id,n,{CARD},a@example.com,Colour\n");
+    assert_eq!(ignored("id string, n int", &[], &header), ["#3", "#4", "Colour"]);
     let refused = run("n int", &["column.n.from=#1", "extra_columns=fail"], "1,Sato\n");
     assert!(!refused.error().message.contains("Sato"));
 }
 
 #[test]
 fn rows_that_a_stray_quote_took_into_the_header_give_no_name() {
-    let converted = run("n int", &[], "n,\"note\n1,secret\"\n2,b\n");
-    assert_eq!(converted.conversion.mismatch.ignored, ["#2"]);
+    let converted = run("n int, m int", &[], "n,m,\"note\n1,1,secret\"\n2,2,b\n");
+    assert_eq!(converted.conversion.mismatch.ignored, ["#3"]);
 }
 
 #[test]
 fn names_are_few_and_short() {
     let header: Vec<String> = (0..300).map(|number| format!("{number}{}", "名".repeat(500))).collect();
-    let ignored = run("id string", &[], format!("id,{}\n", header.join(","))).conversion.mismatch.ignored;
+    let ignored = run("id string, n int", &[], format!("id,n,{}\n", header.join(","))).conversion.mismatch.ignored;
     assert!(ignored.len() == 201 && ignored.iter().all(|name| name.chars().count() <= 65));
 }

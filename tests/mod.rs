@@ -13,6 +13,7 @@ mod memory;
 mod page_encoder;
 mod parquet_sources;
 mod projection;
+mod properties;
 mod reading;
 mod round_trip;
 mod simulation;

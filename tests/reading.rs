@@ -194,7 +194,7 @@ fn partitions_come_from_the_key_a_column_or_a_part_of_one() {
 
 fn through(text_table: &str, key: &str, text: &str) -> Converted {
     let source =
-        ddl::parse(&format!("CREATE TABLE db.raw {text_table} LOCATION 's3://lake/raw/'")).unwrap().remove(0).table;
+        ddl::parse(&format!("CREATE TABLE db.raw {text_table} LOCATION 's3://lake/raw/'")).unwrap().remove(0).declared;
     let target = source.parquet_reader(TableName::new("db", "t"), "s3://lake/t/".into());
     convert_as(&Recipe::new(&target, &[source], crate::sql::tables_named).unwrap(), key, text)
 }

@@ -83,7 +83,7 @@ fn the_fingerprint_follows_only_what_can_change_rows() {
     let fingerprint = |name, value| {
         let mut table = definition("id int", &[]);
         table.set(name, value);
-        Recipe::new(&table, &[], crate::sql::tables_named).unwrap().fingerprint
+        Recipe::new(&table, &[], crate::sql::tables_named).unwrap().fingerprint(&"s3://lake/in/a.csv".parse().unwrap())
     };
     // Pinned, since a new fingerprint makes every loaded file stale.
     assert_eq!(fingerprint("transient_lastDdlTime", "1"), "14f45d2a4f22d5d251d91ba87609424a");

@@ -15,6 +15,8 @@ use crate::{
 /// What Glue answers when many loads register partitions at once.
 pub const CONTENTION: [&str; 2] = ["ConcurrentModificationException", "OperationTimeoutException"];
 
+const DENIALS: [&str; 3] = ["AccessDenied", "AccessDeniedException", "HTTP 403"];
+
 /// What a call was about.
 pub struct Subject {
     name: String,
@@ -56,6 +58,29 @@ pub fn status<E>(error: &SdkError<E, HttpResponse>) -> Option<u16> {
     error.raw_response().map(|response| response.status().as_u16())
 }
 
+/// What an error code says of a write, which has had no effect only if the code is one of these. With any other it may
+/// have landed, or may yet: Glue answers `OperationTimeoutException` for updates that it goes on to make.
+pub fn fault_of_write(code: &str) -> Fault {
+    match code {
+        "PreconditionFailed" | "ConditionalRequestConflict" => Fault::Changed,
+        "ConcurrentModificationException" | "ThrottlingException" | "SlowDown" | "RequestTimeout" | "BadDigest" => {
+            Fault::Busy
+        }
+        _ if DENIALS.contains(&code) => Fault::Service,
+        "ExpiredToken"
+        | "ExpiredTokenException"
+        | "EntityNotFoundException"
+        | "NoSuchBucket"
+        | "NoSuchUpload"
+        | "InvalidArgument"
+        | "InvalidInputException"
+        | "ValidationException"
+        | "ResourceNumberLimitExceededException" => Fault::Service,
+        _ => Fault::Unanswered,
+    }
+}
+
+/// `call` is named as IAM names it, like `glue:GetTable`.
 pub fn describe<E>(call: &str, subject: Subject, error: &SdkError<E, HttpResponse>) -> Error
 where
     E: ProvideErrorMetadata + std::error::Error + 'static,
@@ -63,29 +88,33 @@ where
     let (SdkError::ServiceError(_), Some(status)) = (error, status(error)) else {
         return subject.failure(Fault::Unanswered, call, &causes(error), None);
     };
-    let code = error.code().map_or(format!("HTTP {status}"), str::to_owned);
-    let (fault, cause) = match (status, code.as_str()) {
-        (412, _) | (_, "ConditionalRequestConflict") => (Fault::Changed, code),
-        (_, "InvalidObjectState") => {
-            (Fault::Service, "the object is archived; restore it, then run `hivedrop load`".into())
-        }
-        (_, "AccessDenied" | "AccessDeniedException" | "HTTP 403") => {
-            let also = if call.starts_with("s3:") {
-                "the bucket policy, the KMS key and s3:ListBucket"
-            } else if call.starts_with("glue:") {
-                "Lake Formation and the catalog's KMS key"
-            } else {
-                "the bus's policy"
-            };
-            (Fault::Service, format!("access denied; check the role's permissions, and {also}"))
-        }
-        (429, _) | (_, "ThrottlingException" | "SlowDown" | "RequestTimeout" | "BadDigest") => (Fault::Busy, code),
-        (_, other) if CONTENTION.contains(&other) => (Fault::Busy, code),
-        // CompleteMultipartUpload can fail after it has answered 200.
-        (500.., _) | (_, "InternalError") => (Fault::Unanswered, code),
-        _ => (Fault::Service, code),
+    let code = match (error.code(), status) {
+        (_, 412) => "PreconditionFailed".to_owned(),
+        (Some(code), _) => code.to_owned(),
+        (None, _) => format!("HTTP {status}"),
     };
-    subject.failure(fault, call, &cause, error.message())
+    let is_read = [":Get", ":BatchGet", ":Head", ":List"].iter().any(|verb| call.contains(verb));
+    let fault = match fault_of_write(&code) {
+        // A read has no effect to be in doubt about, so the question is only whether to try it again.
+        Fault::Unanswered if is_read && status == 429 => Fault::Busy,
+        Fault::Unanswered if is_read && status < 500 && !CONTENTION.contains(&code.as_str()) => Fault::Service,
+        fault => fault,
+    };
+    subject.failure(fault, call, &cause(call, code), error.message())
+}
+
+fn cause(call: &str, code: String) -> String {
+    if code == "InvalidObjectState" {
+        return "the object is archived; restore it, then run `hivedrop load`".into();
+    } else if !DENIALS.contains(&code.as_str()) {
+        return code;
+    }
+    let also = match call.split(':').next() {
+        Some("s3") => "the bucket policy, the KMS key and s3:ListBucket",
+        Some("glue") => "Lake Formation and the catalog's KMS key",
+        _ => "the bus's policy",
+    };
+    format!("access denied; check the role's permissions, and {also}")
 }
 
 pub fn causes(error: &(dyn std::error::Error + 'static)) -> String {

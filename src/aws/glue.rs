@@ -9,14 +9,14 @@ use aws_sdk_glue::{
         retry::{ClassifyRetry, RetryAction},
     },
     error::ProvideErrorMetadata,
-    types::{BatchUpdatePartitionRequestEntry, Database, DatabaseInput, TableInput},
+    types::{BatchUpdatePartitionRequestEntry, Column, Database, DatabaseInput, TableInput},
 };
 
 use super::{
     errors::{CONTENTION, Subject, describe},
     glue_types::{
-        catalog_partition, definition, glue_columns, ordered, partition_error, partition_input, storage, unordered,
-        value_lists,
+        catalog_partition, definition, glue_columns, is_dropped, ordered, partition_error, partition_input, storage,
+        unordered, value_lists,
     },
 };
 use crate::{
@@ -125,9 +125,12 @@ impl Catalog for Glue {
     async fn create_database(&self, name: &str) -> Result<()> {
         let created =
             self.0.create_database().database_input(DatabaseInput::builder().name(name).build()?).send().await;
-        created
-            .map(drop)
-            .map_err(|error| describe("glue:CreateDatabase", Subject::named(format!("database {name}")), &error))
+        match created {
+            Err(error) if error.code() != Some("AlreadyExistsException") => {
+                Err(describe("glue:CreateDatabase", Subject::named(format!("database {name}")), &error))
+            }
+            _ => Ok(()),
+        }
     }
 
     async fn create_table(&self, table: &Definition) -> Result<bool> {
@@ -164,11 +167,15 @@ impl Catalog for Glue {
             (!is_stored_alike).then(|| storage(new, new.location.as_deref().unwrap_or_default())).transpose()?;
         let storage = table.storage_descriptor.map(|mut storage| {
             // One that stays as it is keeps its parameters.
-            for (old, as_read) in storage.columns().iter().zip(&read.columns) {
+            let (dropped, current): (Vec<_>, Vec<_>) = storage.columns().iter().partition(|old| is_dropped(old));
+            for (old, as_read) in current.into_iter().zip(&read.columns) {
                 if let Some(index) = new.columns.iter().position(|column| column == as_read) {
                     columns[index] = old.clone();
                 }
             }
+            let is_name_free =
+                |old: &&Column| new.columns.iter().all(|column| column.name != old.name().to_lowercase());
+            columns.extend(dropped.into_iter().filter(is_name_free).cloned());
             storage.columns = Some(columns);
             storage
         });

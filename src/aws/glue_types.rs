@@ -33,7 +33,15 @@ fn columns(columns: &[Column]) -> Vec<ColumnDefinition> {
         ty: column.r#type().unwrap_or_default().to_owned(),
         comment: column.comment().map(str::to_owned),
     };
-    columns.iter().map(column).collect()
+    columns.iter().filter(|column| !is_dropped(column)).map(column).collect()
+}
+
+/// Iceberg's Java library goes on listing the columns of a table's earlier schemas.
+pub fn is_dropped(column: &Column) -> bool {
+    column
+        .parameters()
+        .and_then(|parameters| parameters.get("iceberg.field.current"))
+        .is_some_and(|flag| flag == "false")
 }
 
 pub fn glue_columns(columns: &[ColumnDefinition]) -> Result<Vec<Column>> {
@@ -68,6 +76,7 @@ pub fn definition(name: TableName, table: &Table) -> Definition {
         parameters: ordered(table.parameters()),
         is_in_lake_formation: table.is_registered_with_lake_formation(),
         iceberg: None,
+        feed: None,
     }
 }
 

@@ -8,6 +8,7 @@ mod glue_types;
 mod s3;
 
 pub use config::{choose_account, config};
+pub use errors::fault_of_write;
 pub use event_bridge::EventBridge;
 pub use glue::Glue;
 pub use s3::S3;

@@ -21,7 +21,7 @@ use jiff::Timestamp;
 
 use super::{
     config::timeouts,
-    errors::{Subject, causes, describe, status},
+    errors::{Subject, causes, describe, fault_of_write, status},
 };
 use crate::{
     error::{Error, Fault, Result},
@@ -203,7 +203,9 @@ impl Store for S3 {
             .map_err(|error| describe("s3:DeleteObjects", Subject::named(Uri::new(bucket, "")), &error))?;
         let Some(failure) = answer.errors().first() else { return Ok(()) };
         let [key, code, message] = [failure.key(), failure.code(), failure.message()].map(Option::unwrap_or_default);
-        let fault = if matches!(code, "InternalError" | "SlowDown") { Fault::Busy } else { Fault::Service };
+        // Any one of the keys may be in doubt.
+        let mut faults = answer.errors().iter().map(|failure| fault_of_write(failure.code().unwrap_or_default()));
+        let fault = faults.find(|fault| *fault == Fault::Unanswered).unwrap_or(fault_of_write(code));
         Err(Subject::object(&Uri::new(bucket, key)).failure(fault, "s3:DeleteObjects", code, Some(message)))
     }
 

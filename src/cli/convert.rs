@@ -25,7 +25,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     report::{Audience, Outcome, Report},
-    table::{ExtraColumns, Recipe},
+    table::{ExtraColumns, Recipe, Uri},
     target::{LocalFolder, Precautions, Replacement, Target, permit::Uncontested},
 };
 
@@ -124,8 +124,11 @@ impl Run<'_> {
         let (source, as_typed) = match place {
             Place::Object(uri) => (uri.clone(), uri.clone()),
             // Files of format 1 are named after the path as it was typed.
-            Place::Local(path) | Place::Piped(path, _) => {
-                (self.folder.identify(path), recipe.source.join(&inputs::key_of(path)))
+            Place::Local(path) => (self.folder.identify(path), recipe.source.join(&inputs::key_of(path))),
+            // Anything can come through one pipe, so only the same bytes are the same file.
+            Place::Piped(path, file) => {
+                let source = Uri::new("", format!("{}/{}", inputs::digest(file)?, inputs::key_of(path)));
+                (source.clone(), source)
             }
         };
         let folder = self.folder.with_recipe(recipe);

@@ -14,8 +14,8 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    load::{Loader, defining, served},
-    table::{Definition, TableName, Uri, ddl::CreateTable},
+    load::{Loader, change_check::check_change, defining, served},
+    table::{Definition, Recipe, TableName, Uri, ddl::CreateTable},
 };
 
 /// Create tables in the Glue catalog, and their database if it is missing
@@ -52,31 +52,39 @@ impl Create {
         let mut new = Vec::new();
         let mut replaced = Vec::new();
         for statement in self.statements(&loader).await? {
-            let table = &statement.table;
-            check_is_placed(table)?;
-            match loader.catalog.table(&table.name).await? {
-                None => new.push(statement),
-                Some(_) if self.replace => {
-                    let old = loader.definition(&table.name).await?;
-                    replaced.push((old.replaced_by(table)?, old));
-                }
-                Some(_) if statement.if_not_exists => {
-                    say(format!("{} exists already, and is left as it is", table.name))
-                }
-                Some(_) => return Err(defining::exists(&table.name)),
+            let table = statement.table().map_err(|error| Recipe::blame(&statement.declared.name, error))?;
+            check_is_placed(&table)?;
+            let exists = loader.catalog.table(&table.name).await?.is_some();
+            if exists && !self.replace && statement.if_not_exists {
+                say(format!("{} exists already, and is left as it is", table.name));
+            } else if exists && !self.replace {
+                return Err(defining::exists(&table.name));
+            } else if table.is_feed() {
+                let old = loader.definition(&table.target()?).await?;
+                replaced.push((old.fed_by(&table), old));
+            } else if exists {
+                let old = loader.definition(&table.name).await?;
+                let changed = old.replaced_by(&table)?;
+                loader.check_own_properties(&old, &statement.declared).await?;
+                replaced.push((changed, old));
+            } else {
+                new.push((table, statement));
             }
         }
-        let tables = new.iter().map(|statement| &statement.table).chain(replaced.iter().map(|(table, _)| table));
-        loader.check_definitions(&tables.cloned().collect::<Vec<_>>()).await?;
+        let made: Vec<Definition> = new.iter().map(|(table, _)| table.clone()).collect();
+        let changed: Vec<Definition> = replaced.iter().map(|(table, _)| table.clone()).collect();
+        check_change(&loader, &made, &changed).await?;
 
-        for statement in &new {
-            let name = &statement.table.name;
+        for (Definition { name, .. }, statement) in &new {
             if !loader.catalog.has_database(&name.database).await? {
                 loader.catalog.create_database(&name.database).await?;
                 say(format!("created database {}", name.database));
             }
-            loader.create_table(statement).await?;
-            say(format!("created table {name}"));
+            let feed = loader.create_table(statement).await?;
+            say(format!(
+                "created table {name}{}",
+                feed.map_or(String::new(), |feed| format!(", with its settings in {feed}"))
+            ));
         }
         for (table, old) in &replaced {
             set::apply(&loader, old, table).await?;
@@ -90,9 +98,9 @@ impl Create {
             let table = served::existing_table(&*loader.catalog, like)
                 .await?
                 .parquet_reader(name, location.into_folder().to_string());
-            statements.push(CreateTable { table, if_not_exists: false, metadata: None });
+            statements.push(CreateTable { declared: table, if_not_exists: false, partition_fields: Vec::new() });
         }
-        if let Some(CreateTable { table, .. }) = statements.last_mut() {
+        if let Some(CreateTable { declared: table, .. }) = statements.last_mut() {
             self.settings.apply(table);
             if let Some(path) = &self.sql {
                 table.set("hivedrop.sql", read_text(path)?.trim_start_matches('\u{feff}').trim());

@@ -169,6 +169,13 @@ fn describe(path: &Path, file: io::Result<File>) -> Result<(Input, File, u64)> {
     Ok((Input { key: key_of(path), path: path.display().to_string(), modified }, file, metadata.len()))
 }
 
+pub fn digest(mut file: &File) -> Result<blake3::Hash> {
+    let mut hasher = blake3::Hasher::new();
+    let read = file.rewind().and_then(|()| hasher.update_reader(file).map(drop));
+    read.map_err(|error| Error::service(format!("cannot read a temporary file: {error}")))?;
+    Ok(hasher.finalize())
+}
+
 pub fn key_of(path: &Path) -> String {
     let parts = path.components().filter(|part| matches!(part, Component::Normal(_) | Component::ParentDir));
     parts.map(|part| part.as_os_str().to_string_lossy()).collect::<Vec<_>>().join("/")

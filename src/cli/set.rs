@@ -5,18 +5,27 @@ use clap::Args;
 use super::{resources::Resources, settings::setting, terminal::say};
 use crate::{
     error::{Error, Result},
-    load::Loader,
+    load::{Loader, change_check::check_change},
     report::printable,
-    table::{Definition, TableName},
+    table::{Definition, Recipe, TableName, properties},
 };
 
-/// Change a table's settings, after checking that it can still be loaded
-#[derive(Args)]
-#[command(after_help = "Examples:
+const EXAMPLES: &str = "Examples:
   hivedrop set sales.orders encoding=cp932 timezone=Asia/Tokyo
   hivedrop set sales.orders max_bad_rows=
 
-An empty value removes a setting.")]
+An empty value removes a setting.";
+
+fn long_help() -> String {
+    let line = |about: &properties::About| {
+        format!("\n  {}\n      {} [default: {}]", about.name, about.meaning, about.describe_default())
+    };
+    format!("{EXAMPLES}\n\nSettings:{}", properties::ALL.iter().map(line).collect::<String>())
+}
+
+/// Change a table's settings, after checking that it, and the tables that read it, can still be loaded
+#[derive(Args)]
+#[command(after_help = EXAMPLES, after_long_help = long_help())]
 pub struct Set {
     #[arg(value_name = "DB.TABLE")]
     table: TableName,
@@ -28,6 +37,7 @@ impl Set {
     pub async fn run(self) -> Result<u8> {
         let loader = Resources::default().connect().await;
         let old = loader.definition(&self.table).await?;
+        old.feed().map_err(|error| Recipe::blame(&old.name, error))?;
         let mut table = old.clone();
         for (name, value) in &self.settings {
             if old.is_iceberg() && !name.starts_with("hivedrop.") {
@@ -35,10 +45,9 @@ impl Set {
                     "{name} is no setting of hivedrop's; change an Iceberg table's own with ALTER TABLE"
                 )));
             }
-            table.set(name, value);
-            table.parameters.retain(|other, _| other != name || !value.is_empty());
+            if value.is_empty() { table.unset(name) } else { table.set(name, value) }
         }
-        loader.check_definitions(std::slice::from_ref(&table)).await?;
+        check_change(&loader, &[], std::slice::from_ref(&table)).await?;
         apply(&loader, &old, &table).await.map(|()| 0)
     }
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{
     delivery::Delivery,
     resources::Resources,
-    summary,
+    summary::{self, Summary},
     terminal::{self, counted, say, warn},
 };
 use crate::{
@@ -72,19 +72,27 @@ impl Status {
         } else if !shown.is_empty() {
             summary::show(&shown);
         }
-        listing.stray_settings().for_each(|stray| warn(format!("warning: {}", printable(&stray))));
+        listing.warnings.iter().for_each(|warning| warn(format!("warning: {}", printable(warning))));
         listing.failures.into_iter().next().map_or(Ok::<_, Error>(()), Err)?;
         let troubled = summaries.iter().filter(|summary| summary.needs_attention()).count();
-        warn(format!(
-            "{} with hivedrop.source, {troubled} needing attention",
-            counted(summaries.len() as u64, "table")
-        ));
+        warn(format!("{}, {troubled} needing attention", counted(summaries.len() as u64, "table")));
         Ok(!summaries.is_empty() && troubled == 0)
     }
 
     async fn of_table(&self, loader: &Loader, table: &TableName) -> Result<bool> {
-        let (listing, served) = Listing::for_table(loader, table).await?;
-        let recipe = &served.recipe;
+        let listing = Listing::take(loader, std::slice::from_ref(&table.database)).await;
+        let unserved: Vec<_> = listing.unserved.iter().filter(|(name, _)| name == table).cloned().collect();
+        if let Some((_, error)) = status::lost_settings(loader, &listing, &unserved).await.first() {
+            let summary = Summary::failing(table, error);
+            if self.json {
+                say(summary.to_json())
+            } else {
+                summary::show(&[&summary])
+            }
+            return Ok(false);
+        }
+        let served = listing.served(loader, table).await?;
+        let (recipe, table) = (&served.recipe, served.recipe.name());
         let entries = status::entries(loader, &listing, recipe, self.uri.clone(), self.since).await?;
         let troubled = entries.iter().filter(|entry| entry.state.needs_attention()).count();
         let shown: Vec<&Entry> =

@@ -31,16 +31,9 @@ pub async fn of_tables(loader: &Loader, listing: &Listing, since: Option<Timesta
     let s3 = aws::S3::new(&aws::config().await);
     let mut summaries = Vec::new();
     for route in &listing.routes {
-        let mut summary = Summary {
-            table: route.name.clone(),
-            states: BTreeMap::new(),
-            troubled: 0,
-            last_upload: None,
-            events: Delivery::Unknown.name(),
-            error: None,
-        };
+        let mut summary = Summary::of(&route.name);
         let looked = async {
-            let recipe = listing.served(route)?.recipe;
+            let recipe = route.served(loader).await?.recipe;
             let entries = status::entries(loader, listing, &recipe, None, since).await?;
             summary.events = Delivery::of(&s3, listing, &recipe, &entries).await.name();
             Ok::<_, Error>(entries)
@@ -51,16 +44,25 @@ pub async fn of_tables(loader: &Loader, listing: &Listing, since: Option<Timesta
                 summary.troubled = entries.iter().filter(|entry| entry.state.needs_attention()).count();
                 summary.last_upload = entries.iter().filter_map(|entry| entry.uploaded).max();
             }
-            Err(error) => {
-                (summary.troubled, summary.error) = (1, Some(explain(&error, Some(&route.name), Audience::Catalog)))
-            }
+            Err(error) => summary = Summary::failing(&route.name, &error),
         }
         summaries.push(summary);
     }
+    let lost = status::lost_settings(loader, listing, &listing.unserved).await;
+    summaries.extend(lost.iter().map(|(table, error)| Summary::failing(table, error)));
     summaries
 }
 
 impl Summary {
+    fn of(table: &TableName) -> Self {
+        let events = Delivery::Unknown.name();
+        Self { table: table.clone(), states: BTreeMap::new(), troubled: 0, last_upload: None, events, error: None }
+    }
+
+    pub fn failing(table: &TableName, error: &Error) -> Self {
+        Self { troubled: 1, error: Some(explain(error, Some(table), Audience::Catalog)), ..Self::of(table) }
+    }
+
     pub fn needs_attention(&self) -> bool {
         self.troubled > 0
     }

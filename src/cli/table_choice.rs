@@ -12,7 +12,7 @@ use crate::{
     load::served,
     memory::Budget,
     sql,
-    table::{Definition, Recipe, TableName},
+    table::{Definition, Recipe, TableName, ddl::CreateTable},
 };
 
 #[derive(Args)]
@@ -41,8 +41,7 @@ impl TableChoice {
                 served::recipe(&*loader.catalog, &target, &tables).await?
             }
             (None, Some(path)) => {
-                let mut tables: Vec<Definition> =
-                    read_ddl(path)?.into_iter().map(|statement| statement.table).collect();
+                let mut tables = read_ddl(path)?.iter().map(CreateTable::table).collect::<Result<Vec<_>>>()?;
                 let target = target_among(&mut tables, settings)?;
                 Recipe::new(&target, &tables, sql::tables_named)?
             }

@@ -23,7 +23,7 @@ pub async fn accept(loader: &Loader, listing: &Listing, recipe: &Recipe, is_dry_
     let mut acceptance = Acceptance::default();
     let mut accepted = Accepted::default();
 
-    let files: Vec<TableFile> = overview.unowned_files().cloned().collect();
+    let files: Vec<TableFile> = survey.unowned_files(&overview.assessments).cloned().collect();
     for file in &files {
         acceptance.files.insert(file.key.clone(), file.version.etag.clone());
         if !survey.is_accepted(file) {
@@ -50,7 +50,7 @@ pub async fn accept(loader: &Loader, listing: &Listing, recipe: &Recipe, is_dry_
     }
 
     if !is_dry_run {
-        upkeep::record_keys_before_start(survey).await?;
+        upkeep::record_keys_before_start(survey, &overview.assessments).await?;
         let etag = survey.ledger.acceptance().await?.map(|found| found.etag);
         if !survey.ledger.swap_acceptance(etag.as_deref(), &acceptance).await? {
             return Err(Error::new(Fault::Busy, "another `hivedrop accept` was running; run it again"));

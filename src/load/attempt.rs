@@ -61,7 +61,7 @@ impl Loader {
                 // A warm function's table may be a minute old, and so at odds with the ledger or the files.
                 Err(error)
                     if matches!(error.fault, Fault::Changed | Fault::Usage)
-                        && let Ok(fresh) = deadline.bound(self.served(served.recipe.name())).await
+                        && let Ok(fresh) = deadline.bound(self.served(&served.recipe.definition)).await
                         && !fresh.recipe.is_same_as(&served.recipe) =>
                 {
                     Restart::TableChanged(fresh)
@@ -150,7 +150,7 @@ impl Attempt<'_> {
     /// For a report that the publishing step, which rereads the table, has had no part in.
     async fn unless_table_changed(&self, report: Report) -> Result<Ended> {
         if self.served.read < self.scene.request.asked {
-            let fresh = self.deadline.bound(self.loader.served(self.scene.recipe.name())).await?;
+            let fresh = self.deadline.bound(self.loader.served(&self.scene.recipe.definition)).await?;
             if !fresh.recipe.is_same_as(self.scene.recipe) {
                 return Ok(Ended::Restart(Restart::TableChanged(fresh)));
             }

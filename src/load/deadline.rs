@@ -50,10 +50,22 @@ impl Deadline {
         Error::service(format!("{cause}; `hivedrop load` finishes the work from any machine, with no time limit"))
     }
 
+    pub(super) fn has_caused(&self, error: &Error) -> bool {
+        error.message.ends_with(&self.error().message)
+    }
+
+    pub(super) fn time_left(&self) -> Duration {
+        self.at.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()))
+    }
+
+    /// One that leaves a tenth of the time for what comes after.
+    pub(super) fn somewhat_earlier(&self) -> Self {
+        Self { at: self.at.map(|at| at - self.time_left() / 10), ..self.clone() }
+    }
+
     /// For work that a load can do without.
     pub(super) fn time_to_spare(&self) -> Duration {
-        self.at
-            .map_or(MAX_TIME_TO_SPARE, |at| (at.saturating_duration_since(Instant::now()) / 2).min(MAX_TIME_TO_SPARE))
+        (self.time_left() / 2).min(MAX_TIME_TO_SPARE)
     }
 
     pub(super) fn ensure_left(&self, needed: Duration) -> Result<()> {

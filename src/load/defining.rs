@@ -1,96 +1,153 @@
-//! Makes and changes tables in the catalog. A Hive table holds its own settings, and an Iceberg table's database holds its.
+//! Makes and changes tables in the catalog. A Hive table holds its own settings, and a feed table an Iceberg table's.
+//!
+//! Each write is on condition of what was read, so of two commands that race, neither undoes the other unnoticed.
 
-use std::collections::BTreeSet;
-
-use super::{listing::Listing, loader::Loader, served};
+use super::{definitions::Database, ledger::Ledger, loader::Loader};
 use crate::{
     error::{Error, Result},
-    sql,
-    table::{DatabaseSettings, Definition, TableName, ddl::CreateTable},
+    retry::with_retries,
+    table::{DatabaseSettings, Definition, TableName, ddl::CreateTable, iceberg_properties},
     target::iceberg,
 };
-
-const OURS: &str = "hivedrop.";
-
-fn is_ours(name: &str) -> bool {
-    name.to_lowercase().starts_with(OURS)
-}
 
 pub fn exists(name: &TableName) -> Error {
     Error::usage(format!("table {name} exists already; add --replace to change it, or write IF NOT EXISTS"))
 }
 
+fn changed_meanwhile(name: &TableName) -> Error {
+    Error::service(format!("{name} was changed meanwhile; run this again"))
+}
+
 impl Loader {
-    /// Refuses any of `tables` that could not be loaded, alone or beside those in its database. Changes nothing.
-    pub async fn check_definitions(&self, tables: &[Definition]) -> Result<()> {
-        // A Parquet table with any of our properties is meant to be served, perhaps with `source` misspelt.
-        let is_meant = |table: &&Definition| {
-            table.is_served() || (table.format.is_parquet() && table.parameters.keys().any(|name| is_ours(name)))
+    /// Its database must exist. Returns the name of the feed table that holds its settings, if one does.
+    pub async fn create_table(&self, statement: &CreateTable) -> Result<Option<TableName>> {
+        let table = statement.table()?;
+        let Some(metadata) = statement.first_metadata()? else { return self.create_entry(&table).await.map(|()| None) };
+        let database = self.database(&table.name.database).await?;
+        // Without any, a feed table that was made beforehand is left as it is.
+        let has_settings = table.settings().next().is_some();
+        let feed = has_settings.then(|| self.feed_for(&table, &database)).transpose()?;
+        // The table comes first, so that only the command that has made it writes its settings.
+        self.create_entry(&iceberg::create(&*self.store, &table, &metadata).await?).await?;
+        let Some(feed) = feed else { return Ok(None) };
+        let without_settings = |cause: &str| {
+            format!(
+                "table {} was made, but its settings were not kept: {cause}; run this again with --replace",
+                table.name
+            )
         };
-        for table in tables.iter().filter(is_meant) {
-            sql::check(&served::recipe(&*self.catalog, table, tables).await?)?;
-        }
-        let is_new = |name: &TableName| tables.iter().any(|table| table.name == *name);
-        let mut neighbours = tables.to_vec();
-        for database in tables.iter().map(|table| &table.name.database).collect::<BTreeSet<_>>() {
-            if self.catalog.has_database(database).await? {
-                neighbours.extend(self.definitions(database).await?.0.into_iter().filter(|table| !is_new(&table.name)));
-            }
-        }
-        let mut listing = Listing::take(self, &[]).await;
-        listing.add(&*self.catalog, &neighbours).await;
-        listing.routes.iter().filter(|route| is_new(&route.name)).try_for_each(|route| listing.served(route).map(drop))
+        self.store_in_feed(&table, &feed, &database).await.map_err(|error| error.reworded(without_settings))?;
+        Ok(Some(feed.name))
     }
 
-    /// Its database must exist.
-    pub async fn create_table(&self, CreateTable { table, metadata, .. }: &CreateTable) -> Result<()> {
-        let entry = match metadata {
-            Some(metadata) => {
-                self.keep_on_database(table).await?;
-                iceberg::create(&*self.store, table, metadata).await?
-            }
-            None => table.clone(),
-        };
-        if self.catalog.create_table(&entry).await? { Ok(()) } else { Err(exists(&table.name)) }
-    }
-
-    /// Makes the table `old`, as `definition` gave it, into `new`.
+    /// Makes the table `old`, as `definition` gave it, into `new`. Any settings that its database held are moved.
     pub async fn redefine(&self, old: &Definition, new: &Definition) -> Result<()> {
+        let database = if old.is_iceberg() {
+            self.database(&old.name.database).await?
+        } else {
+            self.part_of_database(&old.name, None).await?
+        };
+        let mut stored = database.table(&old.name)?;
         if old.is_iceberg() {
-            return self.keep_on_database(new).await;
+            if stored.feed != old.feed {
+                return Err(changed_meanwhile(&old.name));
+            }
+            // `old` also has the settings that the table's metadata gives, which stay there.
+            stored.change_as(old, new);
+            return self.store_in_feed(&stored, &self.feed_for(new, &database)?, &database).await;
+        } else if (&stored.columns, stored.settings().collect::<Vec<_>>()) != (&old.columns, old.settings().collect()) {
+            return Err(changed_meanwhile(&old.name));
         }
-        let read = served::existing_table(&*self.catalog, &old.name).await?;
-        let mut entry = new.clone();
-        // A setting that the database gives stays there, until it changes.
-        entry.parameters.retain(|name, value| read.parameter(name).is_some() || old.parameter(name) != Some(value));
-        if read.columns != old.columns || !self.catalog.update_table(&read, &entry).await? {
-            return Err(Error::service(format!("{} was changed meanwhile; run this again", old.name)));
-        }
-        let stored = self.catalog.database_settings(&old.name.database).await?;
-        let unset = old
-            .parameters
-            .keys()
-            .filter(|name| is_ours(name) && new.parameter(name).is_none())
-            .map(|name| DatabaseSettings::name_for(&old.name, name));
-        let unset = DatabaseSettings(
-            unset
-                .filter(|name| stored.0.keys().any(|key| key.eq_ignore_ascii_case(name)))
-                .map(|name| (name, String::new()))
-                .collect(),
-        );
-        if unset.0.is_empty() { Ok(()) } else { self.catalog.set_database_settings(&old.name.database, &unset).await }
+        stored.change_as(old, new);
+        self.update_entry(&database.entries[0], &Definition { parameters: stored.parameters, ..new.clone() }).await?;
+        self.clear_from_database(&old.name, &database).await
     }
 
-    /// In place of any that an earlier table of its name has left.
-    async fn keep_on_database(&self, table: &Definition) -> Result<()> {
-        let TableName { database, .. } = &table.name;
-        let mut earlier = Definition { name: table.name.clone(), ..Definition::default() };
-        self.catalog.database_settings(database).await?.apply_to(&mut earlier);
-        let unset = earlier.parameters.into_keys().map(|name| (name, String::new()));
-        let settings = unset.chain(table.parameters.clone().into_iter().filter(|(name, _)| is_ours(name)));
-        let settings = DatabaseSettings(
-            settings.map(|(name, value)| (DatabaseSettings::name_for(&table.name, &name), value)).collect(),
-        );
-        self.catalog.set_database_settings(database, &settings).await
+    /// Refuses a statement that gives an existing Iceberg table other properties of its own, which `redefine` would drop.
+    pub async fn check_own_properties(&self, old: &Definition, declared: &Definition) -> Result<()> {
+        if !old.is_iceberg() {
+            return Ok(());
+        }
+        let metadata = self.iceberg_metadata.read(&*self.store, old).await?;
+        for (name, value) in iceberg_properties::declared(declared)? {
+            let stored = metadata.properties().get(&name).map(String::as_str);
+            if !stored.or(iceberg_properties::default(&name)).is_some_and(|stored| stored.eq_ignore_ascii_case(&value))
+            {
+                return Err(Error::usage(format!(
+                    "table {} cannot be replaced: its {name} is not {value}; change that with ALTER TABLE, then run this again",
+                    old.name
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// The entry of the feed table that is to hold a table's settings, whether or not it exists yet.
+    fn feed_for(&self, table: &Definition, database: &Database) -> Result<Definition> {
+        let fills_it = |entry: &&Definition| entry.is_feed() && entry.target().is_ok_and(|name| name == table.name);
+        let existing = database.entries.iter().find(fills_it);
+        let declared = table.feed()?;
+        if let Some((existing, declared)) = existing.zip(declared).filter(|(a, b)| a.name != b.name) {
+            let (existing, declared) = (&existing.name, &declared.name);
+            return Err(Error::usage(format!(
+                "{} has the feed table {existing}; drop it before making {declared}",
+                table.name
+            )));
+        } else if let Some(existing) = existing {
+            return Ok(existing.clone());
+        }
+        let location = Ledger::of(&*self.store, &table.folder()?).empty_folder().to_string();
+        let feed = declared.cloned().unwrap_or_else(|| table.blank_feed(location));
+        if database.entries.iter().any(|entry| entry.name == feed.name) {
+            return Err(Error::usage(format!(
+                "the settings of {} need a feed table, but {} is another table; declare one of another name, with hivedrop.target",
+                table.name, feed.name
+            )));
+        }
+        Ok(feed)
+    }
+
+    async fn store_in_feed(&self, table: &Definition, feed: &Definition, database: &Database) -> Result<()> {
+        // A database has no version check, so a racing writer can bring back what is cleared from it.
+        let entry = database.entries.iter().find(|entry| entry.name == table.name).cloned();
+        let mut elsewhere = entry.unwrap_or_else(|| Definition { name: table.name.clone(), ..Definition::default() });
+        database.settings.apply_to(&mut elsewhere);
+        let wanted = feed.holding_settings_of(table, &elsewhere);
+        if database.entries.contains(feed) {
+            self.update_entry(feed, &wanted).await?;
+        } else if !self.try_create(&wanted).await? {
+            return Err(changed_meanwhile(&table.name));
+        }
+        self.clear_from_database(&table.name, database).await
+    }
+
+    async fn clear_from_database(&self, table: &TableName, database: &Database) -> Result<()> {
+        let unset = |(property, _): (String, _)| (DatabaseSettings::name_for(table, &property), String::new());
+        let cleared = DatabaseSettings(database.settings.of(table).into_iter().map(unset).collect());
+        if cleared.0.is_empty() { Ok(()) } else { self.catalog.set_database_settings(&database.name, &cleared).await }
+    }
+
+    async fn create_entry(&self, entry: &Definition) -> Result<()> {
+        if self.try_create(entry).await? { Ok(()) } else { Err(exists(&entry.name)) }
+    }
+
+    async fn try_create(&self, entry: &Definition) -> Result<bool> {
+        Ok(with_retries(|| self.catalog.create_table(entry)).await? || self.has_landed(entry).await?)
+    }
+
+    async fn update_entry(&self, read: &Definition, new: &Definition) -> Result<()> {
+        if with_retries(|| self.catalog.update_table(read, new)).await? || self.has_landed(new).await? {
+            Ok(())
+        } else {
+            Err(changed_meanwhile(&read.name))
+        }
+    }
+
+    /// A write that got no answer may be what its own retry has lost to.
+    async fn has_landed(&self, entry: &Definition) -> Result<bool> {
+        let Some(found) = self.catalog.table(&entry.name).await? else { return Ok(false) };
+        Ok((&found.columns, &found.location) == (&entry.columns, &entry.location)
+            && entry.settings_changed_from(&found).next().is_none()
+            && found.settings().eq(entry.settings()))
     }
 }

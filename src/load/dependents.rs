@@ -8,16 +8,17 @@ use tokio::time::Instant;
 use super::{
     deadline::Deadline,
     decide::Intent,
-    listing::{Listing, Route},
+    listing::Listing,
     loader::{CONCURRENT_LOADS, Loader},
     lookups,
     request::Request,
+    route::Route,
     served::Served,
 };
 use crate::{
     error::Result,
     report::{Outcome, Report},
-    table::{TableName, Uri},
+    table::Uri,
 };
 
 impl Loader {
@@ -32,7 +33,7 @@ impl Loader {
     ) -> Vec<Report> {
         let (mut tables, mut reports) = (VecDeque::from(tables), Vec::new());
         while let Some(route) = tables.pop_front() {
-            match self.load_waiting(&route.name, asked, deadline, &mut reports).await {
+            match self.load_waiting(route, asked, deadline, &mut reports).await {
                 Ok(()) => tables.extend(listing.readers_of(route)),
                 Err(error) => reports.push(Report::new(changed, Some(&route.name), Outcome::Failed).failing(error)),
             }
@@ -48,12 +49,16 @@ impl Loader {
 
     async fn load_waiting(
         &self,
-        table: &TableName,
+        route: &Route,
         asked: Instant,
         deadline: &Deadline,
         reports: &mut Vec<Report>,
     ) -> Result<()> {
-        let served = deadline.bound(self.served(table)).await?;
+        let served = match deadline.bound(self.served(&route.table)).await {
+            // A broken table fails alone: its own events, `status` and the hourly check tell of it.
+            Err(error) if !error.fault.is_retryable() => return deadline.ensure_left(Duration::ZERO),
+            served => served?,
+        };
         let sources = deadline.bound(lookups::dependents(&*self.store, &served.recipe)).await?;
         let in_time = sources.into_iter().take_while(|_| deadline.ensure_left(Duration::ZERO).is_ok());
         let load = |source| self.load(served.clone(), Request::new(source, Intent::DependencyChanged, asked), deadline);

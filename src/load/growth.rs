@@ -17,7 +17,7 @@ impl Loader {
         else {
             return Ok(None);
         };
-        if self.served(recipe.name()).await?.recipe.is_same_as(recipe) {
+        if self.served(&recipe.definition).await?.recipe.is_same_as(recipe) {
             // With no partitions of their own to keep the old types, every file is read as the new column's.
             if !table.finds_moved_rows() && (recipe.partition_keys().is_empty() || recipe.projection.is_some()) {
                 let grown = recipe.grown_to(&grown)?;
@@ -31,6 +31,6 @@ impl Loader {
             tracing::info!(table = %recipe.name(), source = %request.source, ?labels, "adding columns");
             table.add_columns(&grown).await?;
         }
-        self.served(recipe.name()).await.map(Some)
+        self.served(&recipe.definition).await.map(Some)
     }
 }

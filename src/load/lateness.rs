@@ -37,7 +37,7 @@ pub async fn late_since(
         last = last.max(version.map(|version| version.modified).filter(counts));
     }
     if last.is_none() {
-        last = ledger.watched_since().await?;
+        last = ledger.watch().await?.map(|found| found.value.since);
     }
     Ok(last.filter(|last| is_late(*last)))
 }

@@ -26,7 +26,7 @@ const LEASE: Duration = Duration::from_secs(60);
 const LANDING_TIME: Duration = Duration::from_secs(20);
 const HEARTBEAT: Duration = Duration::from_secs(10);
 /// A holder that keeps renewing for longer than a function can live is not worth waiting for.
-const MAX_WAIT: Duration = Duration::from_secs(20 * 60);
+const MAX_WAIT: Duration = Duration::from_secs(35 * 60);
 const MAX_POLL_INTERVAL: Duration = Duration::from_secs(2);
 
 pub fn new_writer() -> String {

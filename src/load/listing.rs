@@ -1,81 +1,83 @@
 //! Which tables a key belongs to.
 
-use std::sync::Arc;
-
+use futures::{StreamExt, stream};
 use tokio::time::Instant;
 
 use super::{
+    definitions::Database,
     loader::Loader,
-    served::{Related, Served},
+    route::Route,
+    served::{self, Served},
 };
 use crate::{
     error::{Error, Result},
-    ports::Catalog,
-    table::{Definition, Exclusion, Lookup, Recipe, Source, TableName, Uri},
+    ports::{Catalog, Object},
+    table::{Definition, Exclusion, Lookup, Recipe, TableName, Uri},
     target::naming::OWN_FOLDER,
 };
 
+const CONCURRENT_DATABASES: usize = 8;
+
 pub const UNMATCHED: &str = "it does not match hivedrop.key_pattern, and no other table takes it; if that is meant, match it in hivedrop.ignore_keys";
 
-/// A served table. A broken one keeps what could be made out, so that its files are reported and its output skipped.
-pub struct Route {
-    pub name: TableName,
-    pub source: Option<Uri>,
-    pub location: Option<Uri>,
-    pub recipe: Result<Arc<Recipe>>,
-}
-
-/// The served tables of some databases.
+/// The served tables of some databases. Making one reads nothing from S3, so no table's files can hold up another's.
 pub struct Listing {
     pub routes: Vec<Route>,
+    /// The names and locations of the tables that could be served, and are not.
+    pub unserved: Vec<(TableName, Uri)>,
     /// What could not be listed or read.
     pub failures: Vec<Error>,
-    /// Names that have settings on their database, and no table.
-    pub strays: Vec<TableName>,
+    /// Of settings that have no effect.
+    pub warnings: Vec<String>,
     pub begun: Instant,
+}
+
+/// Those that can be read, and why the others cannot.
+pub async fn read_databases(loader: &Loader, names: &[String]) -> (Vec<Database>, Vec<Error>) {
+    let (mut databases, mut failures) = (Vec::new(), Vec::new());
+    let mut reads = stream::iter(names).map(|name| loader.database(name)).buffered(CONCURRENT_DATABASES);
+    while let Some(read) = reads.next().await {
+        match read {
+            Ok(database) => databases.push(database),
+            Err(error) => failures.push(error),
+        }
+    }
+    (databases, failures)
 }
 
 impl Listing {
     pub async fn take(loader: &Loader, databases: &[String]) -> Self {
-        let mut listing = Self { routes: Vec::new(), failures: Vec::new(), strays: Vec::new(), begun: Instant::now() };
-        let mut tables = Vec::new();
-        let lists = databases.iter().map(|database| loader.definitions(database));
-        for (database, listed) in databases.iter().zip(futures::future::join_all(lists).await) {
-            match listed {
-                Ok((listed, strays)) => {
-                    tables.extend(listed);
-                    listing.strays.extend(strays.iter().map(|name| TableName::new(database, name)));
-                }
-                Err(error) => listing.failures.push(error),
-            }
-        }
-        listing.add(&*loader.catalog, &tables).await;
+        let begun = Instant::now();
+        let (databases, failures) = read_databases(loader, databases).await;
+        let mut listing = Self::of(&*loader.catalog, &databases, &[], begun).await;
+        listing.failures.splice(..0, failures);
         listing
     }
 
-    /// Adds a route for each of `tables` that is served.
-    pub async fn add(&mut self, catalog: &dyn Catalog, tables: &[Definition]) {
-        for table in tables.iter().filter(|table| table.is_served()) {
-            let related = Related::read(catalog, table, tables).await;
-            // Any key might concern this table, so every event is retried. A lasting refusal breaks only this table.
-            if let Some(error) = &related.failure
-                && error.fault.is_retryable()
-            {
-                self.failures.push(error.clone());
-            }
-            self.routes.push(Route {
-                name: table.name.clone(),
-                source: Source::of(table).and_then(|source| source.folder(&related.tables)).ok(),
-                location: table.folder().ok(),
-                recipe: related.recipe(table).map(Arc::new),
-            });
-        }
-        let conflicts: Vec<_> = self.routes.iter().map(|route| self.conflict(route)).collect();
-        for (route, conflict) in self.routes.iter_mut().zip(conflicts) {
-            if let (Ok(_), Some(conflict)) = (&route.recipe, conflict) {
-                route.recipe = Err(Recipe::blame(&route.name, Error::usage(conflict)));
+    /// As it would be if `changed`, which have their settings, were added or took the places of their namesakes.
+    pub async fn of(catalog: &dyn Catalog, databases: &[Database], changed: &[Definition], begun: Instant) -> Self {
+        let warnings = databases.iter().flat_map(Database::warnings).collect();
+        let mut listing = Self { routes: Vec::new(), unserved: Vec::new(), failures: Vec::new(), warnings, begun };
+        let entries: Vec<Definition> =
+            changed.iter().chain(databases.iter().flat_map(|database| &database.entries)).cloned().collect();
+        let is_unchanged = |table: &Definition| changed.iter().all(|other| other.name != table.name);
+        for table in databases.iter().flat_map(Database::tables).filter(is_unchanged).chain(changed.iter().cloned()) {
+            if table.is_served() {
+                let route = Route::of(catalog, table, &entries, begun).await;
+                // Any key might concern this table, so every event is retried. A lasting refusal breaks only this table.
+                listing.failures.extend(route.passing_failure().cloned());
+                listing.routes.push(route);
+            } else if table.is_iceberg() || table.format.is_parquet() {
+                listing.unserved.extend(table.apparent_folder().map(|location| (table.name, location)));
             }
         }
+        let conflicts: Vec<_> = listing.routes.iter().map(|route| listing.conflict(route)).collect();
+        for (route, conflict) in listing.routes.iter_mut().zip(conflicts) {
+            if let (Ok(_), Some(conflict)) = (&route.intake, conflict) {
+                route.intake = Err(Recipe::blame(&route.name, Error::usage(conflict)));
+            }
+        }
+        listing
     }
 
     fn conflict(&self, route: &Route) -> Option<String> {
@@ -113,8 +115,9 @@ impl Listing {
         None
     }
 
+    /// `name` is the table's, or its feed table's.
     pub fn route(&self, name: &TableName) -> Option<&Route> {
-        self.routes.iter().find(|route| route.name == *name)
+        self.routes.iter().find(|route| route.is_named(name))
     }
 
     /// The tables whose source folder holds `object`.
@@ -127,16 +130,21 @@ impl Listing {
 
     /// Whether no table reads `object`, as a source or in a lookup, or leaves it out on purpose.
     pub fn is_unrouted(&self, object: &Uri) -> bool {
-        let fails_pattern = |route: &&Route| {
-            route.recipe.as_ref().is_ok_and(|recipe| recipe.exclusion(object) == Some(Exclusion::NoMatch))
-        };
+        let fails_pattern = |route: &&Route| route.exclusion(object) == Some(Exclusion::NoMatch);
         self.routes_of(object).iter().all(fails_pattern) && self.with_lookup(|lookup| lookup.holds(object)).is_empty()
+    }
+
+    /// Whether an object in a table's source folder is one that `status` and the hourly check count as unrouted.
+    pub fn is_unmatched(&self, recipe: &Recipe, object: &Object) -> bool {
+        recipe.exclusion(&object.uri) == Some(Exclusion::NoMatch)
+            && !recipe.is_before_start(object.version.modified)
+            && !self.is_own(&object.uri)
+            && self.is_unrouted(&object.uri)
     }
 
     /// The tables that have a lookup which `is_wanted` picks.
     pub fn with_lookup(&self, is_wanted: impl Fn(&Lookup) -> bool) -> Vec<&Route> {
-        let has_it = |route: &&Route| route.recipe.as_ref().is_ok_and(|recipe| recipe.lookups().iter().any(&is_wanted));
-        self.routes.iter().filter(has_it).collect()
+        self.routes.iter().filter(|route| route.lookups().iter().any(&is_wanted)).collect()
     }
 
     /// The tables whose queries read `table`'s files.
@@ -150,25 +158,19 @@ impl Listing {
             || self.routes.iter().flat_map(|route| &route.location).any(|location| uri.below(location).is_some())
     }
 
-    pub fn stray_settings(&self) -> impl Iterator<Item = String> {
-        self.strays.iter().map(|name| {
-            format!("database {} has settings for {:?}, which is none of its tables", name.database, name.table)
-        })
-    }
-
-    pub fn served(&self, route: &Route) -> Result<Served> {
-        route.recipe.clone().map(|recipe| Served { recipe, read: self.begun })
-    }
-
-    /// One table, checked against the others in its database.
+    /// One table, checked against the others in its database. `name` may be its feed table's.
     pub async fn for_table(loader: &Loader, name: &TableName) -> Result<(Self, Served)> {
-        let served = loader.served(name).await?;
         let listing = Self::take(loader, std::slice::from_ref(&name.database)).await;
-        if let Some(route) = listing.route(name) {
-            listing.served(route)?;
-        } else if let Some(failure) = listing.failures.first() {
-            return Err(failure.clone());
-        }
+        let served = listing.served(loader, name).await?;
         Ok((listing, served))
+    }
+
+    pub async fn served(&self, loader: &Loader, name: &TableName) -> Result<Served> {
+        if let Some(route) = self.route(name) {
+            return route.served(loader).await;
+        }
+        // This tells why it is not served.
+        served::recipe(&*loader.catalog, &loader.definition(name).await?, &[]).await?;
+        Err(self.failures.first().cloned().unwrap_or_else(|| Error::service(format!("{name} changed; run this again"))))
     }
 }

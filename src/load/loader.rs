@@ -32,6 +32,7 @@ pub struct Loader {
     pub(super) large_conversion: Mutex<HeldLookups>,
     pub(super) upload_memory: UploadMemory,
     pub(super) iceberg: PerTable<iceberg::Shared>,
+    pub(super) iceberg_metadata: iceberg::MetadataCache,
     pub(super) rounds: PerTable<Gathering<Request, Result<Ended>>>,
 }
 
@@ -48,6 +49,7 @@ impl Loader {
             catalog,
             event_bus: None,
             upload_memory: UploadMemory::new(&budget),
+            iceberg_metadata: iceberg::MetadataCache::new(&budget),
             budget,
             large_conversion: Mutex::default(),
             iceberg: PerTable::default(),
@@ -65,9 +67,15 @@ impl Loader {
     pub(super) fn table<'a>(&'a self, recipe: &'a Recipe) -> Box<dyn CatalogTable + 'a> {
         let (store, catalog, memory) = (&*self.store, &*self.catalog, &self.upload_memory);
         match recipe.iceberg() {
-            Some(layout) => {
-                Box::new(IcebergTable::new(recipe, layout, store, catalog, memory, self.iceberg.of(recipe.name())))
-            }
+            Some(layout) => Box::new(IcebergTable::new(
+                recipe,
+                layout,
+                store,
+                catalog,
+                memory,
+                &self.iceberg_metadata,
+                self.iceberg.of(recipe.name()),
+            )),
             None => Box::new(HiveTable::new(recipe, store, catalog, memory)),
         }
     }

@@ -53,9 +53,15 @@ fn what_force_removes(survey: &Survey, assessments: &Assessments) -> String {
         WriteMode::ReplacePartitions => "all but the newest's rows in each partition are removed",
         WriteMode::Upsert(_) => "all but the newest row of each key are removed",
     };
-    let sources = survey.files_by_owner.len();
-    let gone = survey.files_by_owner.keys().filter(|owner| !survey.objects.contains_key(*owner)).count();
-    let foreign = if survey.foreign_until().is_some() { ", and another writer's rows" } else { "" };
+    let recorded: Vec<&String> =
+        survey.files_by_owner.keys().filter(|owner| !assessments.orphans.contains(*owner)).collect();
+    let (sources, gone) =
+        (recorded.len(), recorded.iter().filter(|owner| !survey.objects.contains_key(**owner)).count());
+    let foreign = match survey.foreign_until(assessments) {
+        Some(_) if survey.table.finds_moved_rows() => ", and rows that no record owns",
+        Some(_) => ", and files that no record owns, which stay until you delete them",
+        None => "",
+    };
     let but = what_is_forgotten(survey, assessments).map_or(String::new(), |risk| format!(". But {risk}"));
     format!(
         "It holds the rows of {sources} sources, of which {gone} are gone and cannot be loaded again{foreign}. With --force, {effect}{but}; add --dry-run to see each source"

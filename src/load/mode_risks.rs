@@ -9,7 +9,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     partition::Partition,
-    table::{Recipe, WriteMode},
+    table::{Recipe, WriteMode, iceberg::REWRITE_ALL},
 };
 
 pub fn has_deletions(recipe: &Recipe) -> bool {
@@ -70,9 +70,9 @@ fn check_orphans_are_older(survey: &Survey, present: &[&Assessment], orphans: &B
 
 fn check_rows_are_placed<'h>(survey: &Survey, gone: impl Iterator<Item = &'h String>) -> Result<()> {
     if gone.flat_map(|hash| survey.files_of(hash)).any(|file| file.partition == Partition::unknown()) {
-        return Err(Error::usage(
-            "sources that are gone or rejected have rows in files of an earlier partition spec; first run OPTIMIZE, which moves them",
-        ));
+        return Err(Error::usage(format!(
+            "sources that are gone or rejected have rows in files of an earlier partition spec; first {REWRITE_ALL}"
+        )));
     }
     Ok(())
 }
@@ -99,7 +99,9 @@ fn check_gone_are_older(recipe: &Recipe, present: &[&Assessment], gone: &[&Asses
 /// What a rebuild cannot know, since only a lost ledger told it.
 pub fn what_is_forgotten(survey: &Survey, assessments: &Assessments) -> Option<&'static str> {
     let is_partly_replaced = matches!(survey.recipe.write, WriteMode::ReplacePartitions | WriteMode::Upsert(_));
-    if is_partly_replaced && !assessments.orphans.is_empty() {
+    // A Hive table's stay, since they may be another writer's files.
+    let are_orphans_replaced = !assessments.orphans.is_empty() && survey.table.finds_moved_rows();
+    if is_partly_replaced && are_orphans_replaced {
         Some(
             "no ledger tells how new the sources that are gone were, so even an older source replaces their rows; upload any newer one again first",
         )

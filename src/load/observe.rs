@@ -65,7 +65,7 @@ fn has_table_changed(recipe: &Recipe, source: &Uri, record: &LedgerRecord) -> bo
     let was_clean =
         matches!(last.outcome, RecordedOutcome::Loaded | RecordedOutcome::Duplicate) && last.counts.rows_rejected == 0;
     let is_same = match (&last.rows_stamp, &record.columns) {
-        _ if last.fingerprint == recipe.fingerprint => true,
+        _ if last.fingerprint == recipe.fingerprint(source) => true,
         (Some(stamp), Some(columns)) if was_clean => {
             recipe.gives_same_rows(source, stamp, columns, &last.ignored_columns)
         }

@@ -183,7 +183,7 @@ impl Publication<'_> {
         if Presence::ask(ledger.store, recipe, &request.source).await? != self.seen.observed.source {
             return Ok(Rechecked::Restart(Restart::Changed("the source")));
         }
-        let fresh = self.loader.served(recipe.name()).await?;
+        let fresh = self.loader.served(&recipe.definition).await?;
         if !fresh.recipe.is_same_as(recipe) {
             return Ok(Rechecked::Restart(Restart::TableChanged(fresh)));
         }
@@ -310,7 +310,7 @@ impl Publication<'_> {
                 record.holding = Some(holding(content));
                 record.columns = Some(columns.to_vec());
                 if let Some(last) = &mut record.last {
-                    last.fingerprint.clone_from(&recipe.fingerprint);
+                    last.fingerprint = recipe.fingerprint(&request.source);
                     last.rows_stamp = Some(recipe.rows_stamp(&request.source));
                 }
             }

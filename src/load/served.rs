@@ -8,7 +8,7 @@ use crate::{
     error::{Error, Result},
     ports::Catalog,
     sql,
-    table::{Definition, Recipe, TableName},
+    table::{Definition, Intake, Recipe, TableName},
 };
 
 /// A table's recipe, and when reading it began.
@@ -19,10 +19,11 @@ pub struct Served {
 }
 
 pub async fn existing_table(catalog: &dyn Catalog, name: &TableName) -> Result<Definition> {
-    catalog
-        .table(name)
-        .await?
-        .ok_or_else(|| Error::usage(format!("table {name} does not exist in this account and region")))
+    catalog.table(name).await?.ok_or_else(|| no_such_table(name))
+}
+
+pub fn no_such_table(name: &TableName) -> Error {
+    Error::usage(format!("table {name} does not exist in this account and region"))
 }
 
 /// A table's source table and lookups, as far as they exist and could be read.
@@ -49,10 +50,15 @@ impl Related {
     }
 
     pub fn recipe(&self, table: &Definition) -> Result<Recipe> {
-        match &self.failure {
-            Some(error) => Err(Recipe::blame(&table.name, error.clone())),
-            None => Recipe::new(table, &self.tables, sql::tables_named),
-        }
+        Recipe::new(table, self.all_read(table)?, sql::tables_named)
+    }
+
+    pub fn intake(&self, table: &Definition) -> Result<Intake> {
+        Intake::new(table, self.all_read(table)?, sql::tables_named).map_err(|error| Recipe::blame(&table.name, error))
+    }
+
+    fn all_read(&self, table: &Definition) -> Result<&[Definition]> {
+        self.failure.clone().map_or(Ok(&self.tables), |error| Err(Recipe::blame(&table.name, error)))
     }
 }
 

@@ -8,16 +8,17 @@ use tokio::{sync::Mutex, time::Instant};
 use super::{
     deadline::Deadline,
     decide::Intent,
-    listing::{Listing, Route, UNMATCHED},
+    listing::{Listing, UNMATCHED},
     loader::Loader,
     request::Request,
+    route::Route,
     served::Served,
-    watch::Checked,
+    watch::{Checked, HourlyCheck},
 };
 use crate::{
     error::Result,
     report::{Outcome, Report},
-    table::{Exclusion, TableName, Uri},
+    table::{Exclusion, Uri},
     target::naming::OWN_FOLDER,
 };
 
@@ -76,15 +77,10 @@ impl Service {
     /// The scheduled check. Fails if any table could not be listed, after checking the rest.
     pub async fn check(&self, now: Timestamp, deadline: &Deadline, tell: impl Fn(&Checked)) -> Result<Vec<Checked>> {
         let listing = deadline.bound(async { Ok(Listing::take(&self.loader, &self.databases).await) }).await?;
-        let mut all = Vec::new();
         let mut routes: Vec<&Route> = listing.routes.iter().filter(|route| self.is_watched(route)).collect();
-        // A table that takes all the time there is must not keep the same others waiting every hour.
+        // A table that is slow to list must not keep the same others waiting every hour.
         fastrand::shuffle(&mut routes);
-        for route in routes {
-            let checked = self.loader.check_table(&listing, route, now, deadline).await;
-            tell(&checked);
-            all.push(checked);
-        }
+        let mut all = HourlyCheck { loader: &self.loader, listing: &listing, now, deadline }.run(&routes, tell).await;
         all.sort_by_key(|checked| checked.table.to_string());
         listing.failures.into_iter().next().map_or(Ok(all), Err)
     }
@@ -157,8 +153,11 @@ impl Service {
             (Change::Created, None) => Intent::Created,
             (Change::Deleted, None) => Intent::Deleted,
         };
-        let served = match listing.served(route) {
-            Err(_) if listing.begun < event.asked => self.read_afresh(&route.name, event).await,
+        if let Some(exclusion) = self.lasting_exclusion(listing, route, event).await {
+            return vec![report.because(exclusion.reason())];
+        }
+        let served = match event.deadline.bound(route.served(&self.loader)).await {
+            Err(_) if listing.begun < event.asked => self.read_afresh(route, event).await,
             served => served,
         };
         match served {
@@ -169,13 +168,23 @@ impl Service {
         }
     }
 
-    /// A table that was broken in the cached listing, as it is now.
-    async fn read_afresh(&self, name: &TableName, event: Event<'_>) -> Result<Served> {
-        let listing = self.listing(Some(event.asked), event).await?;
-        match listing.route(name) {
-            Some(route) => listing.served(route),
-            None => event.deadline.bound(self.loader.served(name)).await,
+    /// Why a table passes over the object, by its settings as they are now. Its metadata is not needed for that.
+    async fn lasting_exclusion(&self, listing: &Listing, route: &Route, event: Event<'_>) -> Option<Exclusion> {
+        let exclusion = route.exclusion(event.object)?;
+        if listing.begun >= event.asked {
+            return Some(exclusion);
         }
+        let fresh = async {
+            let table = self.loader.reread(&route.table).await?;
+            Ok(Route::of(&*self.loader.catalog, table, &[], event.asked).await)
+        };
+        event.deadline.bound(fresh).await.ok()?.exclusion(event.object)
+    }
+
+    /// A table that was broken in the cached listing, as it is now.
+    async fn read_afresh(&self, route: &Route, event: Event<'_>) -> Result<Served> {
+        let listing = self.listing(Some(event.asked), event).await?;
+        event.deadline.bound(listing.served(&self.loader, &route.name)).await
     }
 
     /// A listing begun at `not_before` or later. One with failures serves only the event that it was taken for.
@@ -200,11 +209,11 @@ impl Service {
         }
         let mut reason = format!("no table in {} has a hivedrop.source that holds it", self.databases.join(", "));
         for route in listing.routes.iter().filter(|route| route.source.is_none()) {
-            if let Err(error) = &route.recipe {
+            if let Err(error) = &route.intake {
                 reason += &format!("; {error}");
             }
         }
-        listing.stray_settings().for_each(|stray| reason += &format!("; {stray}"));
+        listing.warnings.iter().for_each(|warning| reason += &format!("; {warning}"));
         event.report(Outcome::Unrouted).because(reason)
     }
 }

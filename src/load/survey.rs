@@ -20,7 +20,7 @@ use crate::{
     download::read_whole,
     error::{Error, Result},
     ports::{Object, list_all},
-    table::{Exclusion, Rank, Recipe, Uri, WriteMode},
+    table::{Rank, Recipe, Uri, WriteMode},
     target::{CatalogTable, TableFile, naming},
 };
 
@@ -126,14 +126,10 @@ impl<'a> Survey<'a> {
         let mut unrouted = Vec::new();
         let is_in_scope = |object: &Object| scope.uri.as_ref().is_none_or(|uri| object.uri.is_within(uri));
         for object in listed.into_iter().filter(|object| is_in_scope(object) && !listing.is_own(&object.uri)) {
-            match recipe.exclusion(&object.uri) {
-                None => drop(objects.insert(naming::source_hash(&object.uri), object)),
-                Some(Exclusion::NoMatch)
-                    if listing.is_unrouted(&object.uri) && !recipe.is_before_start(object.version.modified) =>
-                {
-                    unrouted.push(object)
-                }
-                Some(_) => {}
+            if recipe.exclusion(&object.uri).is_none() {
+                objects.insert(naming::source_hash(&object.uri), object);
+            } else if listing.is_unmatched(recipe, &object) {
+                unrouted.push(object);
             }
         }
         let mut files_by_owner: BTreeMap<String, Vec<TableFile>> = BTreeMap::new();
@@ -203,9 +199,16 @@ impl<'a> Survey<'a> {
         self.acceptance.files.get(&file.key) == Some(&file.version.etag)
     }
 
-    /// The time of the newest file that another writer has put in the table.
-    pub fn foreign_until(&self) -> Option<Timestamp> {
-        self.files.iter().filter(|file| file.is_foreign()).map(|file| file.version.modified).max()
+    /// The files that Athena reads, and no record gives to a source.
+    pub fn unowned_files(&self, assessments: &Assessments) -> impl Iterator<Item = &TableFile> {
+        self.files.iter().filter(|file| {
+            file.is_foreign() || file.owner.as_ref().is_some_and(|owner| assessments.orphans.contains(owner))
+        })
+    }
+
+    /// The time of the newest of those.
+    pub fn foreign_until(&self, assessments: &Assessments) -> Option<Timestamp> {
+        self.unowned_files(assessments).map(|file| file.version.modified).max()
     }
 
     /// Reads the records within the scope. Those of `troubled` are read however old they are.

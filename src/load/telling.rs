@@ -44,7 +44,7 @@ impl Scene<'_> {
         LastLoad {
             outcome,
             version: seen.observed.source.version().cloned(),
-            fingerprint: self.recipe.fingerprint.clone(),
+            fingerprint: self.recipe.fingerprint(&self.request.source),
             rows_stamp: Some(self.recipe.rows_stamp(&self.request.source)),
             lookups: seen.lookups.stamp.clone(),
             program: Some(PROGRAM.into()),

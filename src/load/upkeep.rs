@@ -61,7 +61,7 @@ pub async fn finish(
 
     if survey.scope.uri.is_none() {
         record_orphans(survey, &files).await?;
-        record_keys_before_start(survey).await?;
+        record_keys_before_start(survey, assessments).await?;
         let is_unassessed =
             |file: &&TableFile| file.owner.as_ref().is_none_or(|owner| assessments.orphans.contains(owner));
         let unassessed: Vec<TableFile> = files.iter().filter(is_unassessed).cloned().collect();
@@ -71,8 +71,11 @@ pub async fn finish(
         } else {
             marker.as_ref().and_then(|marker| marker.value.write.clone())
         };
-        let current =
-            Marker { foreign_until: survey.foreign_until(), columns: is_all_readable.then_some(stamp), write };
+        let current = Marker {
+            foreign_until: survey.foreign_until(assessments),
+            columns: is_all_readable.then_some(stamp),
+            write,
+        };
         if marker.as_ref().is_none_or(|marker| marker.value != current) {
             ledger.write_marker(marker.as_ref().map(|marker| marker.etag.as_str()), &current).await?;
         }
@@ -98,9 +101,9 @@ async fn record_orphans(survey: &Survey<'_>, files: &[TableFile]) -> Result<()> 
 }
 
 /// Notes the keys that another writer is taken to have loaded, so that sending one again does not double its rows.
-pub async fn record_keys_before_start(survey: &Survey<'_>) -> Result<()> {
+pub async fn record_keys_before_start(survey: &Survey<'_>, assessments: &Assessments) -> Result<()> {
     let Survey { recipe, ledger, .. } = survey;
-    if survey.foreign_until().is_none() {
+    if survey.foreign_until(assessments).is_none() {
         return Ok(());
     }
     let is_unrecorded = |hash: &String| !survey.listed_records.contains_key(hash) && survey.files_of(hash).is_empty();

@@ -1,8 +1,12 @@
 //! The scheduled check: loads the recent objects whose events were lost, and counts what needs attention.
 //!
-//! It lists a table's sources and records, and reads only the records of the last day.
+//! It lists a table's sources and records, and reads only the records of the last day. Every table is looked at before
+//! any file is loaded, so that a slow load costs no other table its check.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use futures::{StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
@@ -11,10 +15,11 @@ use super::{
     deadline::Deadline,
     decide::{Action, Intent, Observed, Presence, Reason, Refusal, decide},
     lateness::late_since,
-    ledger::{Ledger, LedgerRecord, RecordedOutcome},
-    listing::{Listing, Route},
+    ledger::{Ledger, LedgerRecord, RecordedOutcome, Stored, Watch},
+    listing::Listing,
     loader::{CONCURRENT_LOADS, Loader},
     request::Request,
+    route::Route,
     served::Served,
 };
 use crate::{
@@ -48,66 +53,126 @@ impl Checked {
 /// What the check has to do for a table.
 #[derive(Default)]
 struct Due {
-    loads: Vec<Uri>,
+    /// The smallest first.
+    loads: Vec<Object>,
     announcements: Vec<Uri>,
 }
 
-impl Loader {
-    pub(super) async fn check_table(
-        &self,
-        listing: &Listing,
-        route: &Route,
-        now: Timestamp,
-        deadline: &Deadline,
-    ) -> Checked {
-        let mut checked =
-            Checked { table: route.name.clone(), loads: Vec::new(), troubled: 0, is_late: false, error: None };
-        let check = async {
-            let served = listing.served(route)?;
-            let due = deadline.bound(self.look_for_due(listing, &served, now, &mut checked)).await?;
-            let load = |source| {
-                self.load(served.clone(), Request::new(source, Intent::DependencyChanged, served.read), deadline)
-            };
-            let mut loads: Vec<Report> = stream::iter(due.loads).map(load).buffered(CONCURRENT_LOADS).concat().await;
-            loads.retain(|report| report.outcome != Outcome::Unchanged);
-            let failure_to_announce = async |source: Uri| {
-                let report = Report::new(source, Some(&route.name), Outcome::Unchanged);
-                let error = deadline.bound(self.announce(&served.recipe, &report)).await.err()?;
-                Some(report.failing(error))
-            };
-            let failures: Vec<_> =
-                stream::iter(due.announcements).map(failure_to_announce).buffered(CONCURRENT_LOADS).collect().await;
-            loads.extend(failures.into_iter().flatten());
-            if !loads.is_empty() {
-                loads.extend(self.load_readers(listing, &served, deadline).await);
-            }
-            Ok(loads)
+pub struct HourlyCheck<'a> {
+    pub loader: &'a Loader,
+    pub listing: &'a Listing,
+    pub now: Timestamp,
+    pub deadline: &'a Deadline,
+}
+
+impl HourlyCheck<'_> {
+    /// Tells of each table as soon as it is finished.
+    pub async fn run(&self, routes: &[&Route], tell: impl Fn(&Checked)) -> Vec<Checked> {
+        let mut finished = Vec::new();
+        let mut finish = |mut checked: Checked| {
+            checked.troubled += checked.loads.iter().filter(|report| report.error.is_some()).count();
+            tell(&checked);
+            finished.push(checked);
         };
-        match check.await {
-            Ok(loads) => checked.loads = loads,
-            Err(error) => checked.error = Some(error),
+        let mut with_loads = Vec::new();
+        for route in routes {
+            let mut checked =
+                Checked { table: route.name.clone(), loads: Vec::new(), troubled: 0, is_late: false, error: None };
+            match self.look_at(route, &mut checked).await {
+                Ok((served, loads)) if !loads.is_empty() => with_loads.push((checked, served, loads)),
+                looked => finish(Checked { error: looked.err(), ..checked }),
+            }
         }
-        checked.troubled += checked.loads.iter().filter(|report| report.error.is_some()).count();
-        checked
+        with_loads.sort_by_key(|(.., loads)| loads.iter().map(|object| object.version.size).sum::<u64>());
+        let for_loads = self.deadline.somewhat_earlier();
+        let long_time = for_loads.time_left() / 2;
+        for (mut checked, served, loads) in with_loads {
+            checked.error = self.load_all(&served, &loads, &for_loads, long_time, &mut checked.loads).await.err();
+            finish(checked);
+        }
+        finished
     }
 
-    async fn look_for_due(
+    /// Sends the events that are owed, and returns the sources to load.
+    async fn look_at(&self, route: &Route, checked: &mut Checked) -> Result<(Served, Vec<Object>)> {
+        let served = self.deadline.bound(route.served(self.loader)).await?;
+        let due = self.deadline.bound(self.look_for_due(&served, checked)).await?;
+        let failure_to_announce = async |source: Uri| {
+            let report = Report::new(source, Some(&route.name), Outcome::Unchanged);
+            let error = self.deadline.bound(self.loader.announce(&served.recipe, &report)).await.err()?;
+            Some(report.failing(error))
+        };
+        let failures: Vec<_> =
+            stream::iter(due.announcements).map(failure_to_announce).buffered(CONCURRENT_LOADS).collect().await;
+        checked.loads.extend(failures.into_iter().flatten());
+        Ok((served, due.loads))
+    }
+
+    /// A source that runs out of time after `long_time` would do so again every hour, so it is noted.
+    async fn load_all(
         &self,
-        listing: &Listing,
         served: &Served,
-        now: Timestamp,
-        checked: &mut Checked,
-    ) -> Result<Due> {
+        objects: &[Object],
+        deadline: &Deadline,
+        long_time: Duration,
+        reports: &mut Vec<Report>,
+    ) -> Result<()> {
+        let load = async |object: &'_ Object| {
+            let request = Request::new(object.uri.clone(), Intent::DependencyChanged, served.read);
+            self.loader.load(served.clone(), request, deadline).await
+        };
+        let loads: Vec<Vec<Report>> = stream::iter(objects).map(load).buffered(CONCURRENT_LOADS).collect().await;
+        let is_too_slow = |report: &Report| {
+            report.seconds > long_time.as_secs_f64()
+                && report.error.as_ref().is_some_and(|error| deadline.has_caused(error))
+        };
+        let too_slow: Vec<&Object> = objects
+            .iter()
+            .zip(&loads)
+            .filter(|(_, reports)| is_too_slow(&reports[0]))
+            .map(|(object, _)| object)
+            .collect();
+        reports.extend(loads.into_iter().flatten().filter(|report| report.outcome != Outcome::Unchanged));
+        if !too_slow.is_empty() {
+            self.deadline.bound(self.note_too_slow(served, &too_slow)).await?;
+        }
+        if reports.iter().any(|report| report.error.is_none()) {
+            reports.extend(self.loader.load_readers(self.listing, served, self.deadline).await);
+        }
+        Ok(())
+    }
+
+    async fn note_too_slow(&self, served: &Served, objects: &[&Object]) -> Result<()> {
+        let ledger = Ledger::of(&*self.loader.store, &served.recipe.location);
+        let Some(Stored { value: mut watch, etag }) = ledger.watch().await? else { return Ok(()) };
+        watch.too_slow.retain(|_, modified| self.now.duration_since(*modified) < RECENT);
+        watch.too_slow.extend(objects.iter().map(|object| (source_hash(&object.uri), object.version.modified)));
+        ledger.swap_watch(Some(&etag), &watch).await.map(drop)
+    }
+
+    /// Starts one if there is none.
+    async fn watch(&self, ledger: &Ledger<'_>) -> Result<Watch> {
+        if let Some(found) = ledger.watch().await? {
+            return Ok(found.value);
+        }
+        let watch = Watch { since: self.now, too_slow: BTreeMap::new() };
+        ledger.swap_watch(None, &watch).await.map(|_| watch)
+    }
+
+    async fn look_for_due(&self, served: &Served, checked: &mut Checked) -> Result<Due> {
+        let Self { loader: Loader { store, .. }, listing, now, .. } = *self;
         let recipe = &*served.recipe;
-        let ledger = Ledger::of(&*self.store, &recipe.location);
+        let ledger = Ledger::of(&**store, &recipe.location);
         let (watch, listed, listed_records) =
-            futures::try_join!(ledger.watch(now), list_all(&*self.store, &recipe.source), ledger.list_records())?;
+            futures::try_join!(self.watch(&ledger), list_all(&**store, &recipe.source), ledger.list_records())?;
+        let age = |object: &Object| now.duration_since(object.version.modified);
+        checked.troubled +=
+            listed.iter().filter(|object| age(object) < RECENT && listing.is_unmatched(recipe, object)).count();
         let is_source = |object: &Object| !listing.is_own(&object.uri) && recipe.exclusion(&object.uri).is_none();
         let objects: BTreeMap<String, Object> =
             listed.into_iter().filter(is_source).map(|object| (source_hash(&object.uri), object)).collect();
         checked.is_late = late_since(recipe, &ledger, &objects, &listed_records, now).await?.is_some();
 
-        let age = |object: &Object| now.duration_since(object.version.modified);
         let recent: BTreeSet<&String> = objects
             .iter()
             .chain(&listed_records)
@@ -137,7 +202,9 @@ impl Loader {
             let lookups = record.last.as_ref().and_then(|last| last.lookups.as_ref());
             let action =
                 decide(found, &Observed::at_first_sight(recipe, source, record, presence, lookups), &Intent::Created);
-            let is_watched = object.is_some_and(|object| object.version.modified >= watch.since);
+            let to_load = object.filter(|Object { version, .. }| {
+                version.modified >= watch.since && watch.too_slow.get(hash) != Some(&version.modified)
+            });
             let has_new_columns =
                 record.last.as_ref().is_some_and(|last| !recipe.new_columns(&last.ignored_columns).is_empty());
             if record.is_unannounced && !record.incomplete {
@@ -145,8 +212,8 @@ impl Loader {
             }
             match action {
                 _ if is_under_way => {}
-                Action::Convert(Reason::New | Reason::NewVersion | Reason::CutShort) if is_watched => {
-                    due.loads.push(source.clone())
+                Action::Convert(Reason::New | Reason::NewVersion | Reason::CutShort) if let Some(object) = to_load => {
+                    due.loads.push(object.clone())
                 }
                 Action::Skip(_) => {}
                 Action::Refuse(Refusal::GoneAndRejected) => gone_and_rejected.push((hash, record.last_version_stamp())),
@@ -162,6 +229,7 @@ impl Loader {
             let is_accepted = |hash, version: &String| accepted.get(hash).is_some_and(|(then, ..)| then == version);
             checked.troubled += gone_and_rejected.iter().filter(|(hash, version)| !is_accepted(*hash, version)).count();
         }
+        due.loads.sort_by_key(|object| object.version.size);
         Ok(due)
     }
 }

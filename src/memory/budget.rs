@@ -13,6 +13,7 @@ pub const DEEP_STACK_BYTES: usize = 64 << 20;
 const RESERVED_MEGABYTES: usize = 96;
 /// What a function takes before it holds any row.
 const IDLE_MEGABYTES: usize = 56;
+const MAX_FUNCTION_MEGABYTES: usize = 10_240;
 /// For a command, whose machine's memory is not known.
 const MIN_COMMAND_CEILING: usize = 1 << 30;
 
@@ -23,16 +24,22 @@ pub struct Ceiling(pub usize);
 impl Ceiling {
     /// Lambda kills a function that passes its memory, with no word of why.
     pub fn ensure(self, bytes: usize, what: impl FnOnce() -> String) -> Result<()> {
-        if bytes <= self.0 {
-            return Ok(());
-        }
-        let needed = bytes.div_ceil(1 << 20);
-        let function = ((needed + IDLE_MEGABYTES) * 4).div_ceil(3).next_multiple_of(64);
-        Err(Error::service(format!(
-            "there is too little memory for {}; give the function {function} MB, or the command --memory {needed}",
-            what()
-        )))
+        if self.allows(bytes) { Ok(()) } else { Err(too_little_memory(bytes, &what())) }
     }
+
+    pub fn allows(self, bytes: usize) -> bool {
+        bytes <= self.0
+    }
+}
+
+/// `bytes` is all that `what` can come to, and not what it had reached, so that the advice works the first time.
+pub fn too_little_memory(bytes: usize, what: &str) -> Error {
+    let needed = bytes.div_ceil(1 << 20);
+    let advice = match ((needed + IDLE_MEGABYTES) * 4).div_ceil(3).next_multiple_of(64) {
+        function @ ..=MAX_FUNCTION_MEGABYTES => format!("give the function {function} MB, or the command"),
+        _ => "no function has enough, so give the command".to_owned(),
+    };
+    Error::service(format!("there is too little memory for {what}; {advice} --memory {needed}"))
 }
 
 #[derive(Clone)]

@@ -4,5 +4,5 @@ mod budget;
 pub mod packed;
 mod spool;
 
-pub use budget::{Budget, Ceiling, DEEP_STACK_BYTES, swelling};
+pub use budget::{Budget, Ceiling, DEEP_STACK_BYTES, swelling, too_little_memory};
 pub use spool::{Blob, Spool};

@@ -226,15 +226,8 @@ impl<'a> Binder<'a> {
 
     /// For a record that was chosen as the header, and may really be a row.
     pub fn bind_header(&self, names: &[String]) -> Result<Binding> {
-        let required = self
-            .columns
-            .iter()
-            .zip(&self.needs)
-            .filter(|(column, need)| !column.is_optional && matches!(need, Need::Named { from_key: None, .. }));
-        let required = required.count();
-        self.bind_names(names, "the header", self.reading.allow_missing_columns, |matches| {
-            matches >= required.clamp(1, 2)
-        })
+        // One cell of a row may well equal a column's name, as in `name,Sato`.
+        self.bind_names(names, "the header", self.reading.allow_missing_columns, |matches| matches >= 2)
     }
 
     /// Given how many columns were found by name, `are_names` tells whether the rest are surely names too.

@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use arrow::array::RecordBatch;
+use arrow::{array::RecordBatch, error::ArrowError};
 use datafusion::{
     error::DataFusionError,
     execution::{SendableRecordBatchStream, TaskContext, runtime_env::RuntimeEnvBuilder},
@@ -27,6 +27,7 @@ use super::{
     plan::{self, Operators, Plan, Planner},
     rows::{Supplies, Supply},
     watch::{Watch, broken_join},
+    window_memory,
 };
 use crate::{
     error::{Error, Result},
@@ -44,6 +45,12 @@ use crate::{
 
 /// How often a query that is busy, and yields nothing, is asked to stop.
 const STOP_INTERVAL: Duration = Duration::from_millis(200);
+
+/// For sorts and groups, unless the function is too small for it.
+const MIN_POOL_BYTES: usize = 32 << 20;
+
+/// DataFusion has one kind of error for these and for a failed spill.
+const CAUSED_BY_VALUES: [&str; 2] = ["Overflow", "more than one row"];
 
 pub fn open<'a>(
     recipe: &'a Recipe,
@@ -116,7 +123,7 @@ pub fn open<'a>(
         typed: VecDeque::new(),
         state,
         results: None,
-        memory: (budget.memory / 4).max(32 << 20) + join_memory,
+        memory: (budget.memory / 4).max(MIN_POOL_BYTES.min(budget.ceiling.0 / 4)) + join_memory,
         plan,
         operators,
         supplies,
@@ -246,9 +253,11 @@ fn start(
     budget: &Budget,
 ) -> datafusion::error::Result<SendableRecordBatchStream> {
     let limits = RuntimeEnvBuilder::new().with_memory_limit(memory, 1.0).with_temp_file_path(budget.spool.folder());
-    let config = plan.session.config().clone().with_extension(Arc::clone(supplies));
+    let mut config = plan.session.config().clone().with_extension(Arc::clone(supplies));
+    let for_merging = &mut config.options_mut().execution.sort_spill_reservation_bytes;
+    *for_merging = (memory / 3).min(*for_merging);
     let task = TaskContext::from(&plan.session).with_session_config(config).with_runtime(limits.build_arc()?);
-    execute_stream(Arc::clone(&operators.0), Arc::new(task))
+    execute_stream(window_memory::metered(Arc::clone(&operators.0), budget.ceiling)?, Arc::new(task))
 }
 
 impl<'a> Batches<'a> for QueryBatches<'a> {
@@ -277,7 +286,7 @@ impl<'a> Batches<'a> for QueryBatches<'a> {
             let mut watch = std::mem::take(&mut self.watch);
             let step = watch.during(|| catch_unwind(AssertUnwindSafe(|| self.step())));
             self.watch = watch;
-            match step.map_err(|_| Error::data("the query failed: one of its functions crashed on a value"))?? {
+            match step.map_err(|_| Error::service("the query crashed, which is a bug in hivedrop"))?? {
                 Step::Result(Some(result)) => {
                     let result = result.map_err(|error| names.place(blame(error)))?;
                     self.rows_out += result.num_rows();
@@ -324,14 +333,25 @@ impl<'a> Batches<'a> for QueryBatches<'a> {
     }
 }
 
-/// DataFusion's own words may quote a cell, so they are kept only as the error's value.
+/// Only what is known to come from a value rejects the file. DataFusion's own words may quote a cell, so only the
+/// command shows them.
 fn blame(error: DataFusionError) -> Error {
-    match error.find_root() {
+    let root = error.find_root();
+    let unsuited = || Error::data("the query failed: a value does not suit it; `hivedrop check` shows which");
+    match root {
         DataFusionError::External(inner) if let Some(ours) = inner.downcast_ref::<Error>() => ours.clone(),
-        DataFusionError::ResourcesExhausted(_) | DataFusionError::IoError(_) => Error::service(
-            "the query ran out of memory or temporary disk; give the function more, or run `hivedrop load --memory`",
-        ),
-        other => Error::data("the query failed: a value does not suit it; `hivedrop check` shows which")
-            .with_value(other.message()),
+        DataFusionError::ArrowError(cause, _)
+            if matches!(**cause, ArrowError::ArithmeticOverflow(_) | ArrowError::DivideByZero | ArrowError::CastError(_)) =>
+        {
+            unsuited().with_value(root.message())
+        }
+        DataFusionError::Execution(said) if CAUSED_BY_VALUES.iter().any(|words| said.contains(words)) => {
+            unsuited().with_value(said)
+        }
+        _ => Error::service(
+            "the query failed, most likely for lack of memory or temporary disk; give the function more of each, or run \
+             `hivedrop load`, which shows the cause",
+        )
+        .with_detail(root.message()),
     }
 }

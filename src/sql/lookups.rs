@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{
     lookup_file::LookupFile,
     plan::{Operators, Plan},
-    rows::{Supplies, Supply},
+    rows::{self, Supplies, Supply},
 };
 use crate::{
     error::{Error, Fault, Result},
@@ -35,14 +35,20 @@ pub fn fill_lookups(
     budget: &Budget,
 ) -> Result<usize> {
     let limit = (budget.memory / 4).max(MIN_LOOKUP_MEMORY);
+    let file_bytes: usize = files.iter().map(|file| file.bytes.len()).sum();
     let (mut bytes, mut row_count) = (0, 0);
     for (lookup, rows) in query.lookups.iter().zip(&plan.lookups) {
         let (used, mut held) = (operators.used_columns(rows), Vec::new());
+        let mut is_empty = true;
         let mut hold = |mut batch: Batch| {
             let Some(good) = rows.good_rows(&mut batch)? else { return Ok(()) };
             bytes += good.columns().iter().map(|array| weight(array)).sum::<usize>();
             row_count += good.num_rows();
-            held.push(good);
+            is_empty = false;
+            // Past the ceiling they are only counted, so that the memory which is asked for will do.
+            if budget.ceiling.allows(file_bytes + bytes + join_memory(bytes, row_count)) {
+                held.extend(rows::pieces(&good)?);
+            }
             if bytes + 8 * row_count <= limit {
                 return Ok(());
             }
@@ -54,7 +60,7 @@ pub fn fill_lookups(
         for file in files.iter().filter(|file| file.table == lookup.name) {
             read_lookup_file(lookup, file, &used, budget, &mut hold).map_err(|error| blame(lookup, file, &error))?;
         }
-        if held.is_empty() {
+        if is_empty {
             return Err(Error::new(
                 Fault::Waiting,
                 format!(
@@ -65,7 +71,14 @@ pub fn fill_lookups(
         }
         supplies.set(rows, Supply::Held(held));
     }
-    Ok(2 * bytes + JOIN_BYTES_PER_ROW * row_count)
+    let for_joins = join_memory(bytes, row_count);
+    budget.ceiling.ensure(file_bytes + bytes + for_joins, || format!("the {row_count} rows of the lookups"))?;
+    Ok(bytes + for_joins)
+}
+
+/// A join copies its rows into one batch, beside its hash table.
+fn join_memory(bytes: usize, rows: usize) -> usize {
+    bytes + JOIN_BYTES_PER_ROW * rows
 }
 
 fn read_lookup_file(

@@ -24,6 +24,7 @@ mod subqueries;
 mod syntax;
 mod using;
 mod watch;
+mod window_memory;
 mod windows;
 
 pub use execute::open;

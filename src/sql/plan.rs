@@ -80,7 +80,7 @@ impl<'a> Planner<'a> {
     /// `points_may_group` is the file's, and changes how its text is cast.
     pub fn new(recipe: &'a Recipe, query: &'a Query, points_may_group: bool) -> Result<Self> {
         static DEFINITIONS: Kept<(String, String, bool), Known> = Kept::new();
-        let key = (recipe.name().to_string(), recipe.fingerprint.clone(), points_may_group);
+        let key = (recipe.name().to_string(), recipe.fingerprint(&recipe.source), points_may_group);
         let known = DEFINITIONS.get_or_make(key, || {
             let spelling = Spelling { points_may_group, ..query.result_reading.spelling.clone() };
             let prepared =
@@ -88,7 +88,7 @@ impl<'a> Planner<'a> {
                     .map_err(|why| Recipe::blame(recipe.name(), unplannable(&DataFusionError::Plan(why))))?;
             Ok(Known { prepared, source_columns: OnceLock::new(), plans: Kept::new(), planning: Mutex::default() })
         })?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
+        let runtime = tokio::runtime::Builder::new_current_thread().max_blocking_threads(1).enable_time().build();
         Ok(Self {
             recipe,
             query,

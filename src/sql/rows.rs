@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use arrow::{
     array::{ArrayRef, RecordBatch, UInt32Array},
-    compute::{cast, take},
+    compute::{cast, take, take_record_batch},
     datatypes::{DataType, Field, Fields, Schema, SchemaRef},
 };
 use datafusion::{
@@ -96,13 +96,24 @@ impl PartitionStream for Rows {
                     .boxed(),
             },
         };
-        let batches = batches.map_ok(|batch| stream::iter(slices(batch)).map(Ok::<_, Error>)).try_flatten();
+        let batches = batches
+            .map(|batch| pieces(&batch?))
+            .map_ok(|pieces| stream::iter(pieces).map(Ok::<_, Error>))
+            .try_flatten();
         let batches = batches.map(|batch| batch.map_err(|error| DataFusionError::External(error.into())));
         Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), batches))
     }
 }
 
-fn slices(batch: RecordBatch) -> impl Iterator<Item = RecordBatch> {
-    let rows = batch.num_rows();
-    (0..rows).step_by(BATCH_ROWS).map(move |start| batch.slice(start, BATCH_ROWS.min(rows - start)))
+/// Copies, since DataFusion counts a slice as the whole of its batch: a join would seem to pass its memory, and a sort
+/// would spill many small files.
+pub fn pieces(batch: &RecordBatch) -> Result<Vec<RecordBatch>> {
+    if batch.num_rows() <= BATCH_ROWS {
+        return Ok(vec![batch.clone()]);
+    }
+    let rows = batch.num_rows() as u32;
+    let piece = |start: u32| {
+        take_record_batch(batch, &UInt32Array::from_iter_values(start..rows.min(start + BATCH_ROWS as u32)))
+    };
+    Ok((0..rows).step_by(BATCH_ROWS).map(piece).collect::<Result<_, _>>()?)
 }

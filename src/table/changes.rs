@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{
     column::Column,
+    file_kind::FileKind,
     key_values::key_values,
     origin::{Origin, loose_name, normalise_name},
     reading::{ExtraColumns, Layout},
@@ -45,6 +46,15 @@ impl Recipe {
         self.essence == other.essence
     }
 
+    /// Changes with anything that could change how the conversion of this source ends, and never with the program.
+    pub fn fingerprint(&self, source: &Uri) -> String {
+        self.stamp_for(source, self.fingerprint.clone())
+    }
+
+    fn stamp_for(&self, source: &Uri, stamp: String) -> String {
+        if self.reading.kind_of(&source.key) == FileKind::Zip { self.essence.with_members(stamp) } else { stamp }
+    }
+
     /// Whether a file that loaded with no bad row under `fingerprint` would give the same rows now, as far as that
     /// alone can tell.
     pub fn only_tolerates_more_than(&self, fingerprint: &str) -> bool {
@@ -78,7 +88,10 @@ impl Recipe {
     pub fn rows_stamp(&self, source: &Uri) -> String {
         let columns: Vec<_> =
             self.stored_columns().iter().map(|column| (column.name.as_str(), column.ty.to_string())).collect();
-        self.essence.rows_stamp(&columns, &self.values_from_key(source), self.reading.spelling.round)
+        self.stamp_for(
+            source,
+            self.essence.rows_stamp(&columns, &self.values_from_key(source), self.reading.spelling.round),
+        )
     }
 
     /// Whether a source that had no bad row would give the same rows as it did under `stamp`, when it filled `stored`
@@ -98,7 +111,8 @@ impl Recipe {
             }
         }
         let key_values = self.values_from_key(source);
-        let had_stamp = |rounds| self.essence.rows_stamp(&as_they_were, &key_values, rounds) == stamp;
+        let had_stamp =
+            |rounds| self.stamp_for(source, self.essence.rows_stamp(&as_they_were, &key_values, rounds)) == stamp;
         // A file that loaded without rounding has nothing to round, unless a query's TRY_CAST passed over it.
         let is_same = had_stamp(self.reading.spelling.round) || (self.query.is_none() && had_stamp(false));
 

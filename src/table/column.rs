@@ -5,8 +5,9 @@ use std::{collections::HashSet, sync::Arc};
 use super::{
     cell_format::CellFormat,
     definition::Definition,
+    nearest::nearest,
     origin::{Origin, alternatives, normalise_name},
-    properties::{Properties, nearest},
+    properties::{COLUMN_FORMAT, COLUMN_FROM, OPTIONAL, Properties, REQUIRED},
     reading::Spelling,
     types::Type,
 };
@@ -91,8 +92,8 @@ pub(super) fn columns(table: &Definition, properties: &Properties) -> Result<Vec
         }
         typed.push((name, ty));
     }
-    let optional = properties.names("optional");
-    let required: Vec<String> = properties.names("required").into_iter().map(str::to_lowercase).collect();
+    let optional = properties.get(&OPTIONAL)?.unwrap_or_default();
+    let required: Vec<String> = properties.get(&REQUIRED)?.iter().flatten().map(|name| name.to_lowercase()).collect();
     if let Some(unknown) = required.iter().find(|name| !name.contains(',') && !names.contains(*name)) {
         let nearest = nearest(unknown, typed.iter().map(|(name, _)| name.as_str()));
         return Err(Error::usage(format!(
@@ -100,8 +101,8 @@ pub(super) fn columns(table: &Definition, properties: &Properties) -> Result<Vec
         )));
     }
     let column = |(index, (name, ty)): (usize, &(String, Type))| {
-        let origin = properties.get(&format!("column.{name}.from"), |from| Origin::parse(from, ty, &typed))?;
-        let format = properties.get(&format!("column.{name}.format"), |format| match ty {
+        let origin = properties.of_column(&COLUMN_FROM, name, |from| Origin::parse(from, ty, &typed))?;
+        let format = properties.of_column(&COLUMN_FORMAT, name, |format| match ty {
             Type::Date | Type::Timestamp => CellFormat::parse(format),
             _ if ty.contains(|ty| *ty == Type::Binary)
                 && let Ok(format) = CellFormat::parse_for_bytes(format) =>

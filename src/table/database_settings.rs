@@ -1,10 +1,8 @@
-//! Settings kept on the database, as `hivedrop.TABLE.PROPERTY`, since Iceberg's engines refuse or erase them on a table.
+//! Settings kept on a database, as `hivedrop.TABLE.PROPERTY`. They are read, and moved off it when they change.
 
 use std::collections::BTreeMap;
 
-use super::definition::{Definition, TableName};
-
-const PREFIX: &str = "hivedrop.";
+use super::definition::{Definition, SETTINGS_PREFIX as PREFIX, TableName};
 
 /// A database's properties.
 #[derive(Clone, Debug, Default)]
@@ -26,10 +24,15 @@ impl DatabaseSettings {
         })
     }
 
+    /// One table's properties and their values.
+    pub fn of(&self, table: &TableName) -> Vec<(String, &str)> {
+        let own = self.settings().filter(|(name, ..)| *name == table.table);
+        own.map(|(_, property, value)| (property, value)).collect()
+    }
+
     /// The table's own properties win.
     pub fn apply_to(&self, table: &mut Definition) {
-        let name = table.name.table.clone();
-        for (_, property, value) in self.settings().filter(|(table, ..)| *table == name) {
+        for (property, value) in self.of(&table.name) {
             if table.parameter(&property).is_none() {
                 table.set(&property, value);
             }

@@ -9,25 +9,39 @@ use super::{
     new_iceberg::{TIMESTAMPTZ, first_metadata, scan_partition_field},
     scanner::Scanner,
 };
-use crate::error::{Alteration, Error, Result};
+use crate::error::{Alteration, Error, Result, SettingsHome};
 
 #[derive(Debug)]
 pub struct CreateTable {
-    pub table: Definition,
+    pub declared: Definition,
     pub if_not_exists: bool,
+    /// Those of an Iceberg table.
+    pub partition_fields: Vec<(String, Transform)>,
+}
+
+impl CreateTable {
     /// For an Iceberg table.
-    pub metadata: Option<TableMetadata>,
+    pub fn first_metadata(&self) -> Result<Option<TableMetadata>> {
+        self.declared.is_iceberg().then(|| first_metadata(&self.declared, &self.partition_fields)).transpose()
+    }
+
+    /// As it would be once made.
+    pub fn table(&self) -> Result<Definition> {
+        let mut table = self.declared.clone();
+        self.first_metadata()?.iter().for_each(|metadata| table.adopt(metadata));
+        Ok(table)
+    }
 }
 
 /// Reads every statement. `CREATE DATABASE name` is passed over, since a table names its database.
-/// The settings of an `ALTER DATABASE` go to the tables above it.
+/// The settings of a feed table or an `ALTER DATABASE` go to the tables above it.
 pub fn parse(text: &str) -> Result<Vec<CreateTable>> {
     let mut scanner = Scanner::new(text);
     statements(&mut scanner).map_err(|error| error.at_line(scanner.line()))
 }
 
 fn statements(scanner: &mut Scanner) -> Result<Vec<CreateTable>> {
-    let mut tables = Vec::new();
+    let mut tables: Vec<CreateTable> = Vec::new();
     while !scanner.at_end() {
         if scanner.keywords("CREATE DATABASE") || scanner.keywords("CREATE SCHEMA") {
             scanner.keywords("IF NOT EXISTS");
@@ -40,7 +54,7 @@ fn statements(scanner: &mut Scanner) -> Result<Vec<CreateTable>> {
             let settings = DatabaseSettings(properties(scanner)?.into_iter().collect());
             let mut own: Vec<&mut Definition> = tables
                 .iter_mut()
-                .map(|statement: &mut CreateTable| &mut statement.table)
+                .map(|statement: &mut CreateTable| &mut statement.declared)
                 .filter(|table| table.name.database == database)
                 .collect();
             own.iter_mut().for_each(|table| settings.apply_to(table));
@@ -50,7 +64,12 @@ fn statements(scanner: &mut Scanner) -> Result<Vec<CreateTable>> {
                 )));
             }
         } else if !scanner.symbol(';') {
-            tables.push(create_table(scanner)?);
+            let statement = create_table(scanner)?;
+            let target = statement.declared.is_feed().then(|| statement.declared.target()).transpose()?;
+            match tables.iter_mut().find(|above| Some(&above.declared.name) == target.as_ref()) {
+                Some(above) => above.declared.take_settings_of(&statement.declared),
+                None => tables.push(statement),
+            }
         }
     }
     if tables.is_empty() { Err(scanner.expected("CREATE EXTERNAL TABLE")) } else { Ok(tables) }
@@ -79,20 +98,14 @@ fn create_table(scanner: &mut Scanner) -> Result<CreateTable> {
             clause(scanner, &mut table)?;
         }
     }
-    let metadata = match (table.is_iceberg(), &table.partition_keys[..], &partition_fields[..]) {
-        (true, [], _) => Some(first_metadata(&table, &partition_fields)?),
-        (false, _, []) => None,
-        (true, ..) => {
-            return Err(Error::usage("an Iceberg table is partitioned by its own columns, written without types"));
-        }
-        (false, ..) => {
-            return Err(Error::usage(
-                "a partition key has a name and a type, unless TBLPROPERTIES has 'table_type' = 'ICEBERG'",
-            ));
-        }
-    };
-    metadata.iter().for_each(|metadata| table.adopt(metadata));
-    Ok(CreateTable { table, if_not_exists, metadata })
+    if table.is_iceberg() && !table.partition_keys.is_empty() {
+        return Err(Error::usage("an Iceberg table is partitioned by its own columns, written without types"));
+    } else if !table.is_iceberg() && !partition_fields.is_empty() {
+        return Err(Error::usage(
+            "a partition key has a name and a type, unless TBLPROPERTIES has 'table_type' = 'ICEBERG'",
+        ));
+    }
+    Ok(CreateTable { declared: table, if_not_exists, partition_fields })
 }
 
 /// Hive's has a type, and Iceberg's has none.
@@ -212,35 +225,29 @@ pub fn table_name(name: &TableName) -> String {
 
 /// The statements that make these changes.
 pub fn alter_table(name: &TableName, alterations: &[Alteration]) -> String {
-    let alter = format!("ALTER TABLE {}", table_name(name));
     let mut statements = Vec::new();
-    let mut settings = Vec::new();
-    let mut database_settings = Vec::new();
+    let mut settings: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    let on_table = |name: &TableName| format!("ALTER TABLE {} SET TBLPROPERTIES", table_name(name));
     for alteration in alterations {
         match alteration {
-            Alteration::Set { property, value } => settings.push(format!("{} = {}", literal(property), literal(value))),
-            Alteration::SetOnDatabase { property, value } => {
-                database_settings.push(format!(
-                    "{} = {}",
-                    literal(&DatabaseSettings::name_for(name, property)),
-                    literal(value)
-                ));
+            Alteration::Set { home, property, value } => {
+                let (statement, property) = match home {
+                    SettingsHome::Table => (on_table(name), property.clone()),
+                    SettingsHome::Feed(feed) => (on_table(&TableName::new(&name.database, feed)), property.clone()),
+                    SettingsHome::Database => (
+                        format!("ALTER DATABASE {} SET DBPROPERTIES", identifier(&name.database)),
+                        DatabaseSettings::name_for(name, property),
+                    ),
+                };
+                settings.entry(statement).or_default().push(format!("{} = {}", literal(&property), literal(value)));
             }
             Alteration::Widen { column, ty } => {
-                statements.push(format!("{alter} CHANGE COLUMN {0} {0} {ty}", identifier(column)));
+                let column = identifier(column);
+                statements.push(format!("ALTER TABLE {} CHANGE COLUMN {column} {column} {ty}", table_name(name)));
             }
         }
     }
-    if !settings.is_empty() {
-        statements.push(format!("{alter} SET TBLPROPERTIES ({})", settings.join(", ")));
-    }
-    if !database_settings.is_empty() {
-        statements.push(format!(
-            "ALTER DATABASE {} SET DBPROPERTIES ({})",
-            identifier(&name.database),
-            database_settings.join(", ")
-        ));
-    }
+    statements.extend(settings.iter().map(|(statement, pairs)| format!("{statement} ({})", pairs.join(", "))));
     statements.join("; ")
 }
 
@@ -270,7 +277,7 @@ mod tests {
             COMMENT 'x' PARTITIONED BY (dt date) /* why not */
             ROW FORMAT DELIMITED FIELDS TERMINATED BY '\\001' ESCAPED BY '\\\\' NULL DEFINED AS '\\u002d'
             STORED AS INPUTFORMAT 'in' OUTPUTFORMAT 'out' LOCATION 's3://b/raw' TBLPROPERTIES (\"a\"='\\t');;";
-        let [CreateTable { table, if_not_exists: true, .. }] = &parse(text).unwrap()[..] else { panic!() };
+        let [CreateTable { declared: table, if_not_exists: true, .. }] = &parse(text).unwrap()[..] else { panic!() };
         assert_eq!(table.name.to_string(), "sales.raw");
         assert_eq!((table.columns[0].name.as_str(), table.columns[0].comment.as_deref()), ("id", Some("it's")));
         assert_eq!(table.partition_keys[0].ty, "date");

@@ -5,6 +5,8 @@ use std::{collections::BTreeMap, fmt, str::FromStr, sync::Arc};
 use super::Uri;
 use crate::error::{Error, Result};
 
+pub const SETTINGS_PREFIX: &str = "hivedrop.";
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TableName {
     pub database: String,
@@ -112,6 +114,8 @@ pub struct Definition {
     pub is_in_lake_formation: bool,
     /// Present once an Iceberg table's metadata has been read, or could not be.
     pub iceberg: Option<Result<Arc<IcebergLayout>>>,
+    /// The entry of the feed table that holds its settings, or why none can.
+    pub feed: Option<Result<Arc<Definition>>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -121,8 +125,21 @@ pub struct IcebergLayout {
     pub spec: iceberg::spec::PartitionSpecRef,
     /// Today's name of each column, by a name that it had and no column has now.
     pub renamed: BTreeMap<String, String>,
+    /// By field id, the names under which files that were added from outside Iceberg hold each column.
+    pub imported_names: BTreeMap<i32, Vec<String>>,
+    /// By field id, where the table limits what a manifest may tell of a column.
+    pub metrics: BTreeMap<i32, Metrics>,
     pub data_folder: Uri,
     pub metadata_folder: Uri,
+}
+
+/// One of Iceberg's `write.metadata.metrics` modes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Metrics {
+    None,
+    Counts,
+    /// Bounds too, with texts and bytes cut to this length.
+    Truncate(usize),
 }
 
 impl Definition {
@@ -131,14 +148,36 @@ impl Definition {
         find(&self.parameters, name)
     }
 
+    /// One of hivedrop's properties, named without the prefix.
+    pub fn setting(&self, name: &str) -> Option<&str> {
+        self.parameter(&format!("{SETTINGS_PREFIX}{name}"))
+    }
+
+    /// All of them, with their names in lower case and without the prefix.
+    pub fn settings(&self) -> impl Iterator<Item = (String, &str)> {
+        self.parameters.iter().filter_map(|(name, value)| {
+            Some((name.to_lowercase().strip_prefix(SETTINGS_PREFIX)?.to_owned(), value.as_str()))
+        })
+    }
+
     /// A SerDe setting. The table's own properties win, as in Trino.
     pub fn serde_setting(&self, name: &str) -> Option<&str> {
         self.parameter(name).or_else(|| find(&self.format.serde_parameters, name))
     }
 
     pub fn set(&mut self, name: &str, value: &str) {
-        self.parameters.retain(|other, _| !other.eq_ignore_ascii_case(name));
+        self.unset(name);
         self.parameters.insert(name.to_owned(), value.to_owned());
+    }
+
+    pub fn unset(&mut self, name: &str) {
+        self.parameters.retain(|other, _| !other.eq_ignore_ascii_case(name));
+    }
+
+    /// Makes the changes to its properties that turn `before` into `after`.
+    pub fn change_as(&mut self, before: &Self, after: &Self) {
+        before.parameters.keys().filter(|name| after.parameter(name).is_none()).for_each(|name| self.unset(name));
+        after.settings_changed_from(before).for_each(|(name, value)| self.set(name, value));
     }
 
     pub fn settings_changed_from<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = (&'a String, &'a String)> {
@@ -147,6 +186,14 @@ impl Definition {
 
     pub fn folder(&self) -> Result<Uri> {
         Uri::folder(self.location.as_deref().unwrap_or_default()).map_err(|_| Error::usage("it has no s3:// LOCATION"))
+    }
+
+    pub fn is_iceberg(&self) -> bool {
+        self.parameter("table_type").is_some_and(|kind| kind.eq_ignore_ascii_case("iceberg"))
+    }
+
+    pub fn feed(&self) -> Result<Option<&Self>> {
+        self.feed.as_ref().map(|feed| feed.as_deref().map_err(Error::clone)).transpose()
     }
 
     pub fn is_served(&self) -> bool {

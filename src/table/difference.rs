@@ -37,16 +37,22 @@ impl Definition {
         } else {
             let mut table =
                 Self { columns: declared.columns.clone(), comment: declared.comment.clone(), ..self.clone() };
+            table.feed = declared.feed.clone().or(table.feed);
             if !table.format.is_parquet() {
                 (table.format, table.location) = (declared.format.clone(), declared.location.clone());
             }
             table.parameters.retain(|name, _| !DECLARED.iter().any(|prefix| name.to_lowercase().starts_with(prefix)));
-            let is_stored = |name: &str| !self.is_iceberg() || DECLARED.iter().any(|prefix| name.starts_with(prefix));
+            let is_stored = |name: &str| {
+                !self.is_iceberg() || DECLARED.iter().any(|prefix| name.to_lowercase().starts_with(prefix))
+            };
             declared
                 .parameters
                 .iter()
                 .filter(|(name, _)| is_stored(name))
                 .for_each(|(name, value)| table.set(name, value));
+            if let Some(codec) = self.parameter("parquet.compression").filter(|_| self.is_iceberg()) {
+                table.set("parquet.compression", codec);
+            }
             return Ok(table);
         };
         Err(Error::usage(format!("table {} cannot be replaced: {problem}", self.name)))
@@ -81,6 +87,7 @@ impl Definition {
         columns
             .chain(settings)
             .chain(storage)
+            .chain(self.feed().ok().flatten().map(|feed| format!("FEED TABLE {}", feed.name)))
             .chain(self.comment.iter().map(|text| format!("COMMENT {text}")))
             .collect()
     }

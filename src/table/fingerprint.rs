@@ -11,39 +11,10 @@ use sha2::{Digest, Sha256};
 
 use super::{
     definition::{ColumnDefinition, Definition, IcebergLayout},
-    properties::Properties,
+    properties::{About, Effect, Properties, SQL},
     serde_settings,
     uri::Uri,
 };
-
-/// These decide whether and when a file is converted, and never how.
-const SCHEDULING: [&str; 5] = ["expect_every", "on_delete", "on_lookup_change", "start", "ignore_keys"];
-/// These decide whether a file is accepted and what is reported, and never the rows of one that had no bad row.
-const TOLERANCES: [&str; 11] = [
-    "min_rows",
-    "short_rows",
-    "max_bad_rows",
-    "max_partitions",
-    "extra_columns",
-    "ignore_columns",
-    "missing_columns",
-    "optional",
-    "rejects_raw",
-    "same_bytes",
-    "sql_rows",
-];
-/// Declaring one of these changes nothing, unless it overrides a source table.
-const DEFAULTS: [(&str, &str); 9] = [
-    ("header", "true"),
-    ("quote", "\""),
-    ("escape", "none"),
-    ("encoding", "utf-8"),
-    ("skip_lines", "0"),
-    ("skip_footer_lines", "0"),
-    ("null", "\\N"),
-    ("trim", "false"),
-    ("timezone", "UTC"),
-];
 
 /// A table and those that it reads, without the comments, statistics and times that crawlers and Athena keep rewriting.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -103,7 +74,7 @@ impl Essence {
     /// only a fingerprint, so this is how it is seen to be still good.
     pub(super) fn earlier_fingerprints(&self) -> HashSet<String> {
         let mut removable: Vec<&str> =
-            self.settings().map(|(name, _)| name).filter(|name| self.is_tolerance(name)).collect();
+            self.properties.iter().filter(|(.., about)| self.is_tolerance(about)).map(|(name, ..)| name).collect();
         if self.compression.is_some() {
             removable.push("compression");
         }
@@ -130,12 +101,15 @@ impl Essence {
                 .and_then(|rest| rest.rsplit_once('.'))
                 .is_some_and(|(column, _)| is_other_column(column))
         };
-        let is_default = |setting| self.source_table.is_none() && DEFAULTS.contains(&setting);
-        let settings: Vec<_> = (self.settings())
-            // The source's folder and the pattern matter only through the key's values.
-            .filter(|(name, _)| !matches!(*name, "source" | "key_pattern" | "round") && !TOLERANCES.contains(name))
-            .filter(|setting| !describes_other_column(setting.0) && !is_default(*setting))
-            .collect();
+        let changes_rows = |&(name, value, about): &(&str, &str, &About)| match about.effect {
+            Effect::Rows => !describes_other_column(name),
+            Effect::RowsUnlessDefault => self.source_table.is_some() || about.default_text() != Some(value),
+            // These count by `key_values`, `rounds` and `with_members`.
+            Effect::KeyValues | Effect::Rounding | Effect::Members => false,
+            Effect::Tolerance | Effect::Schedule => false,
+        };
+        let settings: Vec<_> =
+            self.properties.iter().filter(changes_rows).map(|(name, value, _)| (name, value)).collect();
         let stamp = hash(
             &json!([
                 columns,
@@ -164,17 +138,25 @@ impl Essence {
         hash(&json!(self.columns).to_string())
     }
 
-    fn settings(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.properties.iter().filter(|(name, _)| !SCHEDULING.contains(name))
+    /// A fingerprint or a rows stamp, as it is for an archive.
+    pub(super) fn with_members(&self, stamp: String) -> String {
+        let choosing = self.properties.iter().filter(|(.., about)| about.effect == Effect::Members);
+        let settings: Vec<_> = choosing.map(|(name, value, _)| (name, value)).collect();
+        if settings.is_empty() { stamp } else { hash(&json!([stamp, settings]).to_string()) }
     }
 
-    fn is_tolerance(&self, name: &str) -> bool {
+    fn is_tolerance(&self, about: &About) -> bool {
         // In a query, rounding can turn the NULL of a TRY_CAST into a value.
-        TOLERANCES.contains(&name) || (name == "round" && self.properties.text("sql").is_none())
+        about.effect == Effect::Tolerance || (about.effect == Effect::Rounding && !self.properties.has(&SQL))
     }
 
     pub(super) fn fingerprint_without(&self, removed: &[&str]) -> String {
-        let settings: Vec<_> = self.settings().filter(|(name, _)| !removed.contains(name)).collect();
+        let settings: Vec<_> = (self.properties.iter())
+            .filter(|(name, _, about)| {
+                !matches!(about.effect, Effect::Schedule | Effect::Members) && !removed.contains(name)
+            })
+            .map(|(name, value, _)| (name, value))
+            .collect();
         let compression = if removed.contains(&"compression") { &None } else { &self.compression };
         let mut text =
             json!([self.columns, self.partition_keys, self.location, compression, settings, self.source_table])

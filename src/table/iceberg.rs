@@ -1,22 +1,32 @@
 //! What an Iceberg table's metadata says of its columns and files.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
 use arrow::datatypes::{DataType, Field, FieldRef, Schema as ArrowSchema};
 use iceberg::{
     arrow::schema_to_arrow_schema,
     spec::{
-        FormatVersion, NestedField, NestedFieldRef, PartitionSpecRef, PrimitiveType, Schema, SchemaRef, TableMetadata,
-        Transform, Type as IcebergType,
+        FormatVersion, NestedField, NestedFieldRef, PartitionSpec, PartitionSpecRef, PrimitiveType, Schema, SchemaRef,
+        TableMetadata, Transform, Type as IcebergType,
     },
 };
 
 use super::{
     definition::{ColumnDefinition, Definition, Format, IcebergLayout},
+    iceberg_properties,
     types::Type,
     uri::Uri,
 };
 use crate::error::{Error, Result};
+
+/// The property by which Glue names a table's current metadata.
+pub const METADATA_POINTER: &str = "metadata_location";
+
+/// How to move all rows into files of today's partition spec.
+pub const REWRITE_ALL: &str = "run OPTIMIZE; in Athena, which skips small partitions, set the table's optimize_rewrite_data_file_threshold to 1 before";
 
 impl From<iceberg::Error> for Error {
     fn from(error: iceberg::Error) -> Self {
@@ -26,8 +36,10 @@ impl From<iceberg::Error> for Error {
 }
 
 impl Definition {
-    pub fn is_iceberg(&self) -> bool {
-        self.parameter("table_type").is_some_and(|kind| kind.eq_ignore_ascii_case("iceberg"))
+    /// Where Glue alone says that its files are. Some engines leave an Iceberg table's location out of Glue.
+    pub fn apparent_folder(&self) -> Option<Uri> {
+        let above_metadata = || Uri::folder(self.parameter(METADATA_POINTER)?.rsplit_once("/metadata/")?.0).ok();
+        self.folder().ok().or_else(above_metadata)
     }
 
     /// Takes the location, columns and layout from the metadata, since Glue's copy may lack them or lag.
@@ -36,7 +48,7 @@ impl Definition {
         self.format = Format::parquet();
         self.partition_keys.clear();
         self.buckets = 0;
-        let codec = metadata.properties().get("write.parquet.compression-codec");
+        let codec = metadata.properties().get(iceberg_properties::CODEC);
         self.set("parquet.compression", codec.map_or("zstd", String::as_str));
         // `extra_columns = add` keeps its settings here, so that they change together with the schema.
         for (name, value) in metadata.properties().iter().filter(|(name, _)| name.starts_with("hivedrop.")) {
@@ -63,6 +75,7 @@ fn layout(metadata: &TableMetadata) -> Result<IcebergLayout> {
     } else if properties.contains_key("encryption.key-id") || metadata.encryption_keys_iter().len() > 0 {
         return Err(Error::usage("it uses Iceberg's own encryption, which is not supported; S3's encryption is"));
     }
+    iceberg_properties::check_file_formats(properties)?;
     let schema = metadata.current_schema();
     check_spec(metadata.default_partition_spec(), schema)?;
     let folder = |property, default: &str| match properties.get(property) {
@@ -74,6 +87,8 @@ fn layout(metadata: &TableMetadata) -> Result<IcebergLayout> {
         schema: Arc::clone(schema),
         spec: Arc::clone(metadata.default_partition_spec()),
         renamed: renamed(metadata),
+        imported_names: iceberg_properties::imported_names(properties)?,
+        metrics: iceberg_properties::metrics(properties, schema),
         data_folder: folder("write.data.path", "data/")?,
         metadata_folder: folder("write.metadata.path", "metadata/")?,
     })
@@ -101,7 +116,25 @@ fn check_spec(spec: &PartitionSpecRef, schema: &SchemaRef) -> Result<()> {
         };
         return Err(Error::usage(format!("its partition field {:?} {problem}", field.name)));
     }
-    Ok(())
+    check_decimal_partitions(spec, schema)
+}
+
+/// The `iceberg` crate would define one Avro type twice in the manifests, and Trino could then read none of the table.
+pub fn check_decimal_partitions(spec: &PartitionSpec, schema: &Schema) -> Result<()> {
+    let types = spec.partition_type(schema)?;
+    let mut decimals = HashSet::new();
+    let is_repeated = |field: &&NestedFieldRef| match field.field_type.as_primitive_type() {
+        Some(PrimitiveType::Decimal { precision, scale }) => !decimals.insert((*precision, *scale)),
+        _ => false,
+    };
+    match types.fields().iter().find(is_repeated) {
+        Some(field) => Err(Error::usage(format!(
+            "its partition field {:?} has the same decimal type as another, which cannot be written; \
+             partition by only one of them, or give one more digits",
+            field.name
+        ))),
+        None => Ok(()),
+    }
 }
 
 pub fn is_avro_name(name: &str) -> bool {

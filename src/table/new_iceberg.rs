@@ -1,13 +1,11 @@
 //! The first metadata of an Iceberg table, from its DDL.
 
-use std::collections::HashMap;
-
 use iceberg::spec::{
     FormatVersion, ListType, MapType, NestedField, PartitionSpec, PrimitiveType, Schema, SortOrder, StructType,
     TableMetadata, TableMetadataBuilder, Transform, Type as IcebergType,
 };
 
-use super::{definition::Definition, scanner::Scanner, types::Type};
+use super::{definition::Definition, iceberg_properties, scanner::Scanner, types::Type};
 use crate::error::{Error, Result};
 
 /// Athena's DDL has no such type, but other engines' tables do.
@@ -45,8 +43,8 @@ pub(super) fn first_metadata(table: &Definition, partition_fields: &[(String, Tr
         };
         fields.push(NestedField { doc: column.comment.clone(), ..field(&column.name, ty, &mut last_id) }.into());
     }
-    let codec = table.parameter("write_compression").or(table.parameter("parquet.compression")).unwrap_or("zstd");
-    let properties = HashMap::from([("write.parquet.compression-codec".to_owned(), codec.to_lowercase())]);
+    let mut properties = iceberg_properties::declared(table)?;
+    properties.entry(iceberg_properties::CODEC.into()).or_insert("zstd".into());
     let location = table.folder()?.to_string().trim_end_matches('/').to_owned();
     let build = || {
         let schema = Schema::builder().with_fields(fields).build()?;

@@ -1,6 +1,6 @@
 //! Where a column's values come from: the meaning of `column.NAME.from`.
 
-use super::{Type, properties::nearest, width::to_half_width};
+use super::{Type, nearest::nearest, width::to_half_width};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DatePart {

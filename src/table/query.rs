@@ -4,7 +4,7 @@ use super::{
     column::Columns,
     definition::{Definition, TableName},
     fingerprint::essence_of_input,
-    properties::Properties,
+    properties::{ON_LOOKUP_CHANGE, Properties, SQL, SQL_ROWS},
     reading::{ExtraColumns, Layout, Reading},
     refusals,
     source::Source,
@@ -83,9 +83,9 @@ impl Query {
         reading: &Reading,
         find_tables: TableFinder,
     ) -> Result<Option<Self>> {
-        let joins_keep_rows = properties.choice("sql_rows", [("same", true), ("any", false)])?;
-        let reloads = properties.choice("on_lookup_change", [("keep", false), ("reload", true)])?;
-        let Some(text) = properties.text("sql").map(str::to_owned) else { return Ok(None) };
+        let joins_keep_rows = properties.get_or_default(&SQL_ROWS)?;
+        let reloads_on_lookup_change = properties.get_or_default(&ON_LOOKUP_CHANGE)?;
+        let Some(text) = properties.get(&SQL)? else { return Ok(None) };
         let (source_names, lookups) = Self::names(target, &text, find_tables)?;
         if source_table.is_none() && matches!(reading.layout, Layout::Headerless) {
             return Err(Error::usage("hivedrop.sql needs a header, or a source table, to name the file's columns"));
@@ -102,18 +102,13 @@ impl Query {
             Columns::of(table, &properties.take(describes_source))
                 .map_err(|error| error.reworded(|cause| format!("in its source table {}, {cause}", table.name)))
         });
-        let lookup = |name: &TableName| {
-            let table = others.iter().find(|table| table.name == *name);
-            (table.ok_or_else(|| Error::usage("it does not exist")).and_then(Lookup::new))
-                .map_err(|error| error.reworded(|cause| format!("hivedrop.sql reads the table {name}, but {cause}")))
-        };
         Ok(Some(Self {
             text,
             source_names,
             source_columns: source_columns.transpose()?,
-            lookups: lookups.iter().map(lookup).collect::<Result<_>>()?,
-            joins_keep_rows: joins_keep_rows.unwrap_or(true),
-            reloads_on_lookup_change: reloads.unwrap_or(false),
+            lookups: Lookup::all(&lookups, others)?,
+            joins_keep_rows,
+            reloads_on_lookup_change,
             result_reading: Reading {
                 folder_keys: reading.folder_keys.clone(),
                 extra_columns: reading.extra_columns,
@@ -125,7 +120,16 @@ impl Query {
 
 impl Lookup {
     pub fn holds(&self, object: &Uri) -> bool {
-        object.below(&self.location).is_some_and(|key| self.reading.exclusion(key).is_none())
+        self.reading.exclusion_below(&self.location, object).is_none()
+    }
+
+    pub(super) fn all(names: &[TableName], tables: &[Definition]) -> Result<Vec<Self>> {
+        let lookup = |name: &TableName| {
+            let table = tables.iter().find(|table| table.name == *name);
+            (table.ok_or_else(|| Error::usage("it does not exist")).and_then(Self::new))
+                .map_err(|error| error.reworded(|cause| format!("hivedrop.sql reads the table {name}, but {cause}")))
+        };
+        names.iter().map(lookup).collect()
     }
 
     fn new(table: &Definition) -> Result<Self> {
@@ -138,12 +142,13 @@ impl Lookup {
         reading.extra_columns = ExtraColumns::Ignore;
         // Its older files lack the columns added since.
         reading.allow_missing_columns |= is_parquet;
+        let settings: Vec<_> = properties.iter().map(|(name, value, _)| (name, value)).collect();
         Ok(Self {
             name: table.name.clone(),
             location,
             columns: Columns::of(table, &properties)?,
             reading,
-            essence: serde_json::json!([essence_of_input(table), properties.iter().collect::<Vec<_>>()]),
+            essence: serde_json::json!([essence_of_input(table), settings]),
         })
     }
 }

@@ -5,7 +5,7 @@ use icu_normalizer::ComposingNormalizerBorrowed;
 use jiff::tz::TimeZone;
 use regex::Regex;
 
-use super::{cell_format::CellFormat, exclusion::Exclusion, file_kind::FileKind, origin::normalise_name};
+use super::{cell_format::CellFormat, exclusion::Exclusion, file_kind::FileKind, origin::normalise_name, uri::Uri};
 
 #[derive(Clone, Debug)]
 pub struct Reading {
@@ -150,6 +150,11 @@ impl Reading {
     pub fn ignores_key(&self, key: &str) -> bool {
         let composed = || ComposingNormalizerBorrowed::new_nfc().normalize(key);
         self.ignore_keys.as_ref().is_some_and(|pattern| pattern.is_match(key) || pattern.is_match(&composed()))
+    }
+
+    /// Why an object is not one of the files of `folder`, if it is not.
+    pub fn exclusion_below(&self, folder: &Uri, object: &Uri) -> Option<Exclusion> {
+        object.below(folder).map_or(Some(Exclusion::OutsideSource), |key| self.exclusion(key))
     }
 
     /// Why a key below the source's or a lookup's folder is not one of its files, if it is not.

@@ -1,26 +1,13 @@
 //! Makes a [`Reading`] from the defaults, then a source table's SerDe, then `hivedrop.` properties.
 
-use encoding_rs::UTF_8;
-use jiff::tz::TimeZone;
-use regex::Regex;
-
 use super::{
-    cell_format::CellFormat,
     definition::Definition,
     origin::normalise_name,
-    properties::Properties,
-    reading::{BadRowLimit, ExtraColumns, Layout, Reading, Spelling, encoding},
+    properties::*,
+    reading::{Layout, Reading, Spelling},
     serde_settings,
-    width::to_half_width,
 };
 use crate::error::{Error, Result};
-
-const EXTRA_COLUMNS: [(&str, ExtraColumns); 4] = [
-    ("report", ExtraColumns::Report),
-    ("ignore", ExtraColumns::Ignore),
-    ("fail", ExtraColumns::Fail),
-    ("add", ExtraColumns::Add),
-];
 
 impl Reading {
     /// From a table's own properties alone.
@@ -29,29 +16,28 @@ impl Reading {
     }
 
     pub(super) fn new(properties: &Properties, source: Option<&Definition>) -> Result<Self> {
+        let ignore_columns = properties.get(&IGNORE_COLUMNS)?.unwrap_or_default();
         let mut reading = Self {
-            key_pattern: properties.get("key_pattern", pattern)?,
-            ignore_keys: properties.get("ignore_keys", pattern)?,
+            key_pattern: properties.get(&KEY_PATTERN)?,
+            ignore_keys: properties.get(&IGNORE_KEYS)?,
             is_parquet: source.is_some_and(|source| source.format.is_parquet()),
-            encoding: UTF_8,
+            encoding: ENCODING.default(),
             delimiter: None,
-            quote: Some(b'"'),
-            is_quote_declared: properties.text("quote").is_some() || source.is_some(),
-            escape: None,
-            escapes_name_controls: properties.text("escape").is_some(),
+            quote: QUOTE.default(),
+            is_quote_declared: properties.has(&QUOTE) || source.is_some(),
+            escape: ESCAPE.default(),
+            escapes_name_controls: properties.has(&ESCAPE),
             layout: Layout::Header,
             folder_keys: Vec::new(),
-            skip_lines: properties.count("skip_lines")?.unwrap_or(0),
-            skip_footer_lines: 0,
-            skip_pattern: properties.get("skip_pattern", pattern)?,
-            fills_short_rows: properties.choice("short_rows", [("fail", false), ("null", true)])?.unwrap_or(false),
-            sheet: properties.text("sheet").map(str::to_owned),
-            max_bad_rows: properties.get("max_bad_rows", BadRowLimit::parse)?.unwrap_or(BadRowLimit::Count(0)),
-            extra_columns: properties.choice("extra_columns", EXTRA_COLUMNS)?.unwrap_or(ExtraColumns::Report),
-            ignore_columns: properties.names("ignore_columns").into_iter().map(normalise_name).collect(),
-            allow_missing_columns: properties
-                .choice("missing_columns", [("fail", false), ("null", true)])?
-                .unwrap_or(false),
+            skip_lines: properties.get_or_default(&SKIP_LINES)?,
+            skip_footer_lines: SKIP_FOOTER_LINES.default(),
+            skip_pattern: properties.get(&SKIP_PATTERN)?,
+            fills_short_rows: properties.get_or_default(&SHORT_ROWS)?,
+            sheet: properties.get(&SHEET)?,
+            max_bad_rows: properties.get_or_default(&MAX_BAD_ROWS)?,
+            extra_columns: properties.get_or_default(&EXTRA_COLUMNS)?,
+            ignore_columns: ignore_columns.iter().map(|name| normalise_name(name)).collect(),
+            allow_missing_columns: properties.get_or_default(&MISSING_COLUMNS)?,
             spelling: Spelling::default(),
         };
         if let Some(source) = source {
@@ -64,12 +50,12 @@ impl Reading {
     }
 
     fn override_dialect(&mut self, properties: &Properties) -> Result<()> {
-        replace(&mut self.encoding, properties.get("encoding", encoding)?);
-        replace(&mut self.delimiter, properties.get("delimiter", delimiter)?.map(Some));
-        replace(&mut self.quote, properties.get("quote", special_character)?);
-        replace(&mut self.escape, properties.get("escape", special_character)?);
-        replace(&mut self.skip_footer_lines, properties.count("skip_footer_lines")?);
-        match (properties.flag("header")?, &mut self.layout) {
+        replace(&mut self.encoding, properties.get(&ENCODING)?);
+        replace(&mut self.delimiter, properties.get(&DELIMITER)?.map(Some));
+        replace(&mut self.quote, properties.get(&QUOTE)?);
+        replace(&mut self.escape, properties.get(&ESCAPE)?);
+        replace(&mut self.skip_footer_lines, properties.get(&SKIP_FOOTER_LINES)?);
+        match (properties.get(&HEADER)?, &mut self.layout) {
             (Some(true), layout) => *layout = Layout::Header,
             (Some(false), Layout::SourceTable(source)) => source.header_lines = 0,
             (Some(false), layout) => *layout = Layout::Headerless,
@@ -88,24 +74,17 @@ impl Reading {
 
 impl Spelling {
     fn override_with(&mut self, properties: &Properties) -> Result<()> {
-        if let Some(markers) = properties.text("null") {
-            self.null_markers = markers.split('|').filter(|marker| !marker.is_empty()).map(str::to_owned).collect();
-            self.empty_text_is_null = true;
+        if let Some(markers) = properties.get(&NULL)? {
+            (self.null_markers, self.empty_text_is_null) = (markers, true);
         }
-        replace(&mut self.trim, properties.flag("trim")?);
-        replace(&mut self.round, properties.flag("round")?);
-        self.decimal_mark = properties.choice("decimal_mark", [(".", b'.'), (",", b',')])?;
-        replace(&mut self.number_marks, properties.get("number_marks", number_marks)?);
-        replace(
-            &mut self.cuts_to_millis,
-            properties.choice("timestamp_precision", [("micros", false), ("millis", true)])?,
-        );
-        for (name, formats) in
-            [("date_format", &mut self.date_formats), ("timestamp_format", &mut self.timestamp_formats)]
-        {
-            replace(formats, properties.get(name, CellFormat::parse)?.map(|format| vec![format]));
-        }
-        replace(&mut self.timezone, properties.get("timezone", timezone)?);
+        self.trim = properties.get_or_default(&TRIM)?;
+        self.round = properties.get_or_default(&ROUND)?;
+        self.cuts_to_millis = properties.get_or_default(&TIMESTAMP_PRECISION)?;
+        self.decimal_mark = properties.get(&DECIMAL_MARK)?;
+        replace(&mut self.number_marks, properties.get(&NUMBER_MARKS)?);
+        replace(&mut self.date_formats, properties.get(&DATE_FORMAT)?.map(|format| vec![format]));
+        replace(&mut self.timestamp_formats, properties.get(&TIMESTAMP_FORMAT)?.map(|format| vec![format]));
+        replace(&mut self.timezone, properties.get(&TIMEZONE)?);
         Ok(())
     }
 }
@@ -113,42 +92,5 @@ impl Spelling {
 fn replace<T>(setting: &mut T, declared: Option<T>) {
     if let Some(declared) = declared {
         *setting = declared;
-    }
-}
-
-fn pattern(text: &str) -> Result<Regex, String> {
-    Regex::new(text).map_err(|error| format!("a regular expression: {error}"))
-}
-
-/// The longest first, so that `US$` is not taken for `$`.
-fn number_marks(text: &str) -> Result<Vec<String>, &'static str> {
-    let mut marks: Vec<String> =
-        to_half_width(text).split('|').map(str::trim).filter(|mark| !mark.is_empty()).map(str::to_owned).collect();
-    marks.sort_by_key(|mark| std::cmp::Reverse(mark.len()));
-    let is_part_of_number =
-        |mark: &String| mark.contains(|c: char| c.is_ascii_digit()) || mark.chars().all(|c| ".,+-".contains(c));
-    if marks.iter().any(is_part_of_number) {
-        Err("marks separated by |, like $|円|%|(), none of them part of a number")
-    } else {
-        Ok(marks)
-    }
-}
-
-fn timezone(name: &str) -> Result<TimeZone, &'static str> {
-    jiff::fmt::temporal::DateTimeParser::new()
-        .parse_time_zone(name.trim())
-        .map_err(|_| "a zone like Asia/Tokyo, or an offset like +09:00")
-}
-
-fn delimiter(text: &str) -> Result<char, &'static str> {
-    let character = if text == "\\t" { Some('\t') } else { text.parse().ok() };
-    character.filter(|c| !matches!(c, '\n' | '\r')).ok_or("one character, or \\t")
-}
-
-fn special_character(text: &str) -> Result<Option<u8>, &'static str> {
-    match text.as_bytes() {
-        _ if text.eq_ignore_ascii_case("none") => Ok(None),
-        [byte] if !byte.is_ascii_whitespace() => Ok(Some(*byte)),
-        _ => Err("one ASCII character, or none"),
     }
 }

@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp, tz::TimeZone};
+use jiff::{SignedDuration, Timestamp};
 
 use super::{
     column::{Column, columns},
@@ -14,7 +14,7 @@ use super::{
     fingerprint::Essence,
     origin::{Origin, loose_name, normalise_name},
     projection::Projection,
-    properties::Properties,
+    properties::*,
     query::{Lookup, Query, TableFinder},
     reading::{ExtraColumns, Layout, Reading},
     refusals,
@@ -24,21 +24,12 @@ use super::{
 };
 use crate::error::{Error, Result};
 
-/// A file that touches more partitions than this was most likely partitioned by the wrong column.
-const DEFAULT_MAX_PARTITIONS: usize = 10_000;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Compression {
     Snappy,
     Zstd,
     Gzip,
     Uncompressed,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum OnDelete {
-    Keep,
-    Remove,
 }
 
 #[derive(Clone, Debug)]
@@ -70,8 +61,8 @@ pub struct Recipe {
     pub projection: Option<Projection>,
     /// Otherwise a file is read to its end, so that one run shows every problem.
     pub stops_at_bad_row: bool,
-    /// Changes with anything that could change how a conversion ends, and never with the program.
-    pub fingerprint: String,
+    /// That of any file but an archive.
+    pub(super) fingerprint: String,
     /// Its source table and lookups.
     pub(super) related: Vec<Definition>,
     pub(super) essence: Essence,
@@ -101,6 +92,7 @@ impl Recipe {
     }
 
     fn validate(target: &Definition, others: &[Definition], find_tables: TableFinder) -> Result<Self> {
+        target.feed()?;
         refusals::check_kind(target)?;
         if let Some(Err(error)) = &target.iceberg {
             return Err(error.clone());
@@ -122,10 +114,6 @@ impl Recipe {
                 .map_err(|error| error.reworded(|cause| format!("as for its source table {}, {cause}", table.name)))?;
         }
         let properties = Properties::of(target, source_table)?;
-        let max_partitions = properties.get("max_partitions", |count| {
-            count.trim().parse().ok().filter(|count| *count > 0).ok_or("a whole number above 0")
-        })?;
-        let on_delete = properties.choice("on_delete", [("keep", OnDelete::Keep), ("remove", OnDelete::Remove)])?;
         let mut reading = Reading::new(&properties, source_table)?;
         reading.extra_columns = extra_columns(target, &properties, reading.extra_columns)?;
         let mut own_properties = properties.clone();
@@ -136,12 +124,12 @@ impl Recipe {
         }
         let mut columns = columns(target, &own_properties)?;
         if target.is_iceberg() {
-            refusals::check_path_column(target, &columns)?;
+            refusals::check_path_column(&target.name, &columns)?;
         } else {
             columns.iter().try_for_each(refusals::check_field_names)?;
         }
         let write = WriteMode::of(target, &own_properties, &mut columns)?;
-        let min_rows = properties.count("min_rows")?;
+        let min_rows = properties.get(&MIN_ROWS)?;
         // A part of a batch may be empty, but then it replaces nothing.
         let needs_rows =
             matches!(write, WriteMode::ReplaceTable | WriteMode::ReplacePartitions) && !reading.has_batches();
@@ -157,22 +145,21 @@ impl Recipe {
                 &columns[target.columns.len()..][..target.partition_keys.len()],
             )?,
             columns,
-            start: properties.get("start", |text| start(text, &reading.spelling.timezone))?,
+            start: start(&properties, &reading)?,
             reading,
             query,
             compression: compression(target)?,
-            max_partitions: max_partitions.unwrap_or(DEFAULT_MAX_PARTITIONS),
+            max_partitions: properties.get_or_default(&MAX_PARTITIONS)?,
             stops_at_bad_row: false,
-            expect_every: properties.get("expect_every", length_of_time)?,
+            expect_every: properties.get(&EXPECT_EVERY)?,
             min_rows: min_rows.unwrap_or(needs_rows.into()) as u64,
             may_be_emptied: min_rows == Some(0),
-            is_newest_by_time: properties.choice("newest_by", [("key", false), ("time", true)])?.unwrap_or(false),
+            is_newest_by_time: properties.get_or_default(&NEWEST_BY)?,
             related: others.to_vec(),
-            on_delete: on_delete.unwrap_or(OnDelete::Keep),
-            loads_copies: properties.choice("same_bytes", [("skip", false), ("load", true)])?.unwrap_or(false)
-                || write != WriteMode::Append,
+            on_delete: properties.get_or_default(&ON_DELETE)?,
+            loads_copies: properties.get_or_default(&SAME_BYTES)? || write != WriteMode::Append,
             write,
-            rejects_raw: properties.flag("rejects_raw")?.unwrap_or(false),
+            rejects_raw: properties.get_or_default(&REJECTS_RAW)?,
             fingerprint: essence.fingerprint(),
             essence,
             earlier_fingerprints: OnceLock::new(),
@@ -218,10 +205,7 @@ impl Recipe {
 
     /// Why no object at this address is a source of the table, if none is.
     pub fn exclusion(&self, object: &Uri) -> Option<Exclusion> {
-        match object.below(&self.source) {
-            Some(key) => self.reading.exclusion(key),
-            None => Some(Exclusion::OutsideSource),
-        }
+        self.reading.exclusion_below(&self.source, object)
     }
 
     /// Whether the rows of an object of this time may be in another writer's files, of which the newest is from `newest`.
@@ -289,7 +273,7 @@ impl Recipe {
 
 fn extra_columns(table: &Definition, properties: &Properties, declared: ExtraColumns) -> Result<ExtraColumns> {
     match declared {
-        ExtraColumns::Add if properties.text("sql").is_some() => Err(Error::usage(
+        ExtraColumns::Add if properties.has(&SQL) => Err(Error::usage(
             "hivedrop.extra_columns cannot be `add` with hivedrop.sql, whose result decides the columns",
         )),
         ExtraColumns::Add if table.is_in_lake_formation => Err(Error::usage(
@@ -300,18 +284,9 @@ fn extra_columns(table: &Definition, properties: &Properties, declared: ExtraCol
     }
 }
 
-pub fn length_of_time(text: &str) -> Result<SignedDuration, &'static str> {
-    let duration =
-        text.trim().parse::<Span>().and_then(|span| span.abs().to_duration(SpanRelativeTo::days_are_24_hours()));
-    duration.map_err(|_| "a length of time like 90m, 24h or 7d")
-}
-
-/// A time without an offset is in the table's zone.
-fn start(text: &str, zone: &TimeZone) -> Result<Timestamp, &'static str> {
-    let text = text.trim();
-    text.parse()
-        .or_else(|_| zone.to_timestamp(text.parse()?))
-        .map_err(|_: jiff::Error| "a time like 2024-03-05T09:00:00+09:00, or a date")
+fn start(properties: &Properties, reading: &Reading) -> Result<Option<Timestamp>> {
+    let Some(start) = properties.get(&START)? else { return Ok(None) };
+    start.in_zone(&reading.spelling.timezone).map(Some).ok_or_else(|| Error::usage("hivedrop.start is out of range"))
 }
 
 fn compression(table: &Definition) -> Result<Compression> {

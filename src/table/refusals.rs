@@ -4,8 +4,15 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{column::Column, ddl, definition::Definition, origin::Origin, types::Type, uri::Uri};
-use crate::error::{Alteration, Error, Result};
+use super::{
+    column::Column,
+    ddl,
+    definition::{Definition, TableName},
+    origin::Origin,
+    types::Type,
+    uri::Uri,
+};
+use crate::error::{Error, Result};
 
 pub fn check_kind(table: &Definition) -> Result<()> {
     let is = |name, value: &str| table.parameter(name).is_some_and(|found| found.eq_ignore_ascii_case(value));
@@ -37,19 +44,16 @@ pub fn check_readable(table: &Definition) -> Result<()> {
 }
 
 /// Only a column still tells a source's rows after compaction.
-pub fn check_path_column(table: &Definition, columns: &[Column]) -> Result<()> {
+pub fn check_path_column(table: &TableName, columns: &[Column]) -> Result<()> {
     if columns.iter().any(|column| column.origin == Origin::Path) {
         return Ok(());
     }
-    let setting =
-        Alteration::SetOnDatabase { property: "hivedrop.column.source_file.from".into(), value: "$path".into() };
-    let mut statements = ddl::alter_table(&table.name, &[setting]);
+    let mut advice = "give it the setting hivedrop.column.source_file.from=$path".to_owned();
     if columns.iter().all(|column| column.name != "source_file") {
-        statements =
-            format!("ALTER TABLE {} ADD COLUMNS (source_file string); {statements}", ddl::table_name(&table.name));
+        advice = format!("run ALTER TABLE {} ADD COLUMNS (source_file string), and {advice}", ddl::table_name(table));
     }
     Err(Error::usage(format!(
-        "an Iceberg table needs a column from $path, by which a file's rows are found again; run {statements}"
+        "an Iceberg table needs a column from $path, by which a file's rows are found again; {advice}"
     )))
 }
 

@@ -1,7 +1,9 @@
 //! A source table's SerDe, turned into the settings that read its files as Athena does.
 
 use super::{
-    CellFormat, Collections, Definition, Layout, Reading, SourceTable, normalise_name, properties::Properties, reading,
+    CellFormat, Collections, Definition, Layout, Reading, SourceTable, normalise_name,
+    properties::{ENCODING, Properties, QUOTE, TIMESTAMP_FORMAT},
+    reading,
 };
 use crate::error::{Error, Result};
 
@@ -43,16 +45,14 @@ pub fn apply(source: &Definition, properties: &Properties, reading: &mut Reading
     if matches!(reading.delimiter, Some('\n' | '\r')) {
         return Err(Error::usage("separates its fields by line ends"));
     }
-    if let Some(label) =
-        source.serde_setting("serialization.encoding").filter(|_| properties.text("encoding").is_none())
-    {
+    if let Some(label) = source.serde_setting("serialization.encoding").filter(|_| !properties.has(&ENCODING)) {
         reading.encoding = reading::encoding(label).map_err(|_| invalid("serialization.encoding", label))?;
     }
     reading.skip_footer_lines = count(source, "skip.footer.line.count")?;
     reading.layout = Layout::SourceTable(SourceTable {
         columns: source.columns.iter().map(|column| column.name.clone()).collect(),
         header_lines: count(source, "skip.header.line.count")?,
-        header_may_turn_on_quotes: reading.quote.is_none() && properties.text("quote").is_none(),
+        header_may_turn_on_quotes: reading.quote.is_none() && !properties.has(&QUOTE),
     });
     Ok(())
 }
@@ -80,9 +80,7 @@ fn lazy_simple(source: &Definition, properties: &Properties, reading: &mut Readi
     let separators = [items.unwrap_or('\u{2}'), keys.unwrap_or('\u{3}')].into_iter().chain('\u{4}'..='\u{8}').collect();
     spelling.collections = Some(Collections { separators, declared: items.or(keys).is_some() });
 
-    if let Some(patterns) =
-        source.serde_setting("timestamp.formats").filter(|_| properties.text("timestamp_format").is_none())
-    {
+    if let Some(patterns) = source.serde_setting("timestamp.formats").filter(|_| !properties.has(&TIMESTAMP_FORMAT)) {
         let formats = patterns.split(',').map(|pattern| CellFormat::from_java(pattern.trim()));
         spelling.timestamp_formats = formats.collect::<Option<_>>().ok_or_else(|| {
             invalid("timestamp.formats", patterns)

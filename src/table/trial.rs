@@ -14,9 +14,7 @@ impl Recipe {
         let mut definition = self.definition.clone();
         for alteration in fix {
             match alteration {
-                Alteration::Set { property, value } | Alteration::SetOnDatabase { property, value } => {
-                    definition.set(property, value)
-                }
+                Alteration::Set { property, value, .. } => definition.set(property, value),
                 Alteration::Widen { column, ty } => {
                     let own = definition.columns.iter_mut().find(|own| own.name == *column)?;
                     // Iceberg cannot add decimal places.

@@ -3,8 +3,9 @@
 use super::{
     column::Column,
     definition::Definition,
+    nearest::nearest,
     origin::{Origin, loose_name},
-    properties::{Properties, nearest},
+    properties::{About, DELETE_WHEN, KEY, Mode, NEWEST_BY, OPTIONAL, Properties, TIMESTAMP_PRECISION, WRITE},
     types::Type,
 };
 use crate::error::{Error, Result};
@@ -21,6 +22,9 @@ pub enum WriteMode {
 pub struct Upsert {
     /// The indices of the key's columns.
     pub key: Vec<usize>,
+    /// Those of them that may have nothing finer than a millisecond. Athena's OPTIMIZE would cut that off, and the key's
+    /// next change would then miss its row.
+    pub in_whole_millis: Vec<usize>,
     /// The values that mark a deletion, in the column that `is_operation`.
     pub deleting_values: Vec<String>,
 }
@@ -28,32 +32,41 @@ pub struct Upsert {
 impl WriteMode {
     /// A field of `delete_when` that is no column is added to the end of `columns`.
     pub(super) fn of(table: &Definition, properties: &Properties, columns: &mut Vec<Column>) -> Result<Self> {
-        let modes = ["append", "replace_table", "replace_partitions", "upsert"];
-        let mode = properties.choice("write", modes.map(|mode| (mode, mode)))?.unwrap_or("append");
-        let needless = |names: &[&str]| match names.iter().find(|name| properties.text(name).is_some()) {
-            Some(name) => Err(Error::usage(format!("hivedrop.{name} has no meaning where hivedrop.write is {mode}"))),
+        let needless = |needless: &[About]| match needless.iter().find(|about| table.setting(about.name).is_some()) {
+            Some(About { name, .. }) => {
+                let mode = table.setting(WRITE.about.name).or(WRITE.about.default_text()).unwrap_or_default();
+                Err(Error::usage(format!("hivedrop.{name} has no meaning where hivedrop.write is {mode}")))
+            }
             None => Ok(()),
         };
+        let of_upsert = [KEY.about, DELETE_WHEN.about];
         let is_partitioned = match &table.iceberg {
             Some(Ok(layout)) => !layout.spec.is_unpartitioned(),
             _ => !table.partition_keys.is_empty(),
         };
-        match mode {
-            "append" => needless(&["key", "delete_when", "newest_by"]).map(|()| Self::Append),
-            "replace_table" => needless(&["key", "delete_when"]).map(|()| Self::ReplaceTable),
-            "replace_partitions" if !is_partitioned => {
+        match properties.get_or_default(&WRITE)? {
+            Mode::Append => needless(&of_upsert).and(needless(&[NEWEST_BY.about])).map(|()| Self::Append),
+            Mode::ReplaceTable => needless(&of_upsert).map(|()| Self::ReplaceTable),
+            Mode::ReplacePartitions if !is_partitioned => {
                 Err(Error::usage("it has no partitions to replace; set hivedrop.write to replace_table"))
             }
-            "replace_partitions" => needless(&["key", "delete_when"]).map(|()| Self::ReplacePartitions),
-            _ if !table.is_iceberg() => {
+            Mode::ReplacePartitions => needless(&of_upsert).map(|()| Self::ReplacePartitions),
+            Mode::Upsert if !table.is_iceberg() => {
                 Err(Error::usage("hivedrop.write = upsert needs an Iceberg table, since Hive cannot delete a row"))
             }
-            _ => {
+            Mode::Upsert => {
                 let mut key = key(properties, columns)?;
                 // The order in which they are listed, or stand in the table, must not change a key.
                 key.sort_by_key(|index| field_id(table, *index));
                 key.dedup();
-                Ok(Self::Upsert(Upsert { key, deleting_values: deleting_values(properties, columns)? }))
+                let is_risky =
+                    |index: &usize| columns[*index].ty == Type::Timestamp && !properties.has(&TIMESTAMP_PRECISION);
+                let in_whole_millis = key.iter().copied().filter(is_risky).collect();
+                Ok(Self::Upsert(Upsert {
+                    key,
+                    in_whole_millis,
+                    deleting_values: deleting_values(properties, columns)?,
+                }))
             }
         }
     }
@@ -67,7 +80,9 @@ pub(super) fn field_id(table: &Definition, column: usize) -> Option<i32> {
 
 fn key(properties: &Properties, columns: &mut [Column]) -> Result<Vec<usize>> {
     let mut key = Vec::new();
-    for name in properties.names("key").into_iter().filter(|name| !name.contains(',')).map(str::to_lowercase) {
+    for name in
+        properties.get(&KEY)?.iter().flatten().filter(|name| !name.contains(',')).map(|name| name.to_lowercase())
+    {
         let Some(index) = columns.iter().position(|column| column.name == name) else {
             let nearest = nearest(&name, columns.iter().map(|column| column.name.as_str()));
             return Err(Error::usage(format!(
@@ -89,14 +104,7 @@ fn key(properties: &Properties, columns: &mut [Column]) -> Result<Vec<usize>> {
 }
 
 fn deleting_values(properties: &Properties, columns: &mut Vec<Column>) -> Result<Vec<String>> {
-    let condition = properties.get("delete_when", |text| {
-        let (field, values) = text
-            .split_once('=')
-            .filter(|(field, values)| !field.trim().is_empty() && !values.trim().is_empty())
-            .ok_or("a field and its values, like Op=D or Op=D|d")?;
-        Ok::<_, &str>((field.trim().to_owned(), values.split('|').map(|value| value.trim().to_owned()).collect()))
-    })?;
-    let Some((field, values)) = condition else { return Ok(Vec::new()) };
+    let Some((field, values)) = properties.get(&DELETE_WHEN)? else { return Ok(Vec::new()) };
     let is_named = |column: &Column| {
         [column.name.clone()]
             .into_iter()
@@ -105,7 +113,8 @@ fn deleting_values(properties: &Properties, columns: &mut Vec<Column>) -> Result
     };
     let index = columns.iter().position(is_named).unwrap_or(columns.len());
     if index == columns.len() {
-        let is_optional = properties.names("optional").iter().any(|name| loose_name(name) == loose_name(&field));
+        let is_optional =
+            properties.get(&OPTIONAL)?.iter().flatten().any(|name| loose_name(name) == loose_name(&field));
         columns.push(Column {
             origin: Origin::OwnName,
             is_optional,

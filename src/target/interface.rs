@@ -212,6 +212,11 @@ impl TableFile {
         is_rolled_back || etags.is_some_and(|etag| *etag != self.version.etag)
     }
 
+    /// Other writers use names like ours, so only a record makes a file ours. An Iceberg row names its source itself.
+    pub fn owned_only_if_in(self, recorded: &Holders) -> Self {
+        Self { owner: self.owner.filter(|owner| self.commit.is_some() || recorded.contains(owner)), ..self }
+    }
+
     /// Whether another writer made it, and it may hold rows.
     pub fn is_foreign(&self) -> bool {
         self.owner.is_none() && self.version.size > 0
@@ -261,8 +266,8 @@ pub trait CatalogTable: Target {
     }
     /// Gives the table the further columns and the settings of `grown`, unless it has changed.
     async fn add_columns(&self, grown: &Definition) -> Result<()>;
-    /// Refuses a clearing that would leave old rows. Changes none.
-    async fn prepare_clearing(&self, clearing: &Clearing, is_forced: bool) -> Result<()>;
+    /// Refuses a clearing that would leave old rows. Changes none. `recorded` are the sources that the ledger knows.
+    async fn prepare_clearing(&self, clearing: &Clearing, recorded: &Holders, is_forced: bool) -> Result<()>;
     /// Ends a change in which transactions have added their files.
     async fn clear(&self, clearing: Clearing, permit: &dyn Permit) -> Result<Commit<Cleared>>;
 }

@@ -48,6 +48,7 @@ pub enum Cause {
     BadMapKey,
     KeyDisagrees,
     Required,
+    KeyFinerThanMillis,
     ErrorCell,
     /// Only while a fix is tried.
     ChangedByFix,
@@ -148,6 +149,8 @@ Self::UnclearZoneTime => "its zone skips or repeats this time of day, or has ano
             Self::UnknownField => format!("has a field twice, or one that {ty} lacks; add the field to the type"),
             Self::BadMapKey => format!("a key of this {ty} is NULL or repeated; correct the value"),
             Self::KeyDisagrees => "the field and the object's key disagree; choose one in hivedrop.column.NAME.from: $key, or the header's name".into(),
+            Self::KeyFinerThanMillis => "part of hivedrop.key, and finer than a millisecond, which Athena's OPTIMIZE would cut off, so that the key's next change \
+would add a second row; set hivedrop.timestamp_precision to millis to cut it now, or to micros if Athena never optimizes this table".into(),
             Self::Required => "the column is required, and this row has no value for it".into(),
 Self::ErrorCell => "the cell holds an error, or a formula that was never calculated; correct it, or list the error in hivedrop.null".into(),
 Self::ChangedByFix => "the fix would change this value".into(),

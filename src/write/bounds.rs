@@ -86,6 +86,17 @@ impl Bounds {
         };
     }
 
+    /// With texts of at most `length` characters, or bytes of that length.
+    pub fn cut(&self, length: usize, is_text: bool) -> Self {
+        let Self::Bytes(least, greatest) = self else { return self.clone() };
+        let bytes = |value: &[u8]| match str::from_utf8(value) {
+            Ok(text) if is_text => text.chars().take(length).map(char::len_utf8).sum(),
+            _ => length,
+        };
+        let least = shortened(least, bytes(least), is_text).to_vec();
+        raised(greatest, bytes(greatest), is_text).map_or(Self::Unordered, |greatest| Self::Bytes(least, greatest))
+    }
+
     pub fn statistics(&self, descriptor: &ColumnDescriptor, nulls: u64) -> Statistics {
         fn of<T>(bounds: Option<[T; 2]>, nulls: u64, is_signed: bool) -> ValueStatistics<T> {
             let (least, greatest) = bounds.map(|[least, greatest]| (least, greatest)).unzip();
@@ -116,8 +127,9 @@ impl Bounds {
             _ => {
                 let Self::Bytes(least, greatest) = self else { return Statistics::ByteArray(of(None, nulls, false)) };
                 let is_text = descriptor.converted_type() == ConvertedType::UTF8;
-                let cut = raised(greatest, is_text)
-                    .map(|greatest| [shortened(least, is_text).to_vec(), greatest].map(ByteArray::from));
+                let cut = raised(greatest, MAX_BOUND_BYTES, is_text).map(|greatest| {
+                    [shortened(least, MAX_BOUND_BYTES, is_text).to_vec(), greatest].map(ByteArray::from)
+                });
                 let [is_least_exact, is_greatest_exact] = [least, greatest].map(|bound| bound.len() <= MAX_BOUND_BYTES);
                 Statistics::ByteArray(
                     of(cut, nulls, false).with_min_is_exact(is_least_exact).with_max_is_exact(is_greatest_exact),
@@ -131,14 +143,14 @@ pub fn big_endian(bytes: &[u8]) -> i128 {
     bytes[1..].iter().fold(i128::from(bytes[0] as i8), |value, byte| value << 8 | i128::from(*byte))
 }
 
-fn shortened(value: &[u8], is_text: bool) -> &[u8] {
-    let prefix = &value[..value.len().min(MAX_BOUND_BYTES)];
+fn shortened(value: &[u8], bytes: usize, is_text: bool) -> &[u8] {
+    let prefix = &value[..value.len().min(bytes)];
     if is_text { prefix.utf8_chunks().next().map_or(&[], |chunk| chunk.valid().as_bytes()) } else { prefix }
 }
 
 /// A short value that is at least as great as any that starts with `value`.
-fn raised(value: &[u8], is_text: bool) -> Option<Vec<u8>> {
-    let prefix = shortened(value, is_text);
+fn raised(value: &[u8], bytes: usize, is_text: bool) -> Option<Vec<u8>> {
+    let prefix = shortened(value, bytes, is_text);
     if prefix.len() == value.len() {
         Some(value.to_vec())
     } else if is_text {

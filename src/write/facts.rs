@@ -5,7 +5,7 @@ use parquet::file::{metadata::ParquetMetaData, statistics::Statistics};
 use super::bounds::{Bounds, big_endian};
 
 /// As in other writers, since a table's list of files holds them all.
-const MAX_LEAVES: usize = 100;
+pub const MAX_DESCRIBED_LEAVES: usize = 100;
 
 #[derive(Clone, Debug)]
 pub struct LeafFacts {
@@ -21,7 +21,7 @@ pub struct LeafFacts {
 pub fn of_leaves(footer: &ParquetMetaData) -> Vec<LeafFacts> {
     let leaves = footer.file_metadata().schema_descr().columns().iter().enumerate();
     let wanted = leaves.filter(|(_, leaf)| leaf.max_rep_level() == 0 && leaf.self_type().get_basic_info().has_id());
-    let facts = wanted.take(MAX_LEAVES).map(|(index, leaf)| {
+    let facts = wanted.take(MAX_DESCRIBED_LEAVES).map(|(index, leaf)| {
         let mut facts = LeafFacts {
             field_id: leaf.self_type().get_basic_info().id(),
             bytes: 0,

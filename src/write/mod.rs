@@ -15,5 +15,6 @@ mod snappy;
 mod writer;
 
 pub use bounds::Bounds;
+pub use facts::{LeafFacts, MAX_DESCRIBED_LEAVES};
 pub use output::{DataFile, Piece, Sink};
 pub use writer::Writer;

@@ -29,12 +29,16 @@ const MIN_PAGE_BYTES: usize = 8 << 10;
 const TEXT_STEP_BYTES: usize = 12 << 10;
 /// A page ends just past this, and so is still compressed in one go.
 const MAX_PAGE_BYTES: usize = snappy::GROUP_BYTES - 2 * TEXT_STEP_BYTES;
+/// The least that a column takes: its description, its arrays, a page, and its entries in the footer.
+const BYTES_PER_LEAF: usize = 5 << 10;
 const MAX_OPEN_FILES: usize = 1024;
 /// A row group closes at whichever comes first.
 const ROW_GROUP_ROWS: usize = 1 << 20;
 const ROW_GROUP_BYTES: usize = 64 << 20;
 /// With little memory it closes sooner, to fit the spool, but overflows to disk rather than be smaller than this.
 const MIN_ROW_GROUP_BYTES: usize = 28 << 20;
+/// A row group has this much for each column, since the footer's entries for them stay in memory until the file ends.
+const MIN_CHUNK_BYTES: usize = 16 << 10;
 /// Past this much in all open row groups, the largest closes early, which frees the disk and lets its upload start.
 const MAX_HELD_BYTES: usize = 128 << 20;
 /// A sink gains nothing from getting less than this early.
@@ -61,6 +65,7 @@ impl<'a, 's> Writer<'a, 's> {
         let file_schema = recipe.iceberg().map(|layout| layout.file_schema()).transpose()?;
         let layout =
             Arc::new(Layout::new(file_schema.as_ref().unwrap_or(&schema), recipe.compression, budget.spool.clone())?);
+        budget.ceiling.ensure(layout.leaf_count() * BYTES_PER_LEAF, || format!("{} columns", layout.leaf_count()))?;
         let files_per_pass = (budget.memory / 4 / MIN_PAGE_BYTES / layout.leaf_count()).clamp(1, MAX_OPEN_FILES);
         Ok(Self {
             background,
@@ -157,7 +162,9 @@ impl<'a, 's> Writer<'a, 's> {
         let texts =
             self.open.iter_mut().flat_map(FileWriter::columns).flatten().filter(|leaf| leaf.is_plain_text()).count();
         let leaves = (self.open.len() * self.layout.leaf_count()).max(1);
-        let share = |bytes: usize| (bytes / leaves).clamp(MIN_PAGE_BYTES / 2, MAX_PAGE_BYTES);
+        // Thousands of columns can leave no room for even small pages.
+        let least = (MIN_PAGE_BYTES / 2).min(self.budget.memory / 4 / leaves).max(1);
+        let share = |bytes: usize| (bytes / leaves).clamp(least, MAX_PAGE_BYTES);
         let allowance = self.budget.memory / 8;
         match allowance.checked_sub(texts * MAX_PAGE_BYTES).filter(|rest| *rest >= allowance / 3) {
             Some(rest) => (MAX_PAGE_BYTES, share(rest)),
@@ -169,7 +176,8 @@ impl<'a, 's> Writer<'a, 's> {
     fn limit_dictionaries(&mut self) {
         let mut leaves: Vec<_> = self.open.iter_mut().flat_map(FileWriter::columns).flatten().collect();
         let mut bytes: usize = leaves.iter().map(|leaf| leaf.dictionary_bytes()).sum();
-        let allowance = self.budget.memory / 4;
+        // Thousands of columns take much of that share before they hold any value.
+        let allowance = (self.budget.memory / 4).saturating_sub(self.layout.leaf_count() * BYTES_PER_LEAF / 4);
         if bytes > allowance {
             leaves.sort_by_key(|leaf| leaf.dictionary_bytes());
             while let Some(leaf) = leaves.pop().filter(|_| bytes > allowance) {
@@ -184,6 +192,7 @@ impl<'a, 's> Writer<'a, 's> {
         files.sort_by_key(|(bytes, _)| std::cmp::Reverse(*bytes));
         let mut held: usize = files.iter().map(|(bytes, _)| bytes).sum();
         let most_bytes = (self.budget.spool_bytes() * 9 / 10).clamp(MIN_ROW_GROUP_BYTES, ROW_GROUP_BYTES);
+        let most_bytes = most_bytes.max(self.layout.leaf_count() * MIN_CHUNK_BYTES);
         files.retain(|(bytes, file)| {
             let is_full = *bytes >= most_bytes || file.held_rows() >= ROW_GROUP_ROWS;
             let closes = is_full || (held > MAX_HELD_BYTES && *bytes >= MIN_EARLY_ROW_GROUP_BYTES);

@@ -4,10 +4,16 @@ import contextlib
 import http.client
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
 
 import permissions
 
 FUNCTION_KEY = "function"
+
+
+class Landed(NamedTuple):
+    status: int
+    body: str
 
 
 class Proxy(ThreadingHTTPServer):
@@ -20,8 +26,8 @@ class Proxy(ThreadingHTTPServer):
         self.calls = []
         # The permissions that the calls of functions, which sign with their own key, would need.
         self.needs = set()
-        # Given the call and its headers. May return (status, body) to answer with, "cut" to break off the answer, or
-        # "damage" to flip a bit near its end.
+        # Given the call and its headers. May return (status, body) to answer with, a Landed to answer with after moto
+        # has had the call, "cut" to break off the answer, or "damage" to flip a bit near its end.
         self.interfere = lambda call, headers: None
         # moto checks a condition and writes in two steps, where S3 takes one.
         self.one_at_a_time = threading.Lock()
@@ -44,14 +50,14 @@ class Handler(BaseHTTPRequestHandler):
         if f"Credential={FUNCTION_KEY}/" in self.headers.get("Authorization", ""):
             self.server.needs |= permissions.needed(call, body)
         trouble = self.server.interfere(call, self.headers)
-        if isinstance(trouble, tuple):
-            status, answer = trouble[0], trouble[1].encode()
-            headers = [("Content-Length", len(answer))]
-        else:
+        if isinstance(trouble, Landed) or not isinstance(trouble, tuple):
             with self.server.one_at_a_time, contextlib.closing(http.client.HTTPConnection(self.server.moto)) as moto:
                 moto.request(self.command, self.path, body, dict(self.headers))
                 response = moto.getresponse()
                 status, headers, answer = response.status, response.getheaders(), response.read()
+        if isinstance(trouble, tuple):
+            status, answer = trouble[0], trouble[1].encode()
+            headers = [("Content-Length", len(answer))]
         if trouble == "damage":
             answer = answer[:-4] + bytes([answer[-4] ^ 1]) + answer[-3:]
         self.send_response_only(status)

@@ -10,6 +10,7 @@ from datetime import date
 
 import duckdb
 import stack
+from conftest import BINARY
 
 
 def test_convert_replaces_its_own_rows_and_a_rejected_file_leaves_none(lake):
@@ -227,3 +228,11 @@ def test_a_folder_of_sources_is_read_whole_and_without_the_output_in_it(lake):
     lake.create("source=s3://lake/")
     lake.drop("a.csv", "id,p\na,1\n")
     assert len(lake.reports("convert", "s3://lake/", "--table=db.t", "--out=from-s3")) == 1
+
+
+def test_standard_input_adds_its_rows_unless_it_has_the_same_bytes(lake):
+    lake.write_ddl(partitions="")
+    for text in ("id\na\n", "id\nb\n", "id\na\n"):
+        command = [BINARY, "convert", "-", "--ddl=t.sql", "--out=out"]
+        subprocess.run(command, input=text, text=True, cwd=lake.folder, env=lake.environment, check=True)
+    assert duckdb.sql(f"SELECT id FROM '{lake.folder}/out/*.parquet' ORDER BY id").fetchall() == [("a",), ("b",)]

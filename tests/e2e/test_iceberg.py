@@ -227,7 +227,7 @@ def test_a_table_made_by_pyiceberg_takes_a_query_and_is_refused_as_a_lookup(lake
         "db.t", schema, location="s3://lake/t", properties={"write.data.path": "s3://lake/elsewhere"}
     )
     made.append(pa.Table.from_pylist([{"id": "theirs", "p": 0}], schema))
-    assert "ADD COLUMNS (source_file string); ALTER DATABASE" in lake.run("set", "db.t", SETTINGS[0], status=2)
+    assert "ADD COLUMNS (source_file string), and give" in lake.run("set", "db.t", SETTINGS[0], status=2)
     lake.run("set", "db.t", *SETTINGS, "sql=SELECT upper(id) AS id, CAST(p AS int) + 1 AS p FROM source")
     lake.upload("a.csv", "id,p\na,1\n")
     lake.run("load", "db.t", "--force")

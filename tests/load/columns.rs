@@ -6,6 +6,7 @@ use crate::{
     table::Definition,
     tests::support::{
         definition,
+        files::zip,
         lake::{COLUMNS, Lake, message, outcomes, source},
     },
 };
@@ -157,9 +158,25 @@ async fn a_field_that_is_reported_by_position_can_be_ignored_by_name() {
 
 #[tokio::test(start_paused = true)]
 async fn add_does_not_bring_back_a_dropped_column_with_another_type() {
-    let lake = Lake::of("id string, v int", &[]);
-    lake.drop_lines("a.csv", "id,v a,1").await;
-    lake.define("id string", &["extra_columns=add"]);
-    assert!(message(&lake.drop_lines("b.csv", "id,v b,2").await).contains("other types"));
-    assert_eq!(lake.recipe().columns.len(), 1);
+    let lake = Lake::of("id string, p int, v int", &[]);
+    lake.drop_lines("a.csv", "id,p,v a,1,1").await;
+    lake.define("id string, p int", &["extra_columns=add"]);
+    assert!(message(&lake.drop_lines("b.csv", "id,p,v b,1,2").await).contains("other types"));
+    assert_eq!(lake.recipe().columns.len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_change_of_ignore_keys_concerns_zips_and_no_other_file() {
+    let lake = Lake::new(&[]);
+    let archive = zip(&[("a.csv", "id,p\na,1\n"), ("b.csv", "id,p\nb,1\n"), ("readme.txt", "Hello\n")]);
+    lake.world.lock().write(&source("all.zip"), archive.into());
+    lake.upload("plain.csv", "plain,1");
+    assert!(message(&lake.load().await[0]).contains("hivedrop.ignore_keys"));
+    for (pattern, rows) in [("readme", "a,1 b,1 plain,1"), ("readme|b.csv", "a,1 plain,1")] {
+        lake.set("ignore_keys", pattern).await;
+        assert_eq!(lake.states().await, ["stale", "loaded"]);
+        assert_eq!((outcomes(&lake.load().await).as_str(), lake.rows().as_str()), ("loaded unchanged", rows));
+    }
+    lake.set("max_bad_rows", "1").await;
+    assert_eq!(lake.states().await, ["loaded", "loaded"]);
 }

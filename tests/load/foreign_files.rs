@@ -141,3 +141,20 @@ async fn a_rejected_correction_that_has_expired_can_be_accepted() {
     lake.accept().await;
     assert_eq!((lake.rows().as_str(), lake.states().await), ("a,1", vec!["accepted"]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_replacement_never_deletes_a_file_that_only_its_name_makes_ours() {
+    for write in ["write=replace_partitions", "write=replace_table"] {
+        let lake = Lake::new(&[write]);
+        lake.drop_file("1.csv", "old,1").await;
+        let theirs = Uri::new("lake", format!("t/p=1/part-{}.parquet", "0123456789abcdef".repeat(2)));
+        let ours = lake.keys("t/").remove(0);
+        let bytes = lake.world.lock().objects[&ours].0.clone();
+        lake.world.lock().write(&theirs, bytes);
+        lake.load().await;
+        lake.accept().await;
+        assert!(message(&lake.drop_file("2.csv", "new,1").await).contains("no record owns"));
+        lake.force(None).await;
+        assert_eq!((lake.keys("t/").contains(&theirs), lake.rows().as_str()), (true, "new,1 old,1"));
+    }
+}

@@ -6,12 +6,14 @@ use futures::future::join_all;
 use tokio::time::Instant;
 
 use crate::{
-    load::{Change, Deadline, Listing},
+    error::Error,
+    load::{Change, Deadline, Listing, status},
     table::{Recipe, ddl},
+    target::naming,
     tests::support::{
         client::Client,
         iceberg::{POINTER, Snapshot, compact},
-        lake::{Lake, message, name, outcomes, service, source},
+        lake::{Lake, iceberg_statement, message, name, service, source},
     },
 };
 
@@ -82,36 +84,12 @@ async fn manifests_are_merged_and_old_metadata_is_deleted() {
         lake.upload(&format!("{number}.csv"), &format!("{number},1"));
         service.handle(&source(&format!("{number}.csv")), Change::Created, Instant::now(), &Deadline::none()).await;
     }
-    let metadata_files = lake.keys("t/metadata/").iter().filter(|uri| uri.key.ends_with(".metadata.json")).count();
     let snapshot = snapshot(&lake);
-    assert_eq!((snapshot.rows().len(), snapshot.manifest_count, metadata_files), (110, 11, 101));
+    assert_eq!((snapshot.rows().len(), snapshot.manifest_count, metadata_files(&lake)), (110, 11, 101));
     lake.drop_file("7.csv", "seven,2").await;
     assert_eq!(
         lake.query().unwrap().iter().filter(|row| ["7,1", "seven,2"].contains(&row.as_str())).collect::<Vec<_>>(),
         ["seven,2"]
-    );
-}
-
-#[tokio::test(start_paused = true)]
-async fn settings_are_on_the_database_and_a_fix_names_it() {
-    let lake = Lake::iceberg("id int, p int", &[]).await;
-    assert!(lake.world.lock().tables[&name()].parameters.keys().all(|name| !name.starts_with("hivedrop.")));
-    let said = message(&lake.drop_file("a.csv", "N/A,1").await);
-    assert!(said.contains("Fix: ALTER DATABASE `db` SET DBPROPERTIES ('hivedrop.t.null' = "), "{said}");
-    lake.set("null", "N/A").await;
-    assert_eq!((outcomes(&lake.load().await).as_str(), lake.rows().as_str()), ("loaded", "∅,1"));
-
-    lake.world
-        .lock()
-        .databases
-        .get_mut("db")
-        .unwrap()
-        .0
-        .insert("hivedrop.typo.source".into(), "s3://lake/other/".into());
-    let (listing, _) = Listing::for_table(&lake.service().loader, &name()).await.unwrap();
-    assert_eq!(
-        listing.stray_settings().collect::<Vec<_>>(),
-        ["database db has settings for \"typo\", which is none of its tables"]
     );
 }
 
@@ -129,6 +107,7 @@ async fn other_formats_and_encryption_are_refused() {
         ("\"format-version\":2", "\"format-version\":1", "format version 1"),
         ("\"format-version\":2", "\"format-version\":3,\"next-row-id\":0", "format version 3"),
         ("\"properties\":{", "\"properties\":{\"encryption.key-id\":\"k\",", "encryption"),
+        ("\"properties\":{", "\"properties\":{\"write.format.default\":\"ORC\",", "set its format to parquet"),
     ] {
         let lake = Lake::iceberg(COLUMNS, &[]).await;
         let uri = snapshot(&lake).pointer.parse().unwrap();
@@ -142,7 +121,129 @@ async fn other_formats_and_encryption_are_refused() {
 #[test]
 fn a_table_with_no_path_column_is_given_the_statements_that_add_one() {
     let text = "CREATE TABLE db.t (id int) LOCATION 's3://lake/t/' TBLPROPERTIES ('table_type'='ICEBERG', 'hivedrop.source'='s3://lake/in/')";
-    let said = Recipe::new(&ddl::parse(text).unwrap()[0].table, &[], crate::sql::tables_named).unwrap_err().to_string();
-    let statements = "ALTER TABLE `db`.`t` ADD COLUMNS (source_file string); ALTER DATABASE `db` SET DBPROPERTIES ('hivedrop.t.column.source_file.from' = '$path')";
-    assert!(said.ends_with(statements), "{said}");
+    let said = Recipe::new(&ddl::parse(text).unwrap()[0].table().unwrap(), &[], crate::sql::tables_named)
+        .unwrap_err()
+        .to_string();
+    let advice = "ALTER TABLE `db`.`t` ADD COLUMNS (source_file string), and give it the setting hivedrop.column.source_file.from=$path";
+    assert!(said.ends_with(advice), "{said}");
+}
+
+#[test]
+fn each_property_of_a_new_table_is_kept_or_refused() {
+    let stored = |name: &str, value: &str| {
+        let mut statement = iceberg_statement("t", "id int", &[]);
+        statement.declared.unset("write_compression");
+        statement.declared.set(name, value);
+        Recipe::new(&statement.table()?, &[], crate::sql::tables_named)?;
+        Ok::<_, Error>(statement.first_metadata()?.unwrap().properties().clone())
+    };
+    for (name, value, its_name, its_value) in [
+        ("vacuum_max_snapshot_age_seconds", "31536000", "history.expire.max-snapshot-age-ms", "31536000000"),
+        ("vacuum_min_snapshots_to_keep", "7", "history.expire.min-snapshots-to-keep", "7"),
+        ("vacuum_max_metadata_files_to_keep", "9", "write.metadata.previous-versions-max", "9"),
+        ("format", "PARQUET", "write.format.default", "parquet"),
+        ("write_compression", "NONE", "write.parquet.compression-codec", "uncompressed"),
+        ("parquet.compression", "snappy", "write.parquet.compression-codec", "snappy"),
+        ("write.data.path", "s3://lake/Data", "write.data.path", "s3://lake/Data"),
+    ] {
+        assert_eq!(stored(name, value).unwrap()[its_name], its_value);
+    }
+    for (name, value, says) in [
+        ("optimize_rewrite_delete_file_threshold", "10", "in Athena with ALTER TABLE"),
+        ("format", "orc", "only in Parquet"),
+        ("format-version", "1", "cannot have"),
+        ("vacuum_max_snapshot_age_seconds", "a year", "whole number"),
+        ("vacuum_max_snapshot_age", "1", "nearest property is vacuum_max_snapshot_age_seconds"),
+    ] {
+        let said = stored(name, value).unwrap_err().to_string();
+        assert!(said.contains(says), "{said}");
+    }
+}
+
+fn metadata_files(lake: &Lake) -> usize {
+    lake.keys("t/metadata/").iter().filter(|uri| uri.key.ends_with(".metadata.json")).count()
+}
+
+#[tokio::test(start_paused = true)]
+async fn snapshots_are_listed_oldest_first_and_old_metadata_stays_if_the_table_says_so() {
+    for (flag, files) in [("True", 3), ("False", 9)] {
+        let deletes = format!("write.metadata.delete-after-commit.enabled={flag}");
+        let lake = Lake::iceberg(COLUMNS, &[&deletes, "write.metadata.previous-versions-max=2"]).await;
+        for number in 0..8 {
+            lake.drop_file(&format!("{number}.csv"), &format!("{number},1")).await;
+        }
+        let uri = snapshot(&lake).pointer.parse().unwrap();
+        let json: serde_json::Value = serde_json::from_slice(&lake.world.lock().objects[&uri].0).unwrap();
+        let listed =
+            json["snapshots"].as_array().unwrap().iter().map(|snapshot| snapshot["sequence-number"].as_i64().unwrap());
+        assert_eq!((listed.collect::<Vec<_>>(), metadata_files(&lake)), (Vec::from_iter(1..=8), files));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_compacted_file_whose_name_looks_like_ours_is_searched_like_any_other() {
+    for write in ["write=append", "write=replace_partitions"] {
+        let lake = Lake::iceberg(COLUMNS, &[write]).await;
+        lake.drop_file("a.csv", "a,1").await;
+        lake.drop_file("b.csv", "b,2").await;
+        compact(&lake.world).await;
+        assert!(lake.keys("t/rival/").iter().any(|uri| naming::parse_file_name(&uri.key).is_some()));
+        assert_eq!(lake.states().await, ["loaded", "loaded"]);
+        lake.drop_file("a.csv", "corrected,1").await;
+        assert_eq!((lake.rows().as_str(), lake.states().await), ("b,2 corrected,1", vec!["loaded", "loaded"]));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_long_path_is_told_by_its_manifest_alone() {
+    let lake = Lake::iceberg(COLUMNS, &[]).await;
+    let names = ["a", "b"].map(|end| format!("{}/{end}.csv", "long".repeat(30)));
+    for name in &names {
+        lake.drop_file(name, &format!("{name},1")).await;
+    }
+    lake.world.lock().calls.clear();
+    lake.drop_file(&names[0], "corrected,1").await;
+    assert_eq!(lake.states().await, ["loaded", "loaded"]);
+    assert!(!lake.world.lock().calls.contains(&"get_range"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_file_that_rows_are_deleted_from_has_the_two_delete_files_that_athena_waits_for() {
+    let lake = Lake::iceberg(COLUMNS, &["write=upsert", "key=id"]).await;
+    lake.drop_file("1.csv", "a,1 b,1 c,1 d,1").await;
+    for (name, rows) in [("2.csv", "b,2"), ("3.csv", "a,2"), ("4.csv", "d,2")] {
+        lake.drop_file(name, rows).await;
+        let metadata = snapshot(&lake).metadata;
+        assert_eq!(metadata.current_snapshot().unwrap().summary().additional_properties["total-delete-files"], "2");
+    }
+    assert_eq!(lake.rows(), "a,2 b,2 c,1 d,2");
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_small_files_that_optimize_would_join_are_warned_of() {
+    let lake = Lake::iceberg(COLUMNS, &[]).await;
+    let mut warned = Vec::new();
+    for number in 0..5 {
+        let rows: Vec<String> = (0..260).map(|partition| format!("{number},{partition}")).collect();
+        lake.drop_file(&format!("{number}.csv"), &rows.join(" ")).await;
+        let loader = lake.service().loader;
+        let (listing, served) = Listing::for_table(&loader, &name()).await.unwrap();
+        warned.push(status::warnings(&loader, &listing, &served.recipe).await.unwrap().join(""));
+    }
+    assert!(warned[..4].iter().all(String::is_empty) && warned[4].starts_with("1300 small files"), "{warned:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_finer_than_a_millisecond_needs_a_choice() {
+    let lake = Lake::iceberg("id timestamp, p int", &["write=upsert", "key=id"]).await;
+    assert_eq!(lake.drop_file("1.csv", "2024-03-05T10:00:00.123,1").await.error, None);
+    let said = message(&lake.drop_file("2.csv", "2024-03-05T10:00:00.123456,2").await);
+    assert!(said.contains("line 2, column id") && said.contains("timestamp_precision"), "{said}");
+    lake.set("timestamp_precision", "micros").await;
+    assert_eq!(lake.states().await, ["loaded", "stale"]);
+    lake.load().await;
+    assert_eq!(lake.query().unwrap().len(), 2);
+    lake.set("timestamp_precision", "millis").await;
+    lake.load().await;
+    assert_eq!(lake.rows(), "2024-03-05 10:00:00.123,2");
 }

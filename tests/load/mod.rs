@@ -3,12 +3,14 @@
 mod columns;
 mod copies;
 mod decisions;
+mod feeds;
 mod foreign_files;
 mod iceberg;
 mod ledger;
 #[cfg(feature = "sql")]
 mod lookups;
 mod modes;
+mod neighbours;
 mod partitions;
 mod protocol;
 mod routing;

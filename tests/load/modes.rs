@@ -113,7 +113,7 @@ async fn another_writers_file_in_a_hive_table_is_never_deleted() {
         lake.world.lock().objects[&ours].0.clone()
     };
     lake.world.lock().write(&foreign, bytes);
-    assert!(message(&lake.drop_file("2.csv", "b,2").await).contains("did not write"));
+    assert!(message(&lake.drop_file("2.csv", "b,2").await).contains("no record owns"));
     lake.force(None).await;
     assert_eq!(lake.rows(), "a,1 b,2");
     assert!(lake.keys("t/").contains(&foreign) && lake.states().await.contains(&"unowned"));

@@ -1,4 +1,4 @@
-//! A table as a release of format 1 stored it, in `fixtures/format-1.json`.
+//! Tables as the releases of formats 1 and 2 stored them, in `fixtures/`.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
@@ -7,7 +7,7 @@ use crate::{
     load::{Change, backfill::Command},
     ports::{CatalogPartition, Version},
     report::Outcome,
-    table::{Uri, ddl},
+    table::{DatabaseSettings, Uri, ddl},
     tests::support::{
         lake::{Lake, command, message, outcomes, source},
         world::World,
@@ -20,12 +20,22 @@ const ROWS: &str = "05|5.0,1 1|0.5,1 2|∅,2 3|3.0,3 7|7.0,1";
 const STATES: [&str; 5] = ["loaded", "loaded", "rejected", "unloaded", "loaded"];
 
 fn stored() -> Lake {
-    let stored: Value = serde_json::from_str(include_str!("../fixtures/format-1.json")).unwrap();
+    restore(&serde_json::from_str(include_str!("../fixtures/format-1.json")).unwrap())
+}
+
+fn of_format_2(name: &str) -> Lake {
+    restore(&serde_json::from_str::<Value>(include_str!("../fixtures/format-2.json")).unwrap()[name])
+}
+
+fn restore(stored: &Value) -> Lake {
     let text = |value: &Value| value.as_str().unwrap().to_owned();
-    let table = ddl::parse(&text(&stored["ddl"])).unwrap().remove(0).table;
+    let parameters = |name: &str| serde_json::from_value(stored.get(name)?.clone()).ok();
+    let mut table = ddl::parse(&text(&stored["ddl"])).unwrap().remove(0).declared;
+    table.parameters = parameters("table_parameters").unwrap_or(table.parameters);
     let lake = Lake { world: World::shared() };
     lake.add_table(table.clone());
     let mut world = lake.world.lock();
+    world.databases.insert("db".into(), DatabaseSettings(parameters("database_parameters").unwrap_or_default()));
     for (key, object) in stored["objects"].as_object().unwrap() {
         let body = object["text"].as_str().map_or_else(|| STANDARD.decode(text(&object["base64"])).unwrap(), Vec::from);
         let version = Version {
@@ -99,4 +109,48 @@ async fn a_file_that_is_renamed_before_its_content_is_recorded_is_not_doubled_un
     assert!(message(&lake.load().await[0]).contains("has moved"));
     lake.announce("renamed.csv", Change::Created).await;
     assert_eq!(lake.states().await[2], "same bytes");
+}
+
+#[tokio::test(start_paused = true)]
+async fn nothing_of_format_2_is_stale_by_the_upgrade_or_by_moving_its_settings() {
+    for (name, rows, states) in [
+        ("copies", "a,1 a,2 b,1", &["loaded", "moved", "rejected", "duplicate", "loaded"][..]),
+        ("batch", "a,1 b,2", &["superseded", "superseded", "loaded", "loaded"]),
+        ("window", "a,1 b,2 c,3 c,4", &["loaded"; 3]),
+        ("upsert", "a,2 c,1 d,3", &["loaded"; 3]),
+    ] {
+        let lake = of_format_2(name);
+        let files = lake.keys("t/");
+        assert_eq!((lake.rows().as_str(), &lake.states().await[..]), (rows, states), "{name}");
+        lake.set("on_delete", "keep").await;
+        assert!(
+            lake.load().await.iter().all(|report| matches!(report.outcome, Outcome::Unchanged | Outcome::Rejected))
+        );
+        assert_eq!((lake.keys("t/"), &lake.states().await[..]), (files, states), "{name}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn sources_of_format_2_are_corrected_and_unloaded() {
+    let lake = of_format_2("copies");
+    lake.drop_file("a.csv", "corrected,1").await;
+    lake.unload("done/b.csv").await;
+    assert_eq!(lake.rows(), "a,1 a,2 corrected,1");
+
+    let lake = of_format_2("batch");
+    lake.drop_file("2/b.csv", "corrected,3").await;
+    assert_eq!(lake.rows(), "a,1 corrected,3");
+    lake.unload("2/").await;
+    assert_eq!(lake.rows(), "old,1");
+
+    let lake = of_format_2("window");
+    lake.drop_file("2.csv", "corrected,3").await;
+    lake.unload(&format!("3-{}.csv", "long".repeat(20))).await;
+    assert_eq!(lake.rows(), "a,1 a,2 corrected,3");
+
+    // What the expired source changed and deleted stays so.
+    let lake = of_format_2("upsert");
+    lake.drop_lines("1.csv", "Op,id,p I,a,9 I,b,9 I,c,9").await;
+    lake.unload("3.csv").await;
+    assert_eq!((lake.rows().as_str(), lake.states().await), ("a,2 c,9", vec!["loaded", "loaded", "unloaded"]));
 }

@@ -1,9 +1,13 @@
 //! `upsert`.
 
+use tokio::time::Instant;
+
 use crate::{
-    load::backfill::Command,
+    load::{Change, Deadline, Loader, Service, backfill::Command},
+    memory::{Budget, Ceiling},
     report::{Outcome, RowChanges},
     tests::support::{
+        budget,
         iceberg::compact,
         lake::{Lake, command, message, name, outcomes, source},
     },
@@ -112,4 +116,20 @@ async fn a_rebuild_does_not_let_an_older_file_undo_one_that_is_gone() {
     lake.lose_ledger();
     assert!(refusal(&lake, false).await.contains("a row comes back"));
     assert_eq!(lake.rows(), "1|a,1");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_memory_that_a_refusal_asks_for_is_enough_for_a_file_and_for_its_correction() {
+    let lake = Lake::iceberg("id int, p int", &["write=upsert", "key=id"]).await;
+    let within = async |megabytes: usize| {
+        let budget = Budget { ceiling: Ceiling(megabytes << 20), ..budget() };
+        let service = Service::new(Loader::new(lake.client(), lake.client(), budget), vec!["db".into()]);
+        service.handle(&source("a.csv"), Change::Created, Instant::now(), &Deadline::none()).await.remove(0)
+    };
+    for first in [0, 50_000] {
+        lake.upload("a.csv", &(first..first + 100_000).map(|id| format!("{id},1")).collect::<Vec<_>>().join(" "));
+        let said = message(&within(1).await);
+        let advised = said.split("--memory ").nth(1).unwrap_or_else(|| panic!("{said}")).parse().unwrap();
+        assert_eq!(within(advised).await.counts.rows_written, 100_000);
+    }
 }

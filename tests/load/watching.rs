@@ -11,8 +11,12 @@ use crate::{
     error::{Error, Result},
     load::{Change, Deadline, Service, watch::Checked},
     ports::EventBus,
-    table::Uri,
-    tests::support::lake::{Lake, outcomes, record_uri, source},
+    table::{Definition, TableName, Uri},
+    tests::support::{
+        client::Client,
+        definition,
+        lake::{COLUMNS, Lake, outcomes, record_uri, service, source},
+    },
 };
 
 #[derive(Default)]
@@ -43,10 +47,14 @@ impl Bus {
 }
 
 async fn check(lake: &Lake, service: &Service) -> Checked {
+    check_all(lake, service, &Deadline::none()).await.remove(0)
+}
+
+async fn check_all(lake: &Lake, service: &Service, deadline: &Deadline) -> Vec<Checked> {
     let clock = Uri::new("lake", "clock");
     lake.world.lock().write(&clock, "".into());
     let now = lake.world.lock().version(&clock).unwrap().modified;
-    service.check(now, &Deadline::none(), |_| ()).await.unwrap().remove(0)
+    service.check(now, deadline, |_| ()).await.unwrap()
 }
 
 #[tokio::test(start_paused = true)]
@@ -152,4 +160,40 @@ async fn accepting_a_rejected_file_that_is_gone_settles_only_that_version() {
         lake.accept().await;
         assert_eq!(check(&lake, &service).await.needing_attention(), 0);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_file_too_large_for_the_check_is_tried_once_and_costs_no_other_table_its_turn() {
+    let lake = Lake::new(&[]);
+    for name in ["u", "v", "w"] {
+        let table = definition(COLUMNS, &[&format!("source=s3://lake/in-{name}/")]);
+        lake.add_table(Definition {
+            name: TableName::new("db", name),
+            location: Some(format!("s3://lake/{name}/")),
+            ..table
+        });
+    }
+    let endless = |call, key: &str| ([Duration::from_hours((call == "get" && key == "in/huge.csv").into()); 2], None);
+    let service = service(Client::new(&lake.world, Box::new(endless), None));
+    check(&lake, &service).await;
+    lake.upload("huge.csv", "many,1 rows,1");
+    lake.upload("small.csv", "small,1");
+    lake.world.lock().write(&Uri::new("lake", "in-v/a.csv"), "id,p\na,1\n".into());
+    for minutes in [13, 0] {
+        sleep(Duration::from_hours(1)).await;
+        let began = Instant::now();
+        let checked = check_all(&lake, &service, &Deadline::within(Duration::from_mins(15))).await;
+        assert_eq!(checked.iter().map(Checked::needing_attention).collect::<Vec<_>>(), [1, 0, 0, 0]);
+        assert_eq!(
+            (began.elapsed().as_secs() / 60, lake.rows().as_str(), lake.keys("v/").len()),
+            (minutes, "small,1", 1)
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_check_counts_a_recent_file_that_no_pattern_takes() {
+    let lake = Lake::new(&["key_pattern=^orders", "ignore_keys=^notes"]);
+    ["Orders.csv", "notes.csv"].into_iter().for_each(|name| lake.upload(name, "a,1"));
+    assert_eq!(check(&lake, &lake.service()).await.needing_attention(), 1);
 }

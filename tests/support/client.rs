@@ -411,8 +411,13 @@ impl Catalog for Client {
     }
 
     async fn create_table(&self, table: &Definition) -> Result<bool> {
-        let tables = &mut self.world.lock().tables;
-        Ok(!tables.contains_key(&table.name) && tables.insert(table.name.clone(), table.clone()).is_none())
+        let table = table.clone();
+        self.call("create_table", move |world| {
+            let is_new = !world.tables.contains_key(&table.name);
+            world.tables.entry(table.name.clone()).or_insert_with(|| table.clone());
+            Ok(is_new)
+        })
+        .await
     }
 
     async fn update_table(&self, read: &Definition, new: &Definition) -> Result<bool> {

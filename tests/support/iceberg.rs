@@ -110,7 +110,8 @@ impl Snapshot {
                 writer.write(&batch).unwrap();
                 rows += batch.num_rows() as u64;
             }
-            let (file_path, bytes) = (path(&format!("{}.parquet", left.len())), writer.into_inner().unwrap());
+            // Named as awswrangler and others name theirs, and as ours look.
+            let (file_path, bytes) = (path(&format!("part-{:032x}.parquet", left.len())), writer.into_inner().unwrap());
             let mut file = DataFileBuilder::default();
             file.content(DataContentType::Data)
                 .file_path(file_path.clone())

@@ -21,7 +21,10 @@ use crate::{
         status::{self, Entry},
     },
     report::{Audience, Report},
-    table::{ColumnDefinition, Definition, Recipe, TableName, Type, Uri, ddl},
+    table::{
+        ColumnDefinition, Definition, Recipe, TableName, Type, Uri,
+        ddl::{self, CreateTable},
+    },
     target::naming::source_hash,
     values::show,
 };
@@ -78,6 +81,16 @@ pub async fn command(
     Ok(all)
 }
 
+pub fn iceberg_statement(name: &str, columns: &str, properties: &[&str]) -> CreateTable {
+    let text = format!(
+        "CREATE TABLE db.{name} (file string, {columns}) LOCATION 's3://lake/{name}/' TBLPROPERTIES ('table_type'='ICEBERG', 'write_compression'='none')"
+    );
+    let mut statement = ddl::parse(&text).unwrap().remove(0);
+    let settings = definition("id int", &[&["column.file.from=$path"], properties].concat());
+    statement.declared.parameters.extend(settings.parameters);
+    statement
+}
+
 impl Lake {
     pub fn new(properties: &[&str]) -> Self {
         Self::of(COLUMNS, properties)
@@ -92,16 +105,12 @@ impl Lake {
     /// `columns` may go on with `) PARTITIONED BY (…`, and gain `file`, which is from `$path`.
     pub async fn iceberg(columns: &str, properties: &[&str]) -> Self {
         let lake = Self { world: World::shared() };
-        let text = format!(
-            "CREATE TABLE db.t (file string, {columns}) LOCATION 's3://lake/t/' TBLPROPERTIES ('table_type'='ICEBERG', 'write_compression'='none')"
-        );
-        let mut statement = ddl::parse(&text).unwrap().remove(0);
-        statement
-            .table
-            .parameters
-            .extend(definition("id int", &[&["column.file.from=$path"], properties].concat()).parameters);
-        lake.service().loader.create_table(&statement).await.unwrap();
+        lake.add_iceberg("t", columns, properties).await;
         lake
+    }
+
+    pub async fn add_iceberg(&self, name: &str, columns: &str, properties: &[&str]) {
+        self.service().loader.create_table(&iceberg_statement(name, columns, properties)).await.unwrap();
     }
 
     /// As `hivedrop set` does.

@@ -30,12 +30,12 @@ pub const NULL: &str = "∅";
 /// `columns` may go on with `) PARTITIONED BY (…`. `properties` are `name=value`, without the prefix.
 pub fn definition(columns: &str, properties: &[&str]) -> Definition {
     let text = format!("CREATE EXTERNAL TABLE db.t ({columns}) STORED AS PARQUET LOCATION 's3://lake/t/'");
-    let mut table = ddl::parse(&text).unwrap().remove(0).table;
+    let mut table = ddl::parse(&text).unwrap().remove(0).declared;
     for (name, value) in
         ["source=s3://lake/in/"].iter().chain(properties).map(|setting| setting.split_once('=').unwrap())
     {
         table.set(
-            &if name.starts_with("parquet.") || name.starts_with("projection.") || name.starts_with("storage.") {
+            &if ["parquet.", "projection.", "storage.", "write."].iter().any(|start| name.starts_with(start)) {
                 name.to_owned()
             } else {
                 format!("hivedrop.{name}")
@@ -53,7 +53,7 @@ pub fn text_table(name: &str, columns: &str) -> Definition {
         "CREATE EXTERNAL TABLE db.{name} ({columns}) ROW FORMAT DELIMITED FIELDS TERMINATED BY ',' \
          LOCATION 's3://lake/{name}/' TBLPROPERTIES ('skip.header.line.count'='1')"
     );
-    ddl::parse(&text).unwrap().remove(0).table
+    ddl::parse(&text).unwrap().remove(0).declared
 }
 
 pub fn table(columns: &str, properties: &[&str]) -> Recipe {
@@ -156,7 +156,7 @@ impl Converted {
 
     pub fn fix(&self) -> String {
         let spell = |alteration: &Alteration| match alteration {
-            Alteration::Set { property, value } | Alteration::SetOnDatabase { property, value } => {
+            Alteration::Set { property, value, .. } => {
                 format!("[{property}={value}]")
             }
             Alteration::Widen { column, ty } => format!("[{column} {ty}]"),

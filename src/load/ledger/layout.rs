@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
@@ -57,6 +56,19 @@ impl<'a> Ledger<'a> {
 
     pub fn rejects_uri(&self, source: &Uri) -> Uri {
         self.folder.join(&format!("rejects/{}.jsonl", source_hash(source)))
+    }
+
+    /// Where a feed table lies, which holds no files.
+    pub fn empty_folder(&self) -> Uri {
+        self.folder.join("feed/")
+    }
+
+    pub fn folder(&self) -> &Uri {
+        &self.folder
+    }
+
+    pub async fn has_records(&self) -> Result<bool> {
+        Ok(!self.store.list(&self.folder.join("loads/"), None).await?.items.is_empty())
     }
 
     pub fn waiting_folder(&self) -> Uri {
@@ -132,17 +144,12 @@ impl<'a> Ledger<'a> {
         self.swap_side_file("complete.json", etag, marker).await
     }
 
-    pub async fn watched_since(&self) -> Result<Option<Timestamp>> {
-        Ok(self.side_file::<Watch>("watch.json").await?.map(|found| found.value.since))
+    pub async fn watch(&self) -> Result<Option<Stored<Watch>>> {
+        self.side_file("watch.json").await
     }
 
-    /// Starts one at `now` if there is none.
-    pub async fn watch(&self, now: Timestamp) -> Result<Watch> {
-        if let Some(since) = self.watched_since().await? {
-            return Ok(Watch { since });
-        }
-        let watch = Watch { since: now };
-        self.swap_side_file("watch.json", None, &watch).await.map(|_| watch)
+    pub async fn swap_watch(&self, etag: Option<&str>, watch: &Watch) -> Result<bool> {
+        self.swap_side_file("watch.json", etag, watch).await
     }
 
     pub async fn newest(&self) -> Result<Option<Stored<Newest>>> {

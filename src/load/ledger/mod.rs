@@ -7,4 +7,4 @@ mod wire;
 
 pub use layout::{Ledger, Stored};
 pub use record::{FollowUp, Holding, KeyFile, LastLoad, LedgerRecord, Original, PROGRAM, RecordedOutcome};
-pub use side_files::{Acceptance, Holders, Marker, Newest};
+pub use side_files::{Acceptance, Holders, Marker, Newest, Watch};

@@ -17,10 +17,14 @@ pub struct Marker {
     pub write: Option<String>,
 }
 
-/// When the scheduled check first saw the table. It loads no object older than that.
+/// What the hourly check remembers of a table.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Watch {
+    /// When it first saw the table. It loads no object older than that.
     pub since: Timestamp,
+    /// By their hashes, the times of the recent sources that it had too little time for. It does not try those again.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub too_slow: BTreeMap<String, Timestamp>,
 }
 
 /// The newest sources of an upsert, so that a new file's load need not read every record.

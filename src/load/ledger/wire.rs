@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::record::{FollowUp, Holding, KeyFile, LastLoad, LedgerRecord, Original, RecordedOutcome};
 use crate::{
-    error::{Alteration, Error, Result},
+    error::{Alteration, Error, Result, SettingsHome},
     ports::Version,
     report::Counts,
     table::{StoredColumn, Uri},
@@ -118,6 +118,7 @@ struct WireError {
 #[serde(untagged)]
 enum WireAlteration {
     SetOnDatabase { database_property: String, value: String },
+    SetOnFeed { feed: String, property: String, value: String },
     Set { property: String, value: String },
     Widen { column: String, r#type: String },
 }
@@ -285,10 +286,11 @@ impl WireVersion {
 impl WireError {
     fn of(error: &Error, is_from_format_1: bool) -> Self {
         let alteration = |alteration| match alteration {
-            Alteration::Set { property, value } => WireAlteration::Set { property, value },
-            Alteration::SetOnDatabase { property, value } => {
-                WireAlteration::SetOnDatabase { database_property: property, value }
-            }
+            Alteration::Set { home, property, value } => match home {
+                SettingsHome::Table => WireAlteration::Set { property, value },
+                SettingsHome::Feed(feed) => WireAlteration::SetOnFeed { feed, property, value },
+                SettingsHome::Database => WireAlteration::SetOnDatabase { database_property: property, value },
+            },
             Alteration::Widen { column, ty } => WireAlteration::Widen { column, r#type: ty },
         };
         let tried_fix = error.fix.iter().cloned().map(alteration).collect();
@@ -298,9 +300,12 @@ impl WireError {
 
     fn read(self) -> Error {
         let alteration = |alteration| match alteration {
-            WireAlteration::Set { property, value } => Alteration::Set { property, value },
+            WireAlteration::Set { property, value } => Alteration::Set { home: SettingsHome::Table, property, value },
+            WireAlteration::SetOnFeed { feed, property, value } => {
+                Alteration::Set { home: SettingsHome::Feed(feed), property, value }
+            }
             WireAlteration::SetOnDatabase { database_property: property, value } => {
-                Alteration::SetOnDatabase { property, value }
+                Alteration::Set { home: SettingsHome::Database, property, value }
             }
             WireAlteration::Widen { column, r#type } => Alteration::Widen { column, ty: r#type },
         };

@@ -44,6 +44,11 @@ pub async fn write(ledger: &Ledger<'_>, file: &KeyFile, rows: &[KeyedRow]) -> Re
     with_retries(|| ledger.store.put(&uri, bytes.clone(), Condition::Always)).await.map(drop)
 }
 
+pub async fn count(ledger: &Ledger<'_>, file: &KeyFile) -> Result<usize> {
+    let version = ledger.store.head(&ledger.key_file_uri(&file.name)).await?;
+    Ok(version.map_or(0, |version| version.size as usize / ENTRY_BYTES))
+}
+
 /// Rows' numbers are not stored.
 pub struct StoredKeys(bytes::Bytes);
 

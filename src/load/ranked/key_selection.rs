@@ -41,6 +41,8 @@ pub struct KeySelection {
 #[derive(Default)]
 pub struct Noted {
     rows_seen: usize,
+    /// How many rows were wanted, whether or not there was the memory to keep them in `rows`.
+    pub wanted: usize,
     pub rows: Vec<KeyedRow>,
     /// For each column of the key, its least and greatest value.
     pub extremes: Vec<ArrayRef>,
@@ -75,6 +77,7 @@ impl Selection for KeySelection {
         if u32::try_from(noted.rows_seen).is_err() {
             return Err(Error::data("an upsert takes at most 4 billion rows in a file; split it"));
         }
+        let kept_before = noted.rows.len();
         batch.grouping.retain(|_, row| {
             let Some(key) = keys[row as usize] else { return false };
             let keyed = KeyedRow::new(key, first as u32 + row, self.deletions.has(&batch.arrays, row as usize));
@@ -90,8 +93,13 @@ impl Selection for KeySelection {
             !keyed.is_deletion()
         });
         noted.extremes = widen(&noted.extremes, &columns)?;
-        self.ceiling
-            .ensure(noted.rows.len() * BYTES_PER_KEY, || format!("the keys of more than {} rows", noted.rows.len()))
+        noted.wanted += noted.rows.len() - kept_before;
+        // The rest of the file is then only counted, so that the memory which is asked for will do.
+        if !self.ceiling.allows(noted.wanted * BYTES_PER_KEY) {
+            noted.rows = Vec::new();
+            batch.grouping.partitions.clear();
+        }
+        Ok(())
     }
 }
 

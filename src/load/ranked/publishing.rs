@@ -19,7 +19,7 @@ use crate::{
     ports::Version,
     report::Outcome,
     table::WriteMode,
-    target::{Cleared, Clearing, Commit, OutputFile, Precautions, Replacement, TableFile},
+    target::{Cleared, Clearing, Commit, Holders, OutputFile, Precautions, Replacement, TableFile},
 };
 
 fn committed<T>(commit: Commit<T>) -> Result<T> {
@@ -40,8 +40,14 @@ fn overwritten(staged: &Staged, present: &[TableFile]) -> Vec<OutputFile> {
 }
 
 impl Round<'_> {
-    /// Adds the members' files, then removes what `clearing` names. `present` are the table's files where it changes.
-    pub async fn publish(&mut self, clearing: Option<Clearing>, present: &[TableFile]) -> Result<Cleared> {
+    /// Adds the members' files, then removes what `clearing` names. `present` are the table's files where it changes,
+    /// and `recorded` the sources whose files may be deleted.
+    pub async fn publish(
+        &mut self,
+        clearing: Option<Clearing>,
+        present: &[TableFile],
+        recorded: &Holders,
+    ) -> Result<Cleared> {
         if clearing.is_none() && !self.members.iter().any(Member::changes_record) {
             return Ok(Cleared::default());
         }
@@ -66,7 +72,7 @@ impl Round<'_> {
             })
             .collect();
         if let Some(clearing) = &clearing {
-            deadline.bound(self.table.prepare_clearing(clearing, self.is_forced())).await?;
+            deadline.bound(self.table.prepare_clearing(clearing, recorded, self.is_forced())).await?;
         }
         deadline
             .bound(try_join_all(additions.iter().map(|(transaction, replacement)| transaction.prepare(replacement))))

@@ -208,6 +208,10 @@ impl Plan<'_, '_> {
     }
 
     async fn publish(mut self, winners: &Winners) -> Result<()> {
+        let with_source = self.records.iter().filter(|(_, record)| record.source.is_some()).map(|(hash, _)| hash);
+        let recorded: Holders =
+            with_source.chain(self.round.members.iter().map(|member| &member.hash)).cloned().collect();
+        self.present = self.present.into_iter().map(|file| file.owned_only_if_in(&recorded)).collect();
         let lacking = self.lacking(winners);
         let mut changing = self.settle_members(winners);
         let is_rewritten = |hash: &String| self.round.member(hash).is_some_and(Member::changes_record);
@@ -243,7 +247,7 @@ impl Plan<'_, '_> {
                 Clearing::Partitions(changing.into_iter().map(|unit| (unit.clone(), holders_of(&unit))).collect())
             }
         });
-        let deleted = self.round.publish(clearing, &self.present).await?.rows.unwrap_or(displaced_rows);
+        let deleted = self.round.publish(clearing, &self.present, &recorded).await?.rows.unwrap_or(displaced_rows);
         // The rows that a round removes are told once.
         let members = &mut self.round.members;
         let cause =

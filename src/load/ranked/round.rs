@@ -144,7 +144,7 @@ impl<'a> Round<'a> {
     }
 
     pub async fn check_table(&mut self) -> Result<()> {
-        let fresh = self.loader.served(self.recipe.name()).await?;
+        let fresh = self.loader.served(&self.recipe.definition).await?;
         if fresh.recipe.is_same_as(self.recipe) { Ok(()) } else { Err(self.note_change(fresh)) }
     }
 

@@ -5,6 +5,7 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use arrow::array::ArrayRef;
+use futures::future::try_join_all;
 
 use super::{
     key_file::{self, KeyedRow, StoredKeys},
@@ -25,7 +26,7 @@ use crate::{
     report::Outcome,
     row_keys::{KeySet, RowKey},
     table::{Rank, Recipe, Uri},
-    target::{Clearing, KeyClearing, OutputFile},
+    target::{Clearing, Holders, KeyClearing, OutputFile},
 };
 
 /// One version of a source, as the walk meets it.
@@ -47,11 +48,13 @@ struct Plan<'r, 'a> {
     round: &'r mut Round<'a>,
     newest: NewestSources,
     noted: BTreeMap<usize, Noted>,
+    /// Those of the versions that the members replace.
+    old_keys: usize,
 }
 
 pub async fn run(round: &mut Round<'_>) -> Result<()> {
     let newest = round.deadline.bound(NewestSources::read(round)).await?;
-    let mut plan = Plan { round, newest, noted: BTreeMap::new() };
+    let mut plan = Plan { round, newest, noted: BTreeMap::new(), old_keys: 0 };
     loop {
         plan.convert_due().await?;
         if !plan.round.members.iter().any(Member::changes_record) {
@@ -78,24 +81,34 @@ impl<'a> Plan<'_, 'a> {
     ) -> Result<Option<(Box<Staged<'a>>, Noted)>> {
         let selection = KeySelection::new(self.round.recipe, wanted, self.round.loader.budget.ceiling);
         let staged = self.round.convert(index, reason, selection.clone()).await?;
-        Ok(staged.map(|staged| (staged, selection.finish())))
+        let Some(staged) = staged else { return Ok(None) };
+        let noted = selection.finish();
+        self.ensure_room(noted.wanted)?;
+        Ok(Some((staged, noted)))
     }
 
     async fn convert_due(&mut self) -> Result<()> {
+        self.old_keys = self.round.deadline.bound(self.count_old_keys()).await?;
         for index in 0..self.round.members.len() {
             if let Fate::Due(reason) = self.round.members[index].fate
                 && let Some((staged, noted)) = self.convert(index, reason, Wanted::All).await?
             {
                 self.round.members[index].fate = Fate::Loads(staged);
                 self.noted.insert(index, noted);
-                self.ensure_room(0)?;
             }
         }
-        Ok(())
+        self.ensure_room(0)
     }
 
-    fn ensure_room(&self, old_keys: usize) -> Result<()> {
-        let keys = old_keys + self.noted.values().map(|noted| noted.rows.len()).sum::<usize>();
+    async fn count_old_keys(&self) -> Result<usize> {
+        let Round { recipe, ledger, members, .. } = &*self.round;
+        let changing = members.iter().filter(|member| !matches!(member.fate, Fate::Stays));
+        let files = changing.flat_map(|member| key_files(recipe, &member.seen.record));
+        Ok(try_join_all(files.map(|file| key_file::count(ledger, file))).await?.into_iter().sum())
+    }
+
+    fn ensure_room(&self, more_keys: usize) -> Result<()> {
+        let keys = more_keys + self.old_keys + self.noted.values().map(|noted| noted.rows.len()).sum::<usize>();
         self.round.loader.budget.ceiling.ensure(keys * BYTES_PER_KEY, || format!("{keys} keys"))
     }
 
@@ -105,7 +118,6 @@ impl<'a> Plan<'_, 'a> {
         for (index, member) in members.iter().enumerate().filter(|(_, member)| member.changes_record()) {
             for file in key_files(recipe, &member.seen.record) {
                 old.push((recipe.rank(member.source(), file.modified), index, StoredKeys::read(ledger, file).await?));
-                self.ensure_room(old.iter().map(|(.., keys)| keys.rows().len()).sum::<usize>() / 2)?;
             }
         }
         let rows = self
@@ -243,6 +255,8 @@ impl<'a> Plan<'_, 'a> {
     }
 
     async fn publish(mut self, walk: KeyWalk, decided: Decided) -> Result<()> {
+        // The keys that come back are among the old ones, and take their place in the count.
+        self.old_keys = 0;
         for (index, winning) in decided.winning {
             self.stage_winners(index, winning).await?;
         }
@@ -263,7 +277,7 @@ impl<'a> Plan<'_, 'a> {
         let (keys, changes) = walk.finish();
         let clearing = KeyClearing { keys, is_cleared, extremes: self.extremes()?, paths };
         self.round.deadline.bound(self.newest.write(self.round)).await?;
-        let cleared = self.round.publish(Some(Clearing::Keys(clearing)), &[]).await?;
+        let cleared = self.round.publish(Some(Clearing::Keys(clearing)), &[], &Holders::new()).await?;
         let changes = changes(self.round.members.len(), &cleared.keys);
         self.round.members.iter_mut().zip(changes).for_each(|(member, changes)| member.report.changes = changes);
         Ok(())

@@ -17,7 +17,7 @@ use crate::{
     },
     partition::Partition,
     table::{Recipe, Uri},
-    target::{Flaw, FlawKind, TableFile, naming},
+    target::{Flaw, FlawKind, naming},
 };
 
 /// The entries within `uri` that were uploaded or loaded at `since` or later, oldest first. What Athena cannot show is
@@ -34,7 +34,7 @@ pub async fn entries(
 
 /// What is not wrong yet, and should be seen to.
 pub async fn warnings(loader: &Loader, listing: &Listing, recipe: &Recipe) -> Result<Vec<String>> {
-    Ok(loader.table(recipe).warnings().await?.into_iter().chain(listing.stray_settings()).collect())
+    Ok(loader.table(recipe).warnings().await?.into_iter().chain(listing.warnings.clone()).collect())
 }
 
 pub struct Overview<'a> {
@@ -52,13 +52,6 @@ impl<'a> Overview<'a> {
             survey.files.iter().filter(|file| flawed.contains(&file.partition)).flat_map(|file| &file.owner).collect();
         let assessments = survey.assess(&troubled).await?;
         Ok(Self { survey, assessments, flaws })
-    }
-
-    /// The files that Athena reads, and no record gives to a source.
-    pub fn unowned_files(&self) -> impl Iterator<Item = &TableFile> {
-        self.survey.files.iter().filter(|file| {
-            file.is_foreign() || file.owner.as_ref().is_some_and(|owner| self.assessments.orphans.contains(owner))
-        })
     }
 
     async fn entries(&self) -> Result<Vec<Entry>> {
@@ -111,7 +104,7 @@ impl<'a> Overview<'a> {
         let survey = &self.survey;
         let were_types_checked = survey.acceptance.columns == Some(survey.recipe.columns_stamp());
         let mut entries = Vec::new();
-        for file in self.unowned_files() {
+        for file in survey.unowned_files(&self.assessments) {
             let entry = |state| Entry {
                 uploaded: Some(file.version.modified),
                 ..Entry::new(survey.table.uri(&file.key), state)

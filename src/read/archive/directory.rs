@@ -29,6 +29,7 @@ pub struct Part {
 
 pub fn damaged(cause: impl Display) -> Error {
     Error::data(format!("the zip is cut short or damaged ({cause}); make and upload it again"))
+        .unless_the_disk_failed(cause)
 }
 
 /// Names that are not UTF-8 are taken to be in `encoding`, as Windows writes them.

@@ -14,4 +14,5 @@ pub fn guarded<T, E: Display>(read: impl FnOnce() -> Result<T, E>) -> Result<T> 
 
 pub fn damaged(cause: impl Display) -> Error {
     Error::data(format!("the file cannot be read as Parquet ({cause}); export and upload it again"))
+        .unless_the_disk_failed(cause)
 }

@@ -14,11 +14,12 @@ use parquet::arrow::{
     ProjectionMask,
     arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder},
 };
+use parquet::file::metadata::RowGroupMetaData;
 
 use super::damage::{damaged, guarded};
 use crate::{
     error::Result,
-    memory::{Blob, Budget, packed},
+    memory::{Blob, Budget, packed, too_little_memory},
     read::columnar::batch_weight,
 };
 
@@ -50,20 +51,26 @@ impl RowGroup {
                     .build()
             })
         };
-        let mut sizes = vec![0_usize; metadata.schema().fields().len()];
-        let mut usual_sizes = sizes.clone();
-        for (leaf, chunk) in metadata.metadata().row_group(index).columns().iter().enumerate() {
-            let field = metadata.parquet_schema().get_column_root_idx(leaf);
-            let size = usize::try_from(chunk.uncompressed_size()).unwrap_or(0).min(u32::MAX as usize);
-            sizes[field] += size;
-            usual_sizes[field] += size.min(USUAL_BYTES_PER_COLUMN);
-        }
+        let field_sizes = |group: &RowGroupMetaData, most_per_column: usize| {
+            let mut sizes = vec![0_usize; metadata.schema().fields().len()];
+            for (leaf, chunk) in group.columns().iter().enumerate() {
+                let size = usize::try_from(chunk.uncompressed_size()).unwrap_or(0);
+                sizes[metadata.parquet_schema().get_column_root_idx(leaf)] += size.min(most_per_column);
+            }
+            sizes
+        };
+        let groups = metadata.metadata().row_groups();
+        let sizes = field_sizes(&groups[index], u32::MAX as usize);
         let allowance = budget.ceiling.0 / 4;
         let total = |sizes: &[usize], fields: &[usize]| fields.iter().map(|field| sizes[*field]).sum::<usize>();
         let fits = total(&sizes, fields) <= allowance;
         let (live_fields, mut flat): (Vec<usize>, Vec<usize>) =
             fields.iter().partition(|field| fits || metadata.schema().field(**field).data_type().is_nested());
-        budget.ceiling.ensure(2 * total(&usual_sizes, &live_fields), || "the nested columns of a row group".into())?;
+        let needed = |group| 2 * total(&field_sizes(group, USUAL_BYTES_PER_COLUMN), &live_fields);
+        if !budget.ceiling.allows(needed(&groups[index])) {
+            let largest = groups.iter().map(needed).max().unwrap_or(0);
+            return Err(too_little_memory(largest, "the nested columns of a row group"));
+        }
 
         let mut set_aside = Vec::new();
         while !flat.is_empty() {

@@ -69,6 +69,7 @@ impl Packing {
             Error::data(format!(
                 "the {name} data is cut short or damaged ({error}); compress and upload the file again"
             ))
+            .unless_the_disk_failed(error)
         })
     }
 }

@@ -1,9 +1,12 @@
 //! How much text goes into a chunk, so that its arrays keep within the budget.
 
-use super::chunks::{Chunk, Chunker};
+use super::{
+    chunks::{Chunk, Chunker},
+    spans::MAX_RECORD_BYTES,
+};
 use crate::{
     error::Result,
-    memory::{Budget, Ceiling, swelling},
+    memory::{Budget, Ceiling, swelling, too_little_memory},
     table::Column,
     values::Dialect,
 };
@@ -42,9 +45,14 @@ impl Pace {
         self.last_bytes = chunk.text.len();
         let first = &chunk.split.records[0];
         let length = (first.end - first.start) as usize;
-        self.ceiling
-            .ensure(length * COPIES_OF_A_RECORD * self.swelling, || format!("a record of {} KiB", length >> 10))
-            .map_err(|error| error.at_line(chunk.first_line))?;
+        let bytes = length * COPIES_OF_A_RECORD * self.swelling;
+        if !self.ceiling.allows(bytes) {
+            // A later record may be longer still.
+            let longest = bytes.max(MAX_RECORD_BYTES * COPIES_OF_A_RECORD);
+            return Err(
+                too_little_memory(longest, &format!("a record of {} KiB", length >> 10)).at_line(chunk.first_line)
+            );
+        }
         Ok(Some(chunk))
     }
 }

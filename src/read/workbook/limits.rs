@@ -20,7 +20,9 @@ const MAX_BYTES_BETWEEN_TAGS: usize = 1 << 20;
 const COMPOUND_FILE: [u8; 4] = *b"\xd0\xcf\x11\xe0";
 
 pub fn damaged(cause: impl Display) -> Error {
-    Error::data("the file cannot be read as an Excel workbook; save it again as .xlsx").with_detail(cause.to_string())
+    Error::data("the file cannot be read as an Excel workbook; save it again as .xlsx")
+        .with_detail(cause.to_string())
+        .unless_the_disk_failed(cause)
 }
 
 pub fn check(mut file: &File, ceiling: Ceiling) -> Result<()> {

@@ -4,20 +4,26 @@ use super::files::Files;
 use crate::{
     error::{Error, Result},
     partition::Partition,
-    target::interface::{Clearing, TableFile},
+    target::interface::{Clearing, Holders, TableFile},
 };
 
 /// Their keys. A rewritten source's are among them, until its new files take their names.
-pub async fn displaced(files: Files<'_>, clearing: &Clearing, is_forced: bool) -> Result<Vec<String>> {
-    let found: Vec<TableFile> = match clearing {
+pub async fn displaced(
+    files: Files<'_>,
+    clearing: &Clearing,
+    recorded: &Holders,
+    is_forced: bool,
+) -> Result<Vec<String>> {
+    let found = match clearing {
         Clearing::Table(_) => files.within(&Partition::default()).await?,
         Clearing::Partitions(partitions) => {
             files.within_each(&Vec::from_iter(partitions.keys().cloned())).await?.concat()
         }
         Clearing::Keys(_) => return Err(Error::usage("a Hive table cannot delete a row")),
     };
+    let found: Vec<TableFile> = found.into_iter().map(|file| file.owned_only_if_in(recorded)).collect();
     if let Some(foreign) = found.iter().find(|file| file.is_foreign() && !is_forced) {
-        let message = "the rows to be replaced include files that hivedrop did not write, and would stay beside the new ones; \
+        let message = "the rows to be replaced include files that no record owns, which would stay beside the new ones; \
                        delete the files that `hivedrop status` calls unowned or accepted there, or run `hivedrop load --force` to keep them";
         return Err(Error::usage(message).with_value(&foreign.key));
     }

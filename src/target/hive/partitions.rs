@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::{
+    aws::fault_of_write,
     error::{Error, Fault, Result},
     partition::Partition,
     ports::{
@@ -20,14 +21,6 @@ use crate::{
 /// A parameter of the partitions that hivedrop registers, and so may remove once they are empty.
 const MARK: &str = "hivedrop.registered";
 const MAX_ROUNDS: u32 = 8;
-/// Failures of one item that another round may cure.
-const RETRYABLE: [&str; 5] = [
-    "ConcurrentModificationException",
-    "OperationTimeoutException",
-    "ThrottlingException",
-    "InternalServiceException",
-    "InternalFailure",
-];
 
 /// How a partition's columns stand to the table's. Athena reads its files by its own, then casts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -101,7 +94,8 @@ impl Partitions<'_> {
         for batch in values.chunks(MAX_PARTITION_DELETES_PER_CALL) {
             let delete = || async {
                 let failures = self.catalog.delete_partitions(self.recipe.name(), batch).await?;
-                match failures.iter().find(|failure| failure.code != "EntityNotFoundException") {
+                let failures = failures.iter().filter(|failure| failure.code != "EntityNotFoundException");
+                match failures.max_by_key(|failure| fault_of_write(&failure.code) == Fault::Unanswered) {
                     Some(failure) => Err(self.describe("glue:BatchDeletePartition", failure)),
                     None => Ok(()),
                 }
@@ -159,7 +153,7 @@ impl Partitions<'_> {
                 };
                 for failure in failures.iter().filter(|failure| failure.code != harmless) {
                     match batch.iter().find(|partition| partition.values == failure.values) {
-                        Some(partition) if RETRYABLE.contains(&failure.code.as_str()) && rounds < MAX_ROUNDS => {
+                        Some(partition) if fault_of_write(&failure.code).is_retryable() && rounds < MAX_ROUNDS => {
                             pending.push(partition.clone())
                         }
                         _ => return Err(self.describe(call, failure)),
@@ -174,8 +168,9 @@ impl Partitions<'_> {
     }
 
     fn describe(&self, call: &str, failure: &PartitionError) -> Error {
-        let fault = if RETRYABLE.contains(&failure.code.as_str()) { Fault::Busy } else { Fault::Service };
         let message = format!("{call} on {} failed: {}", self.recipe.name(), failure.code);
-        Error::new(fault, message).with_detail(&failure.message).with_value(failure.values.join("/"))
+        Error::new(fault_of_write(&failure.code), message)
+            .with_detail(&failure.message)
+            .with_value(failure.values.join("/"))
     }
 }

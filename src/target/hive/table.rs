@@ -16,7 +16,9 @@ use crate::{
     table::{Definition, Recipe, StoredColumn, Uri},
     target::{
         folders::{self, Folders},
-        interface::{CatalogTable, Cleared, Clearing, Commit, Flaw, Precautions, TableFile, Target, Transaction},
+        interface::{
+            CatalogTable, Cleared, Clearing, Commit, Flaw, Holders, Precautions, TableFile, Target, Transaction,
+        },
         naming,
         permit::Permit,
         staging::{Staging, UploadMemory},
@@ -111,8 +113,9 @@ impl CatalogTable for HiveTable<'_> {
         with_retries(|| catalog.update_table(&read, &new)).await.map(drop)
     }
 
-    async fn prepare_clearing(&self, clearing: &Clearing, is_forced: bool) -> Result<()> {
-        self.displaced.replace(clearing::displaced(self.files, clearing, is_forced).await?.into_iter().collect());
+    async fn prepare_clearing(&self, clearing: &Clearing, recorded: &Holders, is_forced: bool) -> Result<()> {
+        self.displaced
+            .replace(clearing::displaced(self.files, clearing, recorded, is_forced).await?.into_iter().collect());
         Ok(())
     }
 

@@ -1,10 +1,11 @@
-//! Counts the rows that each source has in the table. Only files that others have written or deleted from are read.
+//! Counts the rows that each source has in the table. A file is read only if its entry does not tell.
 
 use std::{
     cell::RefCell,
     collections::{BTreeMap, BTreeSet},
 };
 
+use arrow::array::ArrayRef;
 use futures::{StreamExt, TryStreamExt, stream};
 use iceberg::spec::{ManifestContentType, TableMetadata};
 use jiff::Timestamp;
@@ -12,8 +13,9 @@ use jiff::Timestamp;
 use super::{
     committer::{Committer, table_changed},
     deletes::Deletes,
+    equality::EqualityDeletes,
     manifests::{self, Entry, Kind, Listed},
-    matcher::{each_run, owner, partition_under, path_column},
+    matcher::{each_run, partition_under, path_column, sole_path},
     scan::Scan,
     transaction::rows_key,
 };
@@ -39,12 +41,14 @@ pub async fn count(table: &Committer<'_>, partitions: Option<&BTreeSet<Partition
             Some(list_all(table.store, &table.layout.data_folder).await?.into_iter().map(|object| object.uri).collect())
         }
     };
+    let deletes = Deletes::read(table.store, &all).await?;
     let census = Census {
         table,
         metadata,
         partitions,
         stored,
-        deletes: Deletes::read(table.store, &all).await?,
+        equality_deletes: EqualityDeletes::read(table.store, table.recipe, table.layout, &deletes).await?,
+        deletes,
         counted: RefCell::default(),
     };
     let count_all = async |listed: Listed| {
@@ -81,6 +85,7 @@ struct Census<'a> {
     /// The objects in the data folder, if it was listed.
     stored: Option<BTreeSet<Uri>>,
     deletes: Deletes,
+    equality_deletes: EqualityDeletes,
     counted: RefCell<BTreeMap<String, TableFile>>,
 }
 
@@ -91,36 +96,27 @@ impl Census<'_> {
         if self.partitions.is_some_and(|wanted| !wanted.contains(&partition)) || self.is_lost(entry) {
             return Ok(());
         }
-        let deleted = self.deletes.deleted_rows(store, kind, entry).await?;
-        let mut rows_by_name: BTreeMap<String, usize> = BTreeMap::new();
-        let own_name =
-            owner(&entry.file).and(entry.file.file_path().rsplit('/').next()).and_then(|name| name.split_once('-'));
-        if let Some((_, name)) = own_name {
-            rows_by_name.insert(name.to_owned(), deleted.len() - deleted.count_set_bits());
+        let deleted = &self.deletes.deleted_rows(store, kind, entry).await?
+            | &self.equality_deletes.deleted_rows(store, kind, entry).await?;
+        let path_column = path_column(recipe, layout);
+        let mut rows_by_path: BTreeMap<Option<String>, usize> = BTreeMap::new();
+        if let Some(path) = sole_path(&entry.file, &path_column) {
+            rows_by_path.insert(Some(path.to_owned()), deleted.len() - deleted.count_set_bits());
         } else {
-            let mut rows_by_path: BTreeMap<Option<String>, usize> = BTreeMap::new();
-            let scan = Scan::open(store, &entry.file).await?;
-            let wanted = [path_column(recipe, layout)];
-            let scanned = scan.each(&wanted, |first, columns| {
+            let count = |first: usize, columns: &[ArrayRef]| {
                 each_run(&columns[0], |path, rows| {
                     let live = rows.filter(|row| first + row < deleted.len() && !deleted.value(first + row)).count();
                     *rows_by_path.entry(path.map(str::to_owned)).or_default() += live;
                 })
-            });
-            scanned.await?;
-            for (path, rows) in rows_by_path {
-                let source = path
-                    .as_ref()
-                    .and_then(|path| path.parse().ok())
-                    .filter(|source: &Uri| Some(source.to_string()) == path);
-                *rows_by_name
-                    .entry(source.map_or(NO_SOURCE.to_owned(), |source| naming::file_name(&source)))
-                    .or_default() += rows;
-            }
+            };
+            Scan::open(store, &kind.spec, &entry.file).await?.each(&[path_column], count).await?;
         }
 
         let mut counted = self.counted.borrow_mut();
-        for (name, rows) in rows_by_name.into_iter().filter(|(_, rows)| *rows > 0) {
+        for (path, rows) in rows_by_path.into_iter().filter(|(_, rows)| *rows > 0) {
+            let source = path.as_ref().and_then(|path| path.parse().ok());
+            let source = source.filter(|source: &Uri| Some(source.to_string()) == path);
+            let name = source.map_or(NO_SOURCE.to_owned(), |source| naming::file_name(&source));
             let file =
                 counted.entry(rows_key(recipe, &partition, &name)).or_insert_with_key(|key| rows_at(key.clone()));
             file.version.size += rows as u64;
@@ -130,7 +126,7 @@ impl Census<'_> {
         Ok(())
     }
 
-    /// One of ours that is listed and was deleted, as a lifecycle rule can do, holds no rows.
+    /// A file that is listed and was deleted, as a lifecycle rule can do, holds no rows.
     fn is_lost(&self, entry: &Entry) -> bool {
         let uri = entry
             .file
@@ -138,8 +134,7 @@ impl Census<'_> {
             .parse::<Uri>()
             .ok()
             .filter(|uri| uri.below(&self.table.layout.data_folder).is_some());
-        owner(&entry.file).is_some()
-            && self.stored.as_ref().zip(uri).is_some_and(|(stored, uri)| !stored.contains(&uri))
+        self.stored.as_ref().zip(uri).is_some_and(|(stored, uri)| !stored.contains(&uri))
     }
 
     /// A file whose snapshot has expired is no newer than the oldest that is left.

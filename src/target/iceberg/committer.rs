@@ -11,7 +11,7 @@ use std::{
 };
 
 use futures::future::try_join_all;
-use iceberg::spec::{MAIN_BRANCH, ManifestContentType, PartitionSpec};
+use iceberg::spec::{DataFile, MAIN_BRANCH, ManifestContentType, PartitionSpec};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{
@@ -46,7 +46,6 @@ type Submitted = (Arc<IcebergLayout>, Arc<Change>);
 /// What a process keeps for one table.
 #[derive(Default)]
 pub struct Shared {
-    pub metadata: MetadataCache,
     commits: Gathering<Submitted, Result<Option<Landed>>>,
     pub(super) open_transactions: AtomicUsize,
 }
@@ -57,6 +56,7 @@ pub(super) struct Committer<'a> {
     pub layout: &'a Arc<IcebergLayout>,
     pub store: &'a dyn Store,
     pub catalog: &'a dyn Catalog,
+    pub metadata: &'a MetadataCache,
     pub shared: Arc<Shared>,
 }
 
@@ -73,7 +73,7 @@ pub(super) fn table_changed() -> Error {
 
 impl Committer<'_> {
     pub async fn current(&self) -> Result<Option<Current>> {
-        Current::read(self.catalog, self.store, &self.shared.metadata, &self.recipe.definition, self.layout).await
+        Current::read(self.catalog, self.store, self.metadata, &self.recipe.definition, self.layout).await
     }
 
     /// `None` if the permit has passed to another. An error with `Fault::Unanswered` means that it may yet land.
@@ -173,9 +173,8 @@ impl Committer<'_> {
             schema: Arc::clone(&layout.schema),
             spec: PartitionSpec::clone(&layout.spec),
         };
-        let new_files: Vec<_> =
-            changes.iter().flat_map(|change| &change.files).map(|file| (kind.clone(), file.clone())).collect();
-        if new_files.iter().any(|(_, file)| removed.dropped.contains(file.file_path())) {
+        let new_files: Vec<&DataFile> = changes.iter().flat_map(|change| &change.files).collect();
+        if new_files.iter().any(|file| removed.dropped.contains(file.file_path())) {
             return Err(Error::service(
                 "a commit that got no answer has landed, and its snapshot is gone already; run `hivedrop load`",
             ));
@@ -191,7 +190,7 @@ impl Committer<'_> {
         let mut written =
             removed.new_deletes.iter().map(|(_, file)| file.file_path().parse()).collect::<Result<Vec<Uri>>>()?;
         let (snapshot, mut uploads) =
-            snapshot::build(store, layout, &current.metadata, manifests, new_files, removed).await?;
+            snapshot::build(store, layout, &current.metadata, manifests, (&kind, &new_files), removed).await?;
         let snapshot_id = snapshot.snapshot_id();
         landed.sequence = snapshot.sequence_number();
         let next = current.next(layout, |builder| builder.set_branch_snapshot(snapshot, MAIN_BRANCH))?;
@@ -213,7 +212,7 @@ impl Committer<'_> {
             None => update.await,
         };
         if answer == Ok(true) {
-            next.settle(store, &self.shared.metadata, layout).await;
+            next.settle(store, self.metadata, layout).await;
             return Ok(Attempt::Landed(landed));
         } else if !answer.as_ref().is_err_and(|error| error.fault == Fault::Unanswered) {
             changes.iter().for_each(|change| drop(change.doubtful.lock().pop()));

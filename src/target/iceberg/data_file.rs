@@ -6,28 +6,46 @@ use iceberg::spec::{DataContentType, DataFile, DataFileBuilder, DataFileFormat, 
 
 use crate::{
     error::{Error, Result},
-    table::{IcebergLayout, Uri},
-    write::{self, Bounds},
+    table::{IcebergLayout, Metrics, Uri},
+    write::{self, Bounds, LeafFacts},
 };
 
-pub fn describe(layout: &IcebergLayout, uri: &Uri, partition: Struct, file: &write::DataFile) -> Result<DataFile> {
+/// `path` is the id of the `$path` column, and the value that every row has in it.
+pub fn describe(
+    layout: &IcebergLayout,
+    uri: &Uri,
+    partition: Struct,
+    file: &write::DataFile,
+    (path_id, path): (i32, &str),
+) -> Result<DataFile> {
     let [mut sizes, mut values, mut nulls, mut nans] = [(); 4].map(|()| HashMap::new());
     let [mut lower, mut upper] = [(); 2].map(|()| HashMap::new());
-    for leaf in &file.leaves {
-        let id = leaf.field_id;
+    // Whole, however long, so that the entry alone tells whose rows these are.
+    let bounds = Bounds::Bytes(path.into(), path.into());
+    let bytes = file.leaves.iter().find(|leaf| leaf.field_id == path_id).map_or(0, |leaf| leaf.bytes);
+    let path_leaf = LeafFacts { field_id: path_id, bytes, values: file.rows, nulls: 0, bounds };
+    for leaf in file.leaves.iter().filter(|leaf| leaf.field_id != path_id).chain([&path_leaf]) {
+        let (id, metrics) = (leaf.field_id, layout.metrics.get(&leaf.field_id).copied());
+        if metrics == Some(Metrics::None) {
+            continue;
+        }
         sizes.insert(id, leaf.bytes);
         values.insert(id, leaf.values);
         nulls.insert(id, leaf.nulls);
         if matches!(leaf.bounds, Bounds::Floats(..)) {
             nans.insert(id, 0);
         }
-        let ty = layout.schema.field_by_id(id).and_then(|field| field.field_type.as_primitive_type());
-        if let Some([least, greatest]) = ty.and_then(|ty| serialised(&leaf.bounds, ty)) {
-            for (bounds, bytes) in [(&mut lower, least), (&mut upper, greatest)] {
-                bounds.extend(
-                    ty.map(|ty| Datum::try_from_bytes(&bytes, ty.clone())).transpose()?.map(|datum| (id, datum)),
-                );
-            }
+        let Some(ty) = layout.schema.field_by_id(id).and_then(|field| field.field_type.as_primitive_type()) else {
+            continue;
+        };
+        let bounds = match metrics {
+            Some(Metrics::None | Metrics::Counts) => None,
+            Some(Metrics::Truncate(length)) => serialised(&leaf.bounds.cut(length, *ty == PrimitiveType::String), ty),
+            None => serialised(&leaf.bounds, ty),
+        };
+        if let Some([least, greatest]) = bounds {
+            lower.insert(id, Datum::try_from_bytes(&least, ty.clone())?);
+            upper.insert(id, Datum::try_from_bytes(&greatest, ty.clone())?);
         }
     }
     let mut builder = builder(uri, DataContentType::Data, partition, file.rows, file.bytes);

@@ -5,7 +5,6 @@ use std::{collections::HashMap, sync::Arc};
 use arrow::{
     array::{ArrayRef, AsArray, BooleanBufferBuilder, Int64Array, RecordBatch, StringArray},
     buffer::BooleanBuffer,
-    compute::cast,
     datatypes::{DataType, Field, Int64Type, Schema},
 };
 use bytes::Bytes;
@@ -56,32 +55,32 @@ impl Deletes {
         same_spec.flat_map(|listed| &listed.entries).filter(applies).map(|delete| &delete.file)
     }
 
-    /// The paths of those that name no other file, and so can go when it does.
-    pub fn only_of<'a>(&'a self, kind: &Kind, data: &'a Entry) -> impl Iterator<Item = String> {
+    /// Those that name no other file, and so can go when it does. The smallest come first.
+    pub fn only_of<'a>(&'a self, kind: &Kind, data: &'a Entry) -> Vec<&'a DataFile> {
         let names_one =
             |delete: &&DataFile| text_bounds(delete, FILE_PATH).is_some_and(|(least, greatest)| least == greatest);
-        self.applying_to(kind, data).filter(names_one).map(|delete| delete.file_path().to_owned())
+        let mut found: Vec<&DataFile> = self.applying_to(kind, data).filter(names_one).collect();
+        found.sort_by_key(|delete| delete.record_count());
+        found
     }
 
     /// A bit for each row of `data`.
     pub async fn deleted_rows(&self, store: &dyn Store, kind: &Kind, data: &Entry) -> Result<BooleanBuffer> {
         let mut deleted = BooleanBufferBuilder::new(0);
         deleted.append_n(data.file.record_count() as usize, false);
-        let wanted = [(FILE_PATH, "file_path"), (POSITION, "pos")].map(|(id, name)| Wanted { id, name: name.into() });
+        let wanted = [(FILE_PATH, "file_path", DataType::Utf8), (POSITION, "pos", DataType::Int64)]
+            .map(|(id, name, ty)| Wanted { id, names: vec![name.into()], ty: Some(ty) });
         for delete in self.applying_to(kind, data) {
             let mark = |_, columns: &[ArrayRef]| {
-                let paths = cast(&columns[0], &DataType::Utf8)?;
-                let positions = cast(&columns[1], &DataType::Int64)?;
-                for (path, position) in
-                    paths.as_string::<i32>().iter().zip(positions.as_primitive::<Int64Type>().values())
-                {
+                let (paths, positions) = (columns[0].as_string::<i32>(), columns[1].as_primitive::<Int64Type>());
+                for (path, position) in paths.iter().zip(positions.values()) {
                     if path == Some(data.file.file_path()) && (*position as usize) < deleted.len() {
                         deleted.set_bit(*position as usize, true);
                     }
                 }
                 Ok(())
             };
-            Scan::open(store, delete).await?.each(&wanted, mark).await?;
+            Scan::open(store, &kind.spec, delete).await?.each(&wanted, mark).await?;
         }
         Ok(deleted.finish())
     }
@@ -95,7 +94,7 @@ pub fn text_bounds(file: &DataFile, field_id: i32) -> Option<(&str, &str)> {
 }
 
 /// A file, to be put at `uri`, that deletes these rows of `data`.
-pub fn write(uri: &Uri, data: &DataFile, rows: &BooleanBuffer) -> Result<(DataFile, Bytes)> {
+pub fn write(uri: &Uri, data: &DataFile, rows: impl Iterator<Item = usize>) -> Result<(DataFile, Bytes)> {
     let field = |name, ty, id: i32| {
         Field::new(name, ty, false).with_metadata([(PARQUET_FIELD_ID_META_KEY.to_owned(), id.to_string())].into())
     };
@@ -109,15 +108,15 @@ pub fn write(uri: &Uri, data: &DataFile, rows: &BooleanBuffer) -> Result<(DataFi
         .set_statistics_truncate_length(None);
     let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
     let mut writer = ArrowWriter::try_new_with_options(Vec::new(), Arc::clone(&schema), options)?;
-    let mut positions = rows.set_indices().peekable();
+    let (mut positions, mut count) = (rows.peekable(), 0);
     while positions.peek().is_some() {
         let some = Int64Array::from_iter_values(positions.by_ref().take(BATCH_ROWS).map(|position| position as i64));
+        count += some.len() as u64;
         let paths = StringArray::from_iter_values(std::iter::repeat_n(data.file_path(), some.len()));
         writer.write(&RecordBatch::try_new(Arc::clone(&schema), vec![Arc::new(paths), Arc::new(some)])?)?;
     }
     let bytes = Bytes::from(writer.into_inner()?);
     let bounds = HashMap::from([(FILE_PATH, Datum::string(data.file_path()))]);
-    let count = rows.count_set_bits() as u64;
     let mut entry =
         data_file::builder(uri, DataContentType::PositionDeletes, data.partition().clone(), count, bytes.len() as u64);
     Ok((data_file::build(entry.lower_bounds(bounds.clone()).upper_bounds(bounds))?, bytes))

@@ -18,7 +18,10 @@ use crate::{
     error::{Error, Result},
     partition::Partition,
     ports::Store,
-    table::{Uri, iceberg::is_avro_name},
+    table::{
+        Uri,
+        iceberg::{REWRITE_ALL, check_decimal_partitions, is_avro_name},
+    },
 };
 
 const CONCURRENT_READS: usize = 8;
@@ -90,7 +93,7 @@ async fn read(store: &dyn Store, manifest: &ManifestFile) -> Result<Listed> {
     // Its values would be read as NULL, and written back so.
     if let Some(field) = metadata.partition_spec.fields().iter().find(|field| !is_avro_name(&field.name)) {
         return Err(Error::usage(format!(
-            "the table has files partitioned by {:?}, a name that cannot be read; run OPTIMIZE",
+            "the table has files partitioned by {:?}, a name that cannot be read; {REWRITE_ALL}",
             field.name
         )));
     }
@@ -114,6 +117,12 @@ pub struct Draft {
 impl Draft {
     pub fn new(uri: Uri, kind: &Kind, snapshot_id: i64) -> Result<Self> {
         allow_any_field_name();
+        // Today's spec has been checked already.
+        check_decimal_partitions(&kind.spec, &kind.schema).map_err(|_| {
+            Error::usage(format!(
+                "the table has files of an earlier partition spec, with two decimals of one type; {REWRITE_ALL}"
+            ))
+        })?;
         let memory = FileIO::new_with_memory();
         let builder = ManifestWriterBuilder::new(
             memory.new_output(uri.to_string())?,

@@ -22,7 +22,7 @@ use crate::{
     error::{Error, Result},
     partition::Partition,
     row_keys,
-    table::{IcebergLayout, Origin, Recipe, WriteMode},
+    table::{IcebergLayout, Origin, Recipe, WriteMode, iceberg::REWRITE_ALL},
     target::{
         interface::{Clearing, Holders, KeyClearing},
         naming,
@@ -47,33 +47,28 @@ pub struct Matcher<'a> {
     path_column: Wanted,
     /// The path follows them, if rows go by both.
     key_columns: Vec<Wanted>,
-    /// The sources whose rows go, and their hashes.
+    /// The sources whose rows go.
     paths: BTreeSet<String>,
-    owners: BTreeSet<String>,
     /// No file older than this is concerned.
     pub since: i64,
     clearing: Option<&'a Clearing>,
 }
 
-pub fn wanted(layout: &IcebergLayout, column: usize) -> Wanted {
+pub fn wanted(recipe: &Recipe, layout: &IcebergLayout, column: usize) -> Wanted {
     let field = &layout.schema.as_struct().fields()[column];
-    Wanted { id: field.id, name: field.name.clone() }
+    let names = layout.imported_names.get(&field.id).cloned().unwrap_or_else(|| vec![field.name.clone()]);
+    Wanted { id: field.id, names, ty: Some(recipe.columns[column].ty.arrow()) }
 }
 
 pub fn path_column(recipe: &Recipe, layout: &IcebergLayout) -> Wanted {
-    wanted(
-        layout,
-        recipe
-            .columns
-            .iter()
-            .position(|column| column.origin == Origin::Path)
-            .expect("an Iceberg table's recipe has one"),
-    )
+    let column = recipe.columns.iter().position(|column| column.origin == Origin::Path);
+    wanted(recipe, layout, column.expect("an Iceberg table's recipe has one"))
 }
 
-/// The hash of the source, if hivedrop wrote the file.
-pub fn owner(file: &DataFile) -> Option<&str> {
-    naming::parse_file_name(file.file_path()).map(|(_, hash)| hash)
+/// The path that all of a file's rows have, if its entry shows that. A file's name shows nothing: any writer may use it.
+pub fn sole_path<'f>(file: &'f DataFile, path_column: &Wanted) -> Option<&'f str> {
+    let (least, greatest) = text_bounds(file, path_column.id)?;
+    (least == greatest && file.null_value_counts().get(&path_column.id) == Some(&0)).then_some(least)
 }
 
 /// Stands for the partitions of any earlier spec, which cannot be compared with today's.
@@ -88,9 +83,8 @@ impl<'a> Matcher<'a> {
         let mut matcher = Self {
             layout,
             path_column: path_column(recipe, layout),
-            key_columns: key.iter().map(|column| wanted(layout, *column)).collect(),
+            key_columns: key.iter().map(|column| wanted(recipe, layout, *column)).collect(),
             paths: BTreeSet::new(),
-            owners: BTreeSet::new(),
             since: i64::MAX,
             clearing: None,
         };
@@ -108,7 +102,6 @@ impl<'a> Matcher<'a> {
                 }
             };
             matcher.paths.extend(source.map(ToString::to_string));
-            matcher.owners.extend(source.map(naming::source_hash));
             matcher.since = matcher.since.min(since);
         }
         (matcher.since < i64::MAX).then_some(matcher)
@@ -116,10 +109,11 @@ impl<'a> Matcher<'a> {
 
     pub fn judge(&self, kind: &Kind, entry: &Entry) -> Result<Verdict<'_>> {
         let file = &entry.file;
+        let sole_path = sole_path(file, &self.path_column);
         let whole_if = |goes| if goes { Verdict::Whole } else { Verdict::Untouched };
         let holders = match self.clearing {
             None if entry.file_sequence < self.since => return Ok(Verdict::Untouched),
-            None if let Some(owner) = owner(file) => return Ok(whole_if(self.owners.contains(owner))),
+            None if let Some(path) = sole_path => return Ok(whole_if(self.paths.contains(path))),
             None => {
                 let may_hold =
                     |(least, greatest)| self.paths.iter().any(|path| (least..=greatest).contains(&path.as_str()));
@@ -138,16 +132,16 @@ impl<'a> Matcher<'a> {
                 let partition = partition_under(self.layout, kind, file)?;
                 let holders = clearing.holders_of(&partition);
                 if holders.is_none() && partition == Partition::unknown() {
-                    return Err(Error::usage(
-                        "the table has files of an earlier partition spec; run OPTIMIZE, which moves their rows",
-                    ));
+                    return Err(Error::usage(format!(
+                        "the table has files of an earlier partition spec; {REWRITE_ALL}"
+                    )));
                 }
                 holders
             }
         };
-        Ok(match (holders, owner(file)) {
+        Ok(match (holders, sole_path) {
             (None, _) => Verdict::Untouched,
-            (Some(holders), Some(owner)) => whole_if(!holders.contains(owner)),
+            (Some(holders), Some(path)) => whole_if(!holders.contains(&naming::path_hash(path))),
             (Some(holders), None) if holders.is_empty() => Verdict::Whole,
             (Some(holders), None) => Verdict::Search(Test::NotFromHolders(holders)),
         })

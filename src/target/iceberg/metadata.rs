@@ -1,50 +1,86 @@
 //! A table's metadata file, and the pointer to it in Glue. Swapping that pointer is the commit.
 
-use std::{io::Read, sync::Arc};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    io::Read,
+    sync::Arc,
+};
 
 use bytes::Bytes;
 use iceberg::spec::{TableMetadata, TableMetadataBuildResult, TableMetadataBuilder};
 use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::value::{RawValue, to_raw_value};
 
 use crate::{
     download::read_whole,
     error::{Error, Fault, Result},
+    memory::Budget,
     ports::{Catalog, Condition, MAX_DELETES_PER_CALL, Store},
     retry::with_retries,
-    table::{Definition, IcebergLayout, Uri},
+    table::{Definition, IcebergLayout, TableName, Uri, iceberg::METADATA_POINTER as POINTER},
 };
 
-const POINTER: &str = "metadata_location";
 const GZIP: &[u8] = b"\x1f\x8b";
 
-/// The last metadata of one table that this process read or wrote. A file never changes, so its address tells if it is current.
-#[derive(Default)]
-pub struct MetadataCache(Mutex<Option<(String, Arc<TableMetadata>)>>);
+/// The metadata that this process has read or written last. A file never changes, so its address tells if it is current.
+pub struct MetadataCache {
+    /// The oldest first.
+    tables: Mutex<VecDeque<Cached>>,
+    /// In bytes of JSON, which take a few times as much once parsed. One table is kept however large.
+    allowance: usize,
+}
+
+struct Cached {
+    table: TableName,
+    path: String,
+    json_bytes: usize,
+    metadata: Arc<TableMetadata>,
+}
 
 impl MetadataCache {
+    pub fn new(budget: &Budget) -> Self {
+        Self { tables: Mutex::default(), allowance: budget.memory / 64 }
+    }
+
     /// `entry` is the table's in Glue.
     pub async fn read(&self, store: &dyn Store, entry: &Definition) -> Result<Arc<TableMetadata>> {
         let path = entry
             .parameter(POINTER)
             .ok_or_else(|| Error::usage(format!("it is marked as Iceberg, but has no {POINTER}")))?;
-        if let Some((_, metadata)) = self.0.lock().as_ref().filter(|(cached, _)| cached == path) {
-            return Ok(Arc::clone(metadata));
+        if let Some(cached) = self.tables.lock().iter().find(|cached| cached.path == path) {
+            return Ok(Arc::clone(&cached.metadata));
         }
-        let metadata =
-            Arc::new(parse(&read_file(store, path).await?).map_err(|error| {
-                Error::service(format!("{path} is not Iceberg metadata that can be read: {error}"))
-            })?);
-        *self.0.lock() = Some((path.to_owned(), Arc::clone(&metadata)));
+        let (metadata, json_bytes) = parse(&read_file(store, path).await?)
+            .map_err(|error| Error::service(format!("{path} is not Iceberg metadata that can be read: {error}")))?;
+        let metadata = Arc::new(metadata);
+        self.keep(Cached {
+            table: entry.name.clone(),
+            path: path.to_owned(),
+            json_bytes,
+            metadata: Arc::clone(&metadata),
+        });
         Ok(metadata)
+    }
+
+    fn keep(&self, new: Cached) {
+        let mut tables = self.tables.lock();
+        tables.retain(|cached| cached.table != new.table);
+        tables.push_back(new);
+        while tables.len() > 1 && tables.iter().map(|cached| cached.json_bytes).sum::<usize>() > self.allowance {
+            tables.pop_front();
+        }
     }
 }
 
-fn parse(bytes: &[u8]) -> std::io::Result<TableMetadata> {
+/// With the size of its JSON.
+fn parse(bytes: &[u8]) -> std::io::Result<(TableMetadata, usize)> {
     let mut unpacked = Vec::new();
     if bytes.starts_with(GZIP) {
         flate2::read::GzDecoder::new(bytes).read_to_end(&mut unpacked)?;
     }
-    Ok(serde_json::from_slice(if unpacked.is_empty() { bytes } else { &unpacked })?)
+    let json = if unpacked.is_empty() { bytes } else { &unpacked };
+    Ok((serde_json::from_slice(json)?, json.len()))
 }
 
 /// A file that metadata names is gone only if its snapshot has been expired meanwhile.
@@ -52,7 +88,7 @@ pub(super) async fn read_file(store: &dyn Store, path: &str) -> Result<Bytes> {
     let found = read_whole(store, &path.parse()?).await?;
     found
         .map(|(bytes, _)| bytes)
-        .ok_or_else(|| Error::new(Fault::Changed, format!("{path} is missing from the table's metadata")))
+        .ok_or_else(|| Error::new(Fault::Changed, format!("its metadata file {path} is missing")))
 }
 
 /// Its name is never used again, so a late or repeated write is harmless.
@@ -65,9 +101,28 @@ pub(super) fn unique_name() -> String {
 }
 
 fn file_for(layout: &IcebergLayout, version: u32, metadata: &TableMetadata) -> Result<(Uri, Bytes)> {
-    let json = serde_json::to_vec(metadata)
-        .map_err(|error| Error::service(format!("the metadata cannot be written: {error}")))?;
+    let json = to_json(metadata).map_err(|error| Error::service(format!("the metadata cannot be written: {error}")))?;
     Ok((layout.metadata_folder.join(&format!("{version:05}-{}.metadata.json", unique_name())), json.into()))
+}
+
+/// The `iceberg` crate lists snapshots in the order of a hash map, where readers expect the oldest first.
+fn to_json(metadata: &TableMetadata) -> serde_json::Result<Vec<u8>> {
+    #[derive(Deserialize)]
+    struct Numbered {
+        #[serde(rename = "sequence-number", default)]
+        sequence: i64,
+        #[serde(rename = "timestamp-ms")]
+        time: i64,
+    }
+    let unsorted = serde_json::to_string(metadata)?;
+    let mut fields: BTreeMap<&str, &RawValue> = serde_json::from_str(&unsorted)?;
+    let mut snapshots: Vec<&RawValue> = serde_json::from_str(fields.get("snapshots").map_or("[]", |list| list.get()))?;
+    snapshots.sort_by_cached_key(|snapshot| {
+        serde_json::from_str(snapshot.get()).ok().map(|Numbered { sequence, time }| (sequence, time))
+    });
+    let sorted = to_raw_value(&snapshots)?;
+    fields.insert("snapshots", &sorted);
+    serde_json::to_vec(&fields)
 }
 
 /// Writes a new table's first metadata, and returns its entry for Glue.
@@ -76,7 +131,7 @@ pub async fn create(store: &dyn Store, table: &Definition, metadata: &TableMetad
     let (uri, json) = file_for(layout, 0, metadata)?;
     write_file(store, &uri, json).await?;
     let parameters = [("table_type".to_owned(), "ICEBERG".to_owned()), (POINTER.to_owned(), uri.to_string())].into();
-    Ok(Definition { parameters, iceberg: None, ..table.clone() })
+    Ok(Definition { parameters, iceberg: None, feed: None, ..table.clone() })
 }
 
 /// The table as it was at one moment.
@@ -129,9 +184,10 @@ impl Next {
     /// Call this once it is the table's. Each commit rewrites every snapshot, so old copies would soon outweigh the data.
     pub async fn settle(self, store: &dyn Store, cache: &MetadataCache, layout: &IcebergLayout) {
         let TableMetadataBuildResult { metadata, expired_metadata_logs, .. } = self.built;
-        let keeps_old =
-            metadata.properties().get("write.metadata.delete-after-commit.enabled").is_some_and(|flag| flag == "false");
-        *cache.0.lock() = Some((self.uri.to_string(), Arc::new(metadata)));
+        let deletes_old = metadata.properties().get("write.metadata.delete-after-commit.enabled");
+        let keeps_old = deletes_old.is_some_and(|flag| !flag.eq_ignore_ascii_case("true"));
+        let (table, path, json_bytes) = (self.entry.name, self.uri.to_string(), self.json.len());
+        cache.keep(Cached { table, path, json_bytes, metadata: Arc::new(metadata) });
         let old = expired_metadata_logs.iter().filter_map(|entry| entry.metadata_file.parse::<Uri>().ok());
         delete_quietly(store, old.filter(|uri| !keeps_old && uri.below(&layout.metadata_folder).is_some()).collect())
             .await;

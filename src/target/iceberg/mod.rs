@@ -5,6 +5,7 @@ mod change;
 mod committer;
 mod data_file;
 mod deletes;
+mod equality;
 mod manifests;
 mod matcher;
 mod merging;
@@ -18,6 +19,6 @@ mod transforms;
 mod upkeep;
 
 pub use committer::Shared;
-pub use metadata::create;
+pub use metadata::{MetadataCache, create};
 pub use table::IcebergTable;
 pub use transforms::Transforms;

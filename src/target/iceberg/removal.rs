@@ -98,7 +98,7 @@ impl Remover<'_> {
         let hits = match self.matcher.judge(kind, entry)? {
             Verdict::Untouched => None,
             Verdict::Whole => Some(Rc::new(Hits { rows: BooleanBuffer::new_set(count), keys: Vec::new() })),
-            Verdict::Search(test) => self.search(&entry.file, test).await?,
+            Verdict::Search(test) => self.search(kind, &entry.file, test).await?,
         };
         let Some(hits) = hits else { return Ok(false) };
         let already = deletes.deleted_rows(self.store, kind, entry).await?;
@@ -108,34 +108,48 @@ impl Remover<'_> {
         if newly_gone == 0 && !is_emptied {
             return Ok(true);
         }
-        let mut new_delete = None;
+        let mut outdated = deletes.only_of(kind, entry);
+        let mut new_deletes = Vec::new();
         if !is_emptied {
-            let uri = self.data_folder.join(&format!(
-                "{}{}-deletes.parquet",
-                kind.partition_of(&entry.file)?.name(),
-                unique_name()
-            ));
-            let (file, bytes) = deletes::write(&uri, &entry.file, &gone)?;
-            write_file(self.store, &uri, bytes).await?;
-            new_delete = Some((Kind { content: ManifestContentType::Deletes, ..kind.clone() }, file));
+            // By default Athena's OPTIMIZE passes over a file with one delete file. So each gets two: a small one that
+            // stays, and one that is replaced as more rows go.
+            if outdated.is_empty() {
+                new_deletes.push(self.write_deletes(kind, entry, gone.set_indices().take(1)).await?);
+            } else {
+                outdated.remove(0);
+            }
+            new_deletes.push(self.write_deletes(kind, entry, gone.set_indices()).await?);
         }
         let removed = &mut *removed.borrow_mut();
-        removed.new_deletes.extend(new_delete);
-        removed.dropped.extend(is_emptied.then(|| entry.file.file_path().to_owned()));
-        removed.dropped.extend(deletes.only_of(kind, entry));
+        removed.new_deletes.extend(new_deletes);
+        let dropped = outdated.into_iter().chain(is_emptied.then_some(&entry.file));
+        removed.dropped.extend(dropped.map(|file| file.file_path().to_owned()));
         removed.cleared.rows = removed.cleared.rows.map(|rows| rows + newly_gone as u64);
         let live = hits.rows.set_indices().zip(&hits.keys).filter(|(row, _)| !already.value(*row));
         removed.cleared.keys.extend(live.filter_map(|(_, key)| *key));
         Ok(true)
     }
 
-    async fn search(&self, file: &DataFile, test: Test<'_>) -> Result<Option<Rc<Hits>>> {
+    async fn write_deletes(
+        &self,
+        kind: &Kind,
+        entry: &Entry,
+        rows: impl Iterator<Item = usize>,
+    ) -> Result<(Kind, DataFile)> {
+        let folder = kind.partition_of(&entry.file)?;
+        let uri = self.data_folder.join(&format!("{}{}-deletes.parquet", folder.name(), unique_name()));
+        let (file, bytes) = deletes::write(&uri, &entry.file, rows)?;
+        write_file(self.store, &uri, bytes).await?;
+        Ok((Kind { content: ManifestContentType::Deletes, ..kind.clone() }, file))
+    }
+
+    async fn search(&self, kind: &Kind, file: &DataFile, test: Test<'_>) -> Result<Option<Rc<Hits>>> {
         if let Some(hits) = self.searched.files.borrow().get(file.file_path()) {
             return Ok(hits.clone());
         }
         let mut rows = BooleanBufferBuilder::new(0);
         let mut keys = Vec::new();
-        let scan = Scan::open(self.store, file).await?;
+        let scan = Scan::open(self.store, &kind.spec, file).await?;
         let scanned = scan.each(self.matcher.columns_for(test), |first, columns| {
             rows.append_n(columns[0].len(), false);
             test.run(columns, &mut |row, key| {

@@ -1,11 +1,17 @@
 //! Reads a few columns of one of the table's files, fetching only their bytes, a row group at a time.
 
-use std::{ops::Range, sync::Arc};
+use std::{collections::BTreeSet, ops::Range, sync::Arc};
 
-use arrow::array::{ArrayRef, new_null_array};
+use arrow::{
+    array::{
+        ArrayRef, BinaryArray, BooleanArray, Decimal128Array, Int32Array, Int64Array, StringArray, new_null_array,
+    },
+    compute::cast,
+    datatypes::DataType,
+};
 use bytes::Bytes;
 use futures::future::try_join_all;
-use iceberg::spec::{DataFile, DataFileFormat};
+use iceberg::spec::{DataFile, DataFileFormat, PartitionSpec, PrimitiveLiteral, Transform};
 use parquet::{
     DecodeResult,
     arrow::{ProjectionMask, arrow_reader::ArrowReaderOptions, push_decoder::ParquetPushDecoderBuilder},
@@ -24,11 +30,14 @@ use crate::{
 const ENDING_BYTES: u64 = 64 << 10;
 const BATCH_ROWS: usize = 8192;
 
-/// A top-level column. Files that were added from outside Iceberg have no ids, and are read by name.
+/// A top-level column.
 #[derive(Clone)]
 pub struct Wanted {
     pub id: i32,
-    pub name: String,
+    /// Files that were added from outside Iceberg have no ids, and hold it under one of these.
+    pub names: Vec<String>,
+    /// What it is cast to, since other writers store times in other units.
+    pub ty: Option<DataType>,
 }
 
 pub struct Scan<'a> {
@@ -37,10 +46,12 @@ pub struct Scan<'a> {
     size: u64,
     ending: Bytes,
     footer: Arc<ParquetMetaData>,
+    /// By field id, the columns that partition the file, which it need not hold if it was added from outside.
+    partition_values: Vec<(i32, PrimitiveLiteral)>,
 }
 
 impl<'a> Scan<'a> {
-    pub async fn open(store: &'a dyn Store, file: &DataFile) -> Result<Self> {
+    pub async fn open(store: &'a dyn Store, spec: &PartitionSpec, file: &DataFile) -> Result<Self> {
         if file.file_format() != DataFileFormat::Parquet {
             return Err(Error::usage(format!(
                 "the table has {} files, which cannot be searched; rewrite them as Parquet",
@@ -56,24 +67,32 @@ impl<'a> Scan<'a> {
             ending = last(length as u64).await?;
         }
         let footer = footer::metadata(&ending).map_err(blame_table)?.into();
-        Ok(Self { store, uri, size, ending, footer })
+        let as_it_is = spec
+            .fields()
+            .iter()
+            .zip(file.partition().iter())
+            .filter(|(field, _)| field.transform == Transform::Identity);
+        let partition_values =
+            as_it_is.filter_map(|(field, value)| Some((field.source_id, value?.as_primitive_literal()?))).collect();
+        Ok(Self { store, uri, size, ending, footer, partition_values })
     }
 
-    /// Gives `visit` the position of each batch's first row, and its columns. One that the file lacks is NULL.
+    /// Gives `visit` the position of each batch's first row, and its columns.
     pub async fn each(&self, wanted: &[Wanted], mut visit: impl FnMut(usize, &[ArrayRef]) -> Result<()>) -> Result<()> {
         let schema = self.footer.file_metadata().schema_descr();
         let root_of = |wanted: &Wanted| {
             schema.root_schema().get_fields().iter().position(|field| match field.get_basic_info() {
                 info if info.has_id() => info.id() == wanted.id,
-                info => info.name().eq_ignore_ascii_case(&wanted.name),
+                info => wanted.names.iter().any(|name| info.name().eq_ignore_ascii_case(name)),
             })
         };
         let roots: Vec<Option<usize>> = wanted.iter().map(root_of).collect();
+        let read: BTreeSet<usize> = roots.iter().flatten().copied().collect();
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
         let mut decoder = guarded(|| {
             let builder = ParquetPushDecoderBuilder::try_new_decoder_with_options(Arc::clone(&self.footer), options)?;
             builder
-                .with_projection(ProjectionMask::roots(schema, roots.iter().flatten().copied()))
+                .with_projection(ProjectionMask::roots(schema, read.iter().copied()))
                 .with_batch_size(BATCH_ROWS)
                 .build()
         })
@@ -86,13 +105,14 @@ impl<'a> Scan<'a> {
                     guarded(|| decoder.push_ranges(ranges, bytes)).map_err(blame_table)?;
                 }
                 DecodeResult::Data(batch) => {
-                    let column = |root: &Option<usize>| match root {
-                        Some(root) => {
-                            Arc::clone(batch.column(roots.iter().flatten().filter(|other| *other < root).count()))
-                        }
-                        None => new_null_array(&arrow::datatypes::DataType::Utf8, batch.num_rows()),
+                    let column = |(wanted, root): (&Wanted, &Option<usize>)| {
+                        let found = match root {
+                            Some(root) => Arc::clone(batch.column(read.range(..root).count())),
+                            None => self.absent(wanted, batch.num_rows())?,
+                        };
+                        Ok(cast(&found, wanted.ty.as_ref().unwrap_or(found.data_type()))?)
                     };
-                    visit(position, &roots.iter().map(column).collect::<Vec<_>>())?;
+                    visit(position, &wanted.iter().zip(&roots).map(column).collect::<Result<Vec<_>>>()?)?;
                     position += batch.num_rows();
                     // Leases are renewed on this thread.
                     tokio::task::yield_now().await;
@@ -100,6 +120,22 @@ impl<'a> Scan<'a> {
                 DecodeResult::Finished => return Ok(()),
             }
         }
+    }
+
+    fn absent(&self, wanted: &Wanted, rows: usize) -> Result<ArrayRef> {
+        let value = self.partition_values.iter().find(|(id, _)| *id == wanted.id).map(|(_, value)| value);
+        Ok(match (value, &wanted.ty) {
+            (Some(PrimitiveLiteral::Boolean(value)), _) => Arc::new(BooleanArray::from(vec![*value; rows])),
+            (Some(PrimitiveLiteral::Int(value)), _) => Arc::new(Int32Array::from_value(*value, rows)),
+            (Some(PrimitiveLiteral::Long(value)), _) => Arc::new(Int64Array::from_value(*value, rows)),
+            (Some(PrimitiveLiteral::String(value)), _) => Arc::new(StringArray::new_repeated(value, rows)),
+            (Some(PrimitiveLiteral::Binary(value)), _) => Arc::new(BinaryArray::new_repeated(value, rows)),
+            (
+                Some(PrimitiveLiteral::Int128(value)),
+                Some(DataType::Decimal32(_, scale) | DataType::Decimal64(_, scale) | DataType::Decimal128(_, scale)),
+            ) => Arc::new(Decimal128Array::from_value(*value, rows).with_precision_and_scale(38, *scale)?),
+            _ => new_null_array(wanted.ty.as_ref().unwrap_or(&DataType::Utf8), rows),
+        })
     }
 
     async fn read(&self, range: Range<u64>) -> Result<Bytes> {

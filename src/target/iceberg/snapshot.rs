@@ -17,6 +17,9 @@ use crate::{
     table::{IcebergLayout, Uri},
 };
 
+/// A manifest is held whole, and parsed, while it is written or read.
+const MAX_NEW_ENTRIES: usize = 1000;
+
 /// Each total, and its names for what was added and what was removed.
 const TOTALS: [[&str; 3]; 6] = [
     ["total-data-files", "added-data-files", "deleted-data-files"],
@@ -34,10 +37,10 @@ struct Tally([u64; 6]);
 impl Tally {
     fn count(&mut self, file: &DataFile) {
         let (rows, bytes) = (file.record_count(), file.file_size_in_bytes());
-        let amounts = if file.content_type() == DataContentType::Data {
-            [1, rows, bytes, 0, 0, 0]
-        } else {
-            [0, 0, bytes, 1, rows, 0]
+        let amounts = match file.content_type() {
+            DataContentType::Data => [1, rows, bytes, 0, 0, 0],
+            DataContentType::PositionDeletes => [0, 0, bytes, 1, rows, 0],
+            DataContentType::EqualityDeletes => [0, 0, bytes, 1, 0, rows],
         };
         self.0.iter_mut().zip(amounts).for_each(|(sum, amount)| *sum += amount);
     }
@@ -49,7 +52,7 @@ pub async fn build(
     layout: &IcebergLayout,
     metadata: &TableMetadata,
     mut kept: Vec<ManifestFile>,
-    new_files: Vec<(Kind, DataFile)>,
+    (data_kind, new_files): (&Kind, &[&DataFile]),
     removed: Removed,
 ) -> Result<(Snapshot, Vec<(Uri, Bytes)>)> {
     let snapshot_id = (uuid::Uuid::new_v4().as_u64_pair().1 >> 2) as i64;
@@ -62,16 +65,24 @@ pub async fn build(
         (false, false) => Operation::Overwrite,
     };
     let [mut added, mut taken_away] = [Tally::default(), Tally::default()];
-    let mut drafts: Vec<(Kind, Draft)> = Vec::new();
-    for (kind, file) in new_files.into_iter().chain(removed.new_deletes) {
-        let index = drafts.iter().position(|(other, _)| *other == kind).unwrap_or(drafts.len());
-        if index == drafts.len() {
-            drafts.push((kind.clone(), draft(&kind)?));
+    let mut by_kind = vec![(data_kind, new_files.to_vec())];
+    for (kind, file) in &removed.new_deletes {
+        match by_kind.iter_mut().find(|(other, _)| *other == kind) {
+            Some((_, files)) => files.push(file),
+            None => by_kind.push((kind, vec![file])),
         }
-        added.count(&file);
-        drafts[index].1.add(file)?;
     }
-    let mut drafts: Vec<Draft> = drafts.into_iter().map(|(_, draft)| draft).collect();
+    let mut written = Vec::new();
+    for (kind, files) in &by_kind {
+        for some in files.chunks(MAX_NEW_ENTRIES) {
+            let mut new = draft(kind)?;
+            for file in some {
+                added.count(file);
+                new.add(DataFile::clone(file))?;
+            }
+            written.push(new.finish().await?);
+        }
+    }
 
     kept.retain(|manifest| {
         removed.touched.iter().all(|listed| listed.manifest.manifest_path != manifest.manifest_path)
@@ -87,16 +98,11 @@ pub async fn build(
                 rewritten.keep(entry)?;
             }
         }
-        drafts.push(rewritten);
+        written.push(rewritten.finish().await?);
     }
 
-    let mut uploads = Vec::new();
-    let mut all = Vec::new();
-    for draft in drafts {
-        let (manifest, uri, bytes) = draft.finish().await?;
-        all.push(manifest);
-        uploads.push((uri, bytes));
-    }
+    let (mut all, mut uploads): (Vec<_>, Vec<_>) =
+        written.into_iter().map(|(manifest, uri, bytes)| (manifest, (uri, bytes))).unzip();
     all.extend(kept);
     let list = layout.metadata_folder.join(&format!("snap-{snapshot_id}-1-{}.avro", unique_name()));
     let snapshot = Snapshot::builder()

@@ -10,7 +10,7 @@ use super::{
     census,
     change::{Change, Landed, Removal},
     committer::{Committer, Shared},
-    metadata::write_file,
+    metadata::{MetadataCache, write_file},
     transaction::IcebergTransaction,
     upkeep,
 };
@@ -18,10 +18,11 @@ use crate::{
     error::Result,
     partition::Partition,
     ports::{Catalog, Store},
+    retry::with_retries,
     table::{Definition, IcebergLayout, Recipe, StoredColumn, Uri, iceberg::with_text_columns},
     target::{
         folders,
-        interface::{CatalogTable, Cleared, Clearing, Commit, Commits, Flaw, TableFile, Target, Transaction},
+        interface::{CatalogTable, Cleared, Clearing, Commit, Commits, Flaw, Holders, TableFile, Target, Transaction},
         permit::Permit,
         staging::UploadMemory,
     },
@@ -40,9 +41,14 @@ impl<'a> IcebergTable<'a> {
         store: &'a dyn Store,
         catalog: &'a dyn Catalog,
         memory: &'a UploadMemory,
+        metadata: &'a MetadataCache,
         shared: Arc<Shared>,
     ) -> Self {
-        Self { committer: Committer { recipe, layout, store, catalog, shared }, memory, added: RefCell::default() }
+        Self {
+            committer: Committer { recipe, layout, store, catalog, metadata, shared },
+            memory,
+            added: RefCell::default(),
+        }
     }
 }
 
@@ -96,7 +102,8 @@ impl CatalogTable for IcebergTable<'_> {
     }
 
     async fn warnings(&self) -> Result<Vec<String>> {
-        Ok(self.committer.current().await?.map_or_else(Vec::new, |current| upkeep::overdue(&current.metadata)))
+        let Some(current) = self.committer.current().await? else { return Ok(Vec::new()) };
+        upkeep::overdue(self.committer.store, self.committer.recipe.name(), &current.metadata).await
     }
 
     async fn add_columns(&self, grown: &Definition) -> Result<()> {
@@ -110,16 +117,18 @@ impl CatalogTable for IcebergTable<'_> {
             .collect();
         let mut next = current.next(layout, |builder| builder.add_current_schema(schema)?.set_properties(settings))?;
         if !next.entry.columns.is_empty() {
+            // Glue's copy may lag, and still list a column of this name that was dropped.
+            next.entry.columns.retain(|old| new_columns.iter().all(|new| new.name != old.name));
             next.entry.columns.extend_from_slice(new_columns);
         }
         write_file(store, &next.uri, next.json.clone()).await?;
-        if catalog.update_table(&current.entry, &next.entry).await? {
-            next.settle(store, &self.committer.shared.metadata, layout).await;
+        if with_retries(|| catalog.update_table(&current.entry, &next.entry)).await? {
+            next.settle(store, self.committer.metadata, layout).await;
         }
         Ok(())
     }
 
-    async fn prepare_clearing(&self, _: &Clearing, _: bool) -> Result<()> {
+    async fn prepare_clearing(&self, _: &Clearing, _: &Holders, _: bool) -> Result<()> {
         Ok(())
     }
 

@@ -14,6 +14,7 @@ use super::{
     change::{Change, Removal},
     committer::Committer,
     data_file,
+    matcher::path_column,
     metadata::write_file,
     transforms::Transforms,
 };
@@ -91,12 +92,15 @@ impl<'a> IcebergTransaction<'a> {
     }
 
     fn entries(&self, replacement: &Replacement) -> Result<Vec<DataFile>> {
+        let path_id = path_column(self.committer.recipe, self.committer.layout).id;
+        let path = self.source.to_string();
         let describe = |file: &crate::write::DataFile| {
             data_file::describe(
                 self.committer.layout,
                 &self.staging.uri(&file.partition),
                 self.transforms.values_of(&file.partition),
                 file,
+                (path_id, &path),
             )
         };
         replacement.files.iter().map(describe).collect()

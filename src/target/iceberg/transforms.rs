@@ -1,11 +1,11 @@
-//! Splits rows by an Iceberg table's partition spec, and turns away those that lack a required value.
+//! Splits rows by an Iceberg table's partition spec, and turns away those that the table cannot hold.
 
 use std::{collections::HashMap, sync::Arc};
 
 use arrow::{
     array::{Array, ArrayRef, AsArray, new_null_array},
     compute::cast,
-    datatypes::DataType,
+    datatypes::{DataType, Date32Type, TimestampMicrosecondType},
 };
 use iceberg::{
     arrow::{arrow_primitive_to_literal, type_to_arrow_type},
@@ -18,23 +18,27 @@ use crate::{
     error::Result,
     partition::{Partition, Partitioning, Unplaceable},
     row_keys::Deletions,
-    table::{IcebergLayout, Recipe, iceberg::parts},
+    table::{IcebergLayout, Recipe, WriteMode, iceberg::parts},
     values::Cause,
 };
 
 /// Keeps a file's key short, whatever its values.
 const MAX_FOLDER_VALUE: usize = 40;
+const MICROS_PER_DAY: i64 = 86_400_000_000;
 
 pub struct Transforms {
     layout: Arc<IcebergLayout>,
     deletions: Deletions,
+    in_whole_millis: Vec<usize>,
     /// Those of each partition named so far.
     values: Mutex<HashMap<Partition, Struct>>,
 }
 
 impl Transforms {
     pub fn new(recipe: &Recipe, layout: &Arc<IcebergLayout>) -> Self {
-        Self { layout: Arc::clone(layout), deletions: Deletions::of(recipe), values: Mutex::default() }
+        let in_whole_millis =
+            if let WriteMode::Upsert(upsert) = &recipe.write { upsert.in_whole_millis.clone() } else { Vec::new() };
+        Self { layout: Arc::clone(layout), deletions: Deletions::of(recipe), in_whole_millis, values: Mutex::default() }
     }
 
     pub(super) fn values_of(&self, partition: &Partition) -> Struct {
@@ -66,6 +70,14 @@ impl Partitioning for Transforms {
                 DataType::Decimal32(precision, scale) | DataType::Decimal64(precision, scale) => {
                     cast(&columns[column], &DataType::Decimal128(precision, scale))?
                 }
+                // The `iceberg` crate puts the last second of a day before 1970 in the next day, if it has a fraction.
+                DataType::Timestamp(..) if field.transform == Transform::Day => {
+                    let micros = columns[column].as_primitive::<TimestampMicrosecondType>();
+                    return Ok(
+                        Arc::new(micros.unary::<_, Date32Type>(|micros| micros.div_euclid(MICROS_PER_DAY) as i32))
+                            as ArrayRef,
+                    );
+                }
                 _ => Arc::clone(&columns[column]),
             };
             Ok(create_transform_function(&field.transform)?.transform(source)?)
@@ -92,6 +104,11 @@ impl Partitioning for Transforms {
                     .filter(|row| lacks_value(field, array, *row) && !self.deletions.has(columns, *row));
                 unfit.extend(rows.map(|row| (row as u32, Unplaceable { column, cause: Cause::Required })));
             }
+        }
+        for &column in &self.in_whole_millis {
+            let times = columns[column].as_primitive::<TimestampMicrosecondType>().iter().zip(0..);
+            let finer = times.filter(|(micros, _)| micros.is_some_and(|micros| micros % 1000 != 0));
+            unfit.extend(finer.map(|(_, row)| (row, Unplaceable { column, cause: Cause::KeyFinerThanMillis })));
         }
         unfit
     }

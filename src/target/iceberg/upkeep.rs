@@ -1,46 +1,74 @@
 //! Tells when compaction and snapshot expiry, which are left to Athena and Glue, are overdue.
 
-use iceberg::spec::{Operation, TableMetadata};
+use std::collections::HashMap;
+
+use futures::TryStreamExt;
+use iceberg::spec::{ManifestContentType, TableMetadata};
+
+use super::manifests;
+use crate::{
+    error::Result,
+    ports::Store,
+    table::{TableName, ddl, iceberg_properties::CODEC},
+};
 
 /// Athena keeps five days of snapshots, which at a file a minute is 7,200.
 const MAX_SNAPSHOTS: usize = 10_000;
 const MAX_SNAPSHOT_DAYS: i64 = 14;
 /// Fewer cost too little to matter, however old they are.
 const FEW_SNAPSHOTS: usize = 500;
-const MAX_FILES_SINCE_COMPACTION: u64 = 1000;
+const MAX_SMALL_FILES: usize = 1000;
 const SMALL_FILE_BYTES: u64 = 16 << 20;
-const MAX_DELETE_FILES: u64 = 100;
+/// By default, Athena's OPTIMIZE skips a partition that has fewer.
+const FILES_WORTH_JOINING: usize = 5;
+const MAX_DELETE_FILES: usize = 200;
 
-pub fn overdue(metadata: &TableMetadata) -> Vec<String> {
+pub async fn overdue(store: &dyn Store, table: &TableName, metadata: &TableMetadata) -> Result<Vec<String>> {
     let mut warnings = Vec::new();
     let snapshots = metadata.snapshots().len();
     let oldest = metadata.snapshots().map(|snapshot| snapshot.timestamp_ms()).min().unwrap_or(0);
     let days = (metadata.last_updated_ms() - oldest) / 86_400_000;
     if snapshots > MAX_SNAPSHOTS || (snapshots > FEW_SNAPSHOTS && days > MAX_SNAPSHOT_DAYS) {
         warnings.push(format!(
-            "{snapshots} snapshots of {days} days slow every commit; run VACUUM, or turn on Glue's snapshot retention"
+            "{snapshots} snapshots of {days} days slow every commit; run VACUUM with a shorter vacuum_max_snapshot_age_seconds \
+             than that, or turn on Glue's snapshot retention"
         ));
     }
 
-    let ancestors = std::iter::successors(metadata.current_snapshot(), |snapshot| {
-        metadata.snapshot_by_id(snapshot.parent_snapshot_id()?)
-    });
-    let figure = |snapshot: &iceberg::spec::SnapshotRef, name| {
-        snapshot.summary().additional_properties.get(name).and_then(|count| count.parse().ok()).unwrap_or(0_u64)
+    let set = |property: &str, value: &str| {
+        format!("ALTER TABLE {} SET TBLPROPERTIES ('{property}' = '{value}')", ddl::table_name(table))
     };
-    let uncompacted = ancestors.take_while(|snapshot| snapshot.summary().operation != Operation::Replace);
-    // One large load into many partitions leaves nothing to join.
-    let (commits, files, bytes) = uncompacted.fold((0, 0, 0), |(commits, files, bytes), snapshot| {
-        (commits + 1, files + figure(snapshot, "added-data-files"), bytes + figure(snapshot, "added-files-size"))
-    });
-    let [live_files, deletes] = ["total-data-files", "total-delete-files"]
-        .map(|name| metadata.current_snapshot().map_or(0, |snapshot| figure(snapshot, name)));
-    let advice = "run OPTIMIZE, or turn on Glue's compaction";
-    if commits > 100 && files.min(live_files) >= MAX_FILES_SINCE_COMPACTION && bytes / files < SMALL_FILE_BYTES {
-        warnings
-            .push(format!("{} small files since the last compaction slow queries; {advice}", files.min(live_files)));
-    } else if deletes >= MAX_DELETE_FILES {
-        warnings.push(format!("{deletes} delete files slow queries; {advice}"));
+    let total = |name: &str| {
+        let summary = &metadata.current_snapshot()?.summary().additional_properties;
+        summary.get(name)?.parse::<usize>().ok()
+    };
+    if total("total-data-files") >= Some(MAX_SMALL_FILES)
+        && let small @ MAX_SMALL_FILES.. = joinable_files(store, metadata).await?
+    {
+        warnings.push(format!("{small} small files slow queries; run OPTIMIZE, or turn on Glue's compaction"));
     }
-    warnings
+    if let Some(deletes @ MAX_DELETE_FILES..) = total("total-delete-files") {
+        warnings.push(format!(
+            "{deletes} delete files slow queries; run {} and then OPTIMIZE, or turn on Glue's compaction",
+            set("optimize_rewrite_delete_file_threshold", "1")
+        ));
+    }
+    if metadata.properties().get(CODEC).is_some_and(|codec| codec.eq_ignore_ascii_case("none")) {
+        warnings.push(format!("OPTIMIZE fails on the codec `none`; run {}", set("write_compression", "zstd")));
+    }
+    Ok(warnings)
+}
+
+/// The small files that OPTIMIZE would join.
+async fn joinable_files(store: &dyn Store, metadata: &TableMetadata) -> Result<usize> {
+    let all = manifests::of_current_snapshot(store, metadata).await?;
+    let data = all.iter().filter(|manifest| manifest.content == ManifestContentType::Data);
+    let mut by_partition = HashMap::new();
+    let mut manifests = std::pin::pin!(manifests::read_each(store, data));
+    while let Some(listed) = manifests.try_next().await? {
+        for entry in listed.entries.iter().filter(|entry| entry.file.file_size_in_bytes() < SMALL_FILE_BYTES) {
+            *by_partition.entry((listed.kind.spec.spec_id(), entry.file.partition().clone())).or_insert(0) += 1;
+        }
+    }
+    Ok(by_partition.into_values().filter(|files| *files >= FILES_WORTH_JOINING).sum())
 }
