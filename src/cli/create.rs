@@ -15,7 +15,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     load::{Loader, change_check::check_change, defining, served},
-    table::{Definition, Recipe, TableName, Uri, ddl::CreateTable},
+    table::{Definition, Recipe, TableName, Uri, ddl::CreateTable, iceberg_properties},
 };
 
 /// Create tables in the Glue catalog, and their database if it is missing
@@ -52,23 +52,27 @@ impl Create {
         let mut new = Vec::new();
         let mut replaced = Vec::new();
         for statement in self.statements(&loader).await? {
-            let table = statement.table().map_err(|error| Recipe::blame(&statement.declared.name, error))?;
+            let blame = |error| Recipe::blame(&statement.declared.name, error);
+            let table = statement.table().map_err(blame)?;
+            if table.is_iceberg() {
+                iceberg_properties::check_all_kept(&statement.declared).map_err(blame)?;
+            }
             check_is_placed(&table)?;
-            let exists = loader.catalog.table(&table.name).await?.is_some();
-            if exists && !self.replace && statement.if_not_exists {
-                say(format!("{} exists already, and is left as it is", table.name));
-            } else if exists && !self.replace {
-                return Err(defining::exists(&table.name));
-            } else if table.is_feed() {
-                let old = loader.definition(&table.target()?).await?;
-                replaced.push((old.fed_by(&table), old));
-            } else if exists {
+            if !exists(&loader, &table).await? && !table.is_feed() {
+                if table.is_iceberg() && table.settings().next().is_some() {
+                    self.check_keeps_settings(&loader.settings_awaiting(&table.name).await?, &table)?;
+                }
+                new.push((table, statement));
+            } else if self.replace && !table.is_feed() {
                 let old = loader.definition(&table.name).await?;
                 let changed = old.replaced_by(&table)?;
                 loader.check_own_properties(&old, &statement.declared).await?;
                 replaced.push((changed, old));
-            } else {
-                new.push((table, statement));
+            } else if let Some(feed) = self.feed_to_write(&loader, &table, statement.if_not_exists).await? {
+                let old = loader.definition(&feed.target()?).await?;
+                let changed = old.fed_by(&feed);
+                self.check_keeps_settings(&old, &changed)?;
+                replaced.push((changed, old));
             }
         }
         let made: Vec<Definition> = new.iter().map(|(table, _)| table.clone()).collect();
@@ -92,6 +96,32 @@ impl Create {
         Ok(0)
     }
 
+    /// `table` is a feed table, or else it exists and stays, but may have been declared with one that is missing.
+    async fn feed_to_write(&self, loader: &Loader, table: &Definition, may_exist: bool) -> Result<Option<Definition>> {
+        if self.replace || !exists(loader, table).await? {
+            return Ok(Some(table.clone()));
+        } else if !may_exist {
+            return Err(defining::exists(&table.name));
+        }
+        say(format!("{} exists already, and is left as it is", table.name));
+        match table.feed()? {
+            Some(feed) if !exists(loader, feed).await? => {
+                Ok(Some(feed.holding_settings_of(table, &Definition::default())))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn check_keeps_settings(&self, old: &Definition, new: &Definition) -> Result<()> {
+        match old.settings().find(|(name, value)| new.setting(name) != Some(value)) {
+            Some((name, value)) if !self.replace => Err(Error::usage(format!(
+                "{} has the setting {name} = {value:?}, which this would change; declare it too, or add --replace",
+                new.name
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     async fn statements(&self, loader: &Loader) -> Result<Vec<CreateTable>> {
         let mut statements = self.ddl.as_deref().map(read_ddl).transpose()?.unwrap_or_default();
         if let (Some(name), Some(like), Some(location)) = (self.name.clone(), &self.like, self.location.clone()) {
@@ -108,6 +138,10 @@ impl Create {
         }
         Ok(statements)
     }
+}
+
+async fn exists(loader: &Loader, table: &Definition) -> Result<bool> {
+    Ok(loader.catalog.table(&table.name).await?.is_some())
 }
 
 fn check_is_placed(table: &Definition) -> Result<()> {

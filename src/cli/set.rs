@@ -4,7 +4,7 @@ use clap::Args;
 
 use super::{resources::Resources, settings::setting, terminal::say};
 use crate::{
-    error::{Error, Result},
+    error::{Error, Result, SettingsHome},
     load::{Loader, change_check::check_change},
     report::printable,
     table::{Definition, Recipe, TableName, properties},
@@ -54,7 +54,10 @@ impl Set {
 
 pub async fn apply(loader: &Loader, old: &Definition, table: &Definition) -> Result<()> {
     let difference = old.difference(table);
-    if difference.is_empty() {
+    if difference.is_empty() && old.settings_home() == SettingsHome::Database && old.settings().next().is_some() {
+        loader.redefine(old, table).await?;
+        say(format!("moved the settings of {} to a feed table", table.name));
+    } else if difference.is_empty() {
         say(format!("{} is unchanged", table.name));
     } else {
         loader.redefine(old, table).await?;

@@ -45,6 +45,14 @@ pub async fn check_change(loader: &Loader, new: &[Definition], changed: &[Defini
         }
     }
 
+    // A listing reads no metadata, so it cannot know of these.
+    for folder in new.iter().flat_map(Definition::outlying_folders) {
+        let uses_it = |route: &&Route| route.location.iter().chain(&route.source).any(|used| used.nests_with(folder));
+        if let Some(other) = after.routes.iter().find(uses_it) {
+            return Err(Error::usage(format!("{folder} nests with the location or the source of {}", other.name)));
+        }
+    }
+
     // A source table or a lookup may have readers in any database, of which the caller may see only some.
     if changed.iter().all(Definition::is_iceberg) {
         return Ok(());

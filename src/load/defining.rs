@@ -82,10 +82,22 @@ impl Loader {
         Ok(())
     }
 
+    /// The settings that wait in a feed table for an Iceberg table that does not exist yet.
+    pub async fn settings_awaiting(&self, name: &TableName) -> Result<Definition> {
+        let mut table = Definition { name: name.clone(), ..Definition::default() };
+        if self.catalog.has_database(&name.database).await? {
+            self.database(&name.database)
+                .await?
+                .feed_of(name)
+                .into_iter()
+                .for_each(|feed| table.take_settings_of(feed));
+        }
+        Ok(table)
+    }
+
     /// The entry of the feed table that is to hold a table's settings, whether or not it exists yet.
     fn feed_for(&self, table: &Definition, database: &Database) -> Result<Definition> {
-        let fills_it = |entry: &&Definition| entry.is_feed() && entry.target().is_ok_and(|name| name == table.name);
-        let existing = database.entries.iter().find(fills_it);
+        let existing = database.feed_of(&table.name);
         let declared = table.feed()?;
         if let Some((existing, declared)) = existing.zip(declared).filter(|(a, b)| a.name != b.name) {
             let (existing, declared) = (&existing.name, &declared.name);

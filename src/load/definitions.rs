@@ -23,6 +23,10 @@ pub struct Database {
 }
 
 impl Database {
+    pub fn feed_of(&self, table: &TableName) -> Option<&Definition> {
+        self.entries.iter().find(|entry| entry.is_feed() && entry.target().is_ok_and(|name| name == *table))
+    }
+
     pub fn tables(&self) -> Vec<Definition> {
         with_settings(&self.entries, &self.settings)
     }

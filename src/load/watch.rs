@@ -108,7 +108,8 @@ impl HourlyCheck<'_> {
         Ok((served, due.loads))
     }
 
-    /// A source that runs out of time after `long_time` would do so again every hour, so it is noted.
+    /// A source that runs out of time after `long_time` would do so again every hour, so it is noted. Of several, only
+    /// the largest is, since the others may have been waiting for it.
     async fn load_all(
         &self,
         served: &Served,
@@ -126,15 +127,11 @@ impl HourlyCheck<'_> {
             report.seconds > long_time.as_secs_f64()
                 && report.error.as_ref().is_some_and(|error| deadline.has_caused(error))
         };
-        let too_slow: Vec<&Object> = objects
-            .iter()
-            .zip(&loads)
-            .filter(|(_, reports)| is_too_slow(&reports[0]))
-            .map(|(object, _)| object)
-            .collect();
+        let too_slow = objects.iter().zip(&loads).filter(|(_, reports)| is_too_slow(&reports[0]));
+        let too_slow = too_slow.map(|(object, _)| object).max_by_key(|object| object.version.size);
         reports.extend(loads.into_iter().flatten().filter(|report| report.outcome != Outcome::Unchanged));
-        if !too_slow.is_empty() {
-            self.deadline.bound(self.note_too_slow(served, &too_slow)).await?;
+        if let Some(object) = too_slow {
+            self.deadline.bound(self.note_too_slow(served, object)).await?;
         }
         if reports.iter().any(|report| report.error.is_none()) {
             reports.extend(self.loader.load_readers(self.listing, served, self.deadline).await);
@@ -142,11 +139,11 @@ impl HourlyCheck<'_> {
         Ok(())
     }
 
-    async fn note_too_slow(&self, served: &Served, objects: &[&Object]) -> Result<()> {
+    async fn note_too_slow(&self, served: &Served, object: &Object) -> Result<()> {
         let ledger = Ledger::of(&*self.loader.store, &served.recipe.location);
         let Some(Stored { value: mut watch, etag }) = ledger.watch().await? else { return Ok(()) };
         watch.too_slow.retain(|_, modified| self.now.duration_since(*modified) < RECENT);
-        watch.too_slow.extend(objects.iter().map(|object| (source_hash(&object.uri), object.version.modified)));
+        watch.too_slow.insert(source_hash(&object.uri), object.version.modified);
         ledger.swap_watch(Some(&etag), &watch).await.map(drop)
     }
 

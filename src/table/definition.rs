@@ -188,6 +188,12 @@ impl Definition {
         Uri::folder(self.location.as_deref().unwrap_or_default()).map_err(|_| Error::usage("it has no s3:// LOCATION"))
     }
 
+    /// Where an Iceberg table's metadata has files written, outside its location.
+    pub fn outlying_folders(&self) -> impl Iterator<Item = &Uri> {
+        let folders = self.iceberg.iter().flatten().flat_map(|layout| [&layout.data_folder, &layout.metadata_folder]);
+        folders.filter(|folder| !self.folder().is_ok_and(|location| folder.below(&location).is_some()))
+    }
+
     pub fn is_iceberg(&self) -> bool {
         self.parameter("table_type").is_some_and(|kind| kind.eq_ignore_ascii_case("iceberg"))
     }

@@ -38,6 +38,10 @@ impl Definition {
             let mut table =
                 Self { columns: declared.columns.clone(), comment: declared.comment.clone(), ..self.clone() };
             table.feed = declared.feed.clone().or(table.feed);
+            // Its feed table may be declared elsewhere.
+            if self.is_iceberg() && declared.feed.is_none() && declared.settings().next().is_none() {
+                return Ok(table);
+            }
             if !table.format.is_parquet() {
                 (table.format, table.location) = (declared.format.clone(), declared.location.clone());
             }

@@ -27,7 +27,7 @@ const TRANSLATIONS: [(&str, &str, Option<u64>); 8] = [
     ("vacuum_max_metadata_files_to_keep", "write.metadata.previous-versions-max", Some(1)),
 ];
 
-/// What a table's DDL puts in its metadata. Each property is kept or refused, and none is dropped.
+/// What a table's DDL puts in its metadata.
 pub fn declared(table: &Definition) -> Result<HashMap<String, String>> {
     let mut properties = HashMap::new();
     for (name, value) in &table.parameters {
@@ -52,30 +52,37 @@ pub fn default(name: &str) -> Option<&'static str> {
     }
 }
 
-/// `None` for one that belongs elsewhere.
-fn translate(name: &str, value: &str) -> Result<Option<(String, String)>> {
-    let lower_case = name.to_lowercase();
-    if let Some((_, stored, factor)) = TRANSLATIONS.iter().find(|(athenas, ..)| *athenas == lower_case) {
-        let number = |factor| value.parse::<u64>().ok().filter(|number| *number > 0)?.checked_mul(factor);
-        let translated = factor.map_or(Some(value.to_lowercase()), |factor| Some(number(factor)?.to_string()));
-        let refusal = || Error::usage(format!("{name} is {value:?}, but must be a whole number above 0"));
-        return Ok(Some(((*stored).to_owned(), translated.ok_or_else(refusal)?)));
-    }
-    match lower_case.as_str() {
-        "table_type" => Ok(None),
-        "format-version" if value == "2" => Ok(None),
-        _ if lower_case.starts_with(SETTINGS_PREFIX) => Ok(None),
-        _ if NAMESPACES.iter().any(|namespace| name.starts_with(namespace)) => Ok(Some((name.into(), value.into()))),
-        "optimize_rewrite_data_file_threshold" | "optimize_rewrite_delete_file_threshold" => {
-            Err(Error::usage(format!(
+/// Refuses a property of the DDL that making the table would drop.
+pub fn check_all_kept(table: &Definition) -> Result<()> {
+    for (name, value) in &table.parameters {
+        let lower_case = name.to_lowercase();
+        let is_kept_elsewhere = lower_case == "table_type"
+            || lower_case.starts_with(SETTINGS_PREFIX)
+            || (lower_case == "format-version" && value.trim() == "2");
+        if lower_case.starts_with("optimize_rewrite_") {
+            return Err(Error::usage(format!(
                 "only Athena can store {name}; leave it out here, and then set it in Athena with ALTER TABLE … SET TBLPROPERTIES"
-            )))
+            )));
+        } else if !is_kept_elsewhere && translate(name, value.trim())?.is_none() {
+            return Err(Error::usage(format!(
+                "an Iceberg table cannot have {name} = {value:?}; the nearest property is {}",
+                nearest(&lower_case, TRANSLATIONS.map(|(athenas, ..)| athenas))
+            )));
         }
-        _ => Err(Error::usage(format!(
-            "an Iceberg table cannot have {name} = {value:?}; the nearest property is {}",
-            nearest(&lower_case, TRANSLATIONS.map(|(athenas, ..)| athenas))
-        ))),
     }
+    Ok(())
+}
+
+/// `None` for one that is not stored in the metadata.
+fn translate(name: &str, value: &str) -> Result<Option<(String, String)>> {
+    let Some((_, stored, factor)) = TRANSLATIONS.iter().find(|(athenas, ..)| athenas.eq_ignore_ascii_case(name)) else {
+        let is_icebergs = NAMESPACES.iter().any(|namespace| name.starts_with(namespace));
+        return Ok(is_icebergs.then(|| (name.into(), value.into())));
+    };
+    let number = |factor| value.parse::<u64>().ok().filter(|number| *number > 0)?.checked_mul(factor);
+    let translated = factor.map_or(Some(value.to_lowercase()), |factor| Some(number(factor)?.to_string()));
+    let refusal = || Error::usage(format!("{name} is {value:?}, but must be a whole number above 0"));
+    Ok(Some(((*stored).to_owned(), translated.ok_or_else(refusal)?)))
 }
 
 /// Compaction would turn our rows into files that cannot be searched.

@@ -109,6 +109,9 @@ impl Recipe {
                 "its source {source} is inside its location {location}, where Athena expects only Parquet"
             )));
         }
+        if let Some(folder) = target.outlying_folders().find(|folder| folder.nests_with(&source)) {
+            return Err(Error::usage(format!("it writes to {folder}, which nests with its source {source}")));
+        }
         if let Some(table) = source_table {
             refusals::check_readable(table)
                 .map_err(|error| error.reworded(|cause| format!("as for its source table {}, {cause}", table.name)))?;

@@ -30,7 +30,7 @@ const TEXT_STEP_BYTES: usize = 12 << 10;
 /// A page ends just past this, and so is still compressed in one go.
 const MAX_PAGE_BYTES: usize = snappy::GROUP_BYTES - 2 * TEXT_STEP_BYTES;
 /// The least that a column takes: its description, its arrays, a page, and its entries in the footer.
-const BYTES_PER_LEAF: usize = 5 << 10;
+const BYTES_PER_LEAF: usize = 8 << 10;
 const MAX_OPEN_FILES: usize = 1024;
 /// A row group closes at whichever comes first.
 const ROW_GROUP_ROWS: usize = 1 << 20;

@@ -128,7 +128,11 @@ def test_passing_faults_are_retried(lake, call, answer):
     [
         ("GET /lake/in/", s3_error(403, "InvalidObjectState"), "s3://lake/in/a.csv failed: the object is archived"),
         ("AWSGlue.GetTables", (400, '{"__type": "AccessDeniedException"}'), "database db failed: access denied"),
-        ("POST /lake/?delete", (200, "<DeleteResult><Error><Code>Locked</Code></Error></DeleteResult>"), "Locked"),
+        (
+            "POST /lake/?delete",
+            (200, "<DeleteResult><Error><Code>AccessDenied</Code></Error></DeleteResult>"),
+            "AccessDenied",
+        ),
     ],
 )
 def test_lasting_faults_are_named_and_a_retry_finishes(lake, call, answer, says):

@@ -8,8 +8,13 @@ import pyarrow.parquet as pq
 import stack
 from pyiceberg.manifest import DATA_FILE_TYPE, DataFile, DataFileContent, FileFormat, ManifestContent, ManifestWriterV2
 from pyiceberg.typedef import Record
-from pyiceberg.types import IntegerType
+from pyiceberg.types import IntegerType, ListType
 from test_iceberg import SETTINGS, made_by_trino, rows, table
+
+TABLE = """CREATE TABLE IF NOT EXISTS db.t (id int, file string) LOCATION 's3://lake/t/'
+    TBLPROPERTIES ('table_type'='ICEBERG');"""
+FEED = """CREATE EXTERNAL TABLE IF NOT EXISTS db.t_feed (unused string) LOCATION 's3://lake/empty/' TBLPROPERTIES (
+    'hivedrop.target'='db.t', 'hivedrop.source'='s3://lake/in/', 'hivedrop.column.file.from'='$path');"""
 
 
 def put_parquet(lake, key, data):
@@ -49,6 +54,56 @@ def test_settings_outlast_other_engines_and_their_loss_is_reported(lake):
     assert lake.states(status=0) == ["accepted", "loaded", "loaded"]
     refusal = lake.run("create", "--ddl=t.sql", "--replace", "--set=write.data.path=s3://lake/x", status=2)
     assert "change that with ALTER TABLE" in refusal
+
+
+def create(lake, ddl, *options, status=0):
+    (lake.folder / "given.sql").write_text(ddl)
+    return lake.run("create", "--ddl=given.sql", *options, status=status)
+
+
+def feed_settings(lake):
+    return lake.glue.get_table(DatabaseName="db", Name="t_feed")["Table"]["Parameters"]
+
+
+def test_create_changes_no_setting_unless_told_to(lake):
+    create(lake, TABLE)
+    assert "exists already" in create(lake, TABLE + FEED)
+    lake.run("set", "db.t", "write=upsert", "key=id")
+    create(lake, TABLE, "--replace")
+    lake.glue.delete_table(DatabaseName="db", Name="t")
+    assert "add --replace" in create(lake, TABLE + FEED, status=2)
+    assert feed_settings(lake)["hivedrop.write"] == "upsert"
+
+
+def test_settings_on_the_database_move_whole_or_stay(lake):
+    create(lake, TABLE)
+    settings = dict(f"hivedrop.t.{setting}".split("=") for setting in [*SETTINGS, "write=upsert", "key=id"])
+    lake.glue.update_database(Name="db", DatabaseInput={"Name": "db", "Parameters": settings})
+    assert "add --replace" in create(lake, FEED, status=2)
+    assert "moved the settings" in lake.run("set", "db.t", SETTINGS[0])
+    assert feed_settings(lake)["hivedrop.write"] == "upsert"
+    assert not lake.glue.get_database(Name="db")["Database"].get("Parameters")
+
+
+def test_a_property_that_only_athena_keeps_stops_only_create(lake):
+    ddl = TABLE.replace("'ICEBERG'", "'ICEBERG', 'optimize_rewrite_delete_file_threshold'='2'") + FEED
+    assert "only Athena can store" in create(lake, ddl, status=2)
+    (lake.folder / "a.csv").write_text("id\n1\n")
+    lake.run("check", "--ddl=given.sql", "a.csv")
+
+
+def test_a_data_path_inside_another_table_is_refused(lake):
+    lake.create()
+    ddl = TABLE.replace("db.t", "db.u").replace("lake/t/", "lake/u/")
+    assert "nests with the location" in create(lake, ddl, "--set=write.data.path=s3://lake/t/x", status=2)
+
+
+def test_another_writers_deleted_file_is_not_called_healthy(lake):
+    lake.create_iceberg()
+    lake.query("INSERT INTO iceberg.db.t VALUES ('theirs', 2, NULL)")
+    [task] = table(lake).scan().plan_files()
+    lake.s3.delete_object(Bucket="lake", Key=task.file.file_path.removeprefix("s3://lake/"))
+    assert "which is missing; restore" in lake.run("status", "db.t", status=3)
 
 
 def test_a_table_with_no_codec_keeps_its_properties(lake):
@@ -154,8 +209,8 @@ def delete_by_equality(lake, monkeypatch, value):
         patch.setattr(ManifestWriterV2, "content", lambda _: ManifestContent.DELETES)
         patch.setattr(ManifestWriterV2, "_meta", property(lambda self: meta.fget(self) | {"content": "deletes"}))
         # It would write the ids as longs, which Trino refuses.
-        ids = DATA_FILE_TYPE[2].field_by_name("equality_ids").field_type.element_field
-        patch.setitem(vars(ids), "field_type", IntegerType())
+        ids = DATA_FILE_TYPE[2].field_by_name("equality_ids")
+        patch.setitem(vars(ids), "field_type", ListType(136, IntegerType(), element_required=True))
         with table(lake).transaction() as transaction, transaction.update_snapshot().fast_append() as append:
             append.append_data_file(file)
 

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use crate::{
     error::Error,
     load::{Change, Deadline, Listing, status},
-    table::{Recipe, ddl},
+    table::{Recipe, ddl, iceberg_properties},
     target::naming,
     tests::support::{
         client::Client,
@@ -56,6 +56,18 @@ async fn a_rollback_or_a_deleted_file_is_not_called_healthy() {
     assert_eq!(lake.states().await, ["missing outputs"]);
     lake.force(None).await;
     assert_eq!((lake.rows().as_str(), lake.states().await), ("new,1", vec!["loaded"]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deleted_file_is_loaded_again_though_no_manifest_names_its_source() {
+    for mode in [&["write=append"][..], &["write=replace_partitions"], &["write=upsert", "key=id"]] {
+        let lake = Lake::iceberg(COLUMNS, &[mode, &["write.metadata.metrics.default=none"]].concat()).await;
+        lake.drop_file("a.csv", "a,1").await;
+        lake.keys("t/data/").iter().for_each(|uri| lake.delete(uri));
+        assert_eq!(lake.states().await, ["missing outputs"], "{mode:?}");
+        lake.force(None).await;
+        assert_eq!((lake.rows().as_str(), lake.states().await), ("a,1", vec!["loaded"]), "{mode:?}");
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -135,6 +147,7 @@ fn each_property_of_a_new_table_is_kept_or_refused() {
         statement.declared.unset("write_compression");
         statement.declared.set(name, value);
         Recipe::new(&statement.table()?, &[], crate::sql::tables_named)?;
+        iceberg_properties::check_all_kept(&statement.declared)?;
         Ok::<_, Error>(statement.first_metadata()?.unwrap().properties().clone())
     };
     for (name, value, its_name, its_value) in [
@@ -151,6 +164,7 @@ fn each_property_of_a_new_table_is_kept_or_refused() {
     for (name, value, says) in [
         ("optimize_rewrite_delete_file_threshold", "10", "in Athena with ALTER TABLE"),
         ("format", "orc", "only in Parquet"),
+        ("write.data.path", "s3://lake/in/data", "nests with its source"),
         ("format-version", "1", "cannot have"),
         ("vacuum_max_snapshot_age_seconds", "a year", "whole number"),
         ("vacuum_max_snapshot_age", "1", "nearest property is vacuum_max_snapshot_age_seconds"),

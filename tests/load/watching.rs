@@ -192,6 +192,21 @@ async fn a_file_too_large_for_the_check_is_tried_once_and_costs_no_other_table_i
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_small_file_that_waited_for_one_too_large_is_loaded_by_the_next_check() {
+    let lake = Lake::new(&["write=replace_partitions"]);
+    let endless = |call, key: &str| ([Duration::from_hours((call == "get" && key == "in/huge.csv").into()); 2], None);
+    let service = service(Client::new(&lake.world, Box::new(endless), None));
+    check(&lake, &service).await;
+    lake.upload("huge.csv", "many,1 rows,1");
+    lake.upload("small.csv", "small,2");
+    for _ in 0..2 {
+        sleep(Duration::from_hours(1)).await;
+        check_all(&lake, &service, &Deadline::within(Duration::from_mins(15))).await;
+    }
+    assert_eq!(lake.rows(), "small,2");
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_check_counts_a_recent_file_that_no_pattern_takes() {
     let lake = Lake::new(&["key_pattern=^orders", "ignore_keys=^notes"]);
     ["Orders.csv", "notes.csv"].into_iter().for_each(|name| lake.upload(name, "a,1"));

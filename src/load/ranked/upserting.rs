@@ -22,6 +22,7 @@ use crate::{
         lease::new_writer,
         ledger::{KeyFile, LedgerRecord},
     },
+    memory::too_little_memory,
     partition::Partition,
     report::Outcome,
     row_keys::{KeySet, RowKey},
@@ -107,9 +108,14 @@ impl<'a> Plan<'_, 'a> {
         Ok(try_join_all(files.map(|file| key_file::count(ledger, file))).await?.into_iter().sum())
     }
 
+    /// An old key takes half as much, unless it comes back from an older source, which the advice allows for.
     fn ensure_room(&self, more_keys: usize) -> Result<()> {
-        let keys = more_keys + self.old_keys + self.noted.values().map(|noted| noted.rows.len()).sum::<usize>();
-        self.round.loader.budget.ceiling.ensure(keys * BYTES_PER_KEY, || format!("{keys} keys"))
+        let new_keys = more_keys + self.noted.values().map(|noted| noted.rows.len()).sum::<usize>();
+        if self.round.loader.budget.ceiling.allows((new_keys + self.old_keys / 2) * BYTES_PER_KEY) {
+            return Ok(());
+        }
+        let keys = new_keys + self.old_keys;
+        Err(too_little_memory(keys * BYTES_PER_KEY, &format!("{keys} keys")))
     }
 
     async fn walk(&self) -> Result<(KeyWalk, Decided)> {

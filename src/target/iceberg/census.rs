@@ -20,7 +20,7 @@ use super::{
     transaction::rows_key,
 };
 use crate::{
-    error::Result,
+    error::{Error, Fault, Result},
     partition::Partition,
     ports::{Version, list_all},
     table::Uri,
@@ -93,8 +93,10 @@ impl Census<'_> {
     async fn count(&self, kind: &Kind, entry: &Entry) -> Result<()> {
         let Committer { recipe, layout, store, .. } = *self.table;
         let partition = partition_under(layout, kind, &entry.file)?;
-        if self.partitions.is_some_and(|wanted| !wanted.contains(&partition)) || self.is_lost(entry) {
+        if self.partitions.is_some_and(|wanted| !wanted.contains(&partition)) {
             return Ok(());
+        } else if self.is_unlisted(entry) {
+            return pass_over_lost(entry);
         }
         let deleted = &self.deletes.deleted_rows(store, kind, entry).await?
             | &self.equality_deletes.deleted_rows(store, kind, entry).await?;
@@ -109,7 +111,10 @@ impl Census<'_> {
                     *rows_by_path.entry(path.map(str::to_owned)).or_default() += live;
                 })
             };
-            Scan::open(store, &kind.spec, &entry.file).await?.each(&[path_column], count).await?;
+            match Scan::open(store, &kind.spec, &entry.file).await {
+                Err(error) if error.fault == Fault::Changed => return pass_over_lost(entry),
+                scan => scan?.each(&[path_column], count).await?,
+            }
         }
 
         let mut counted = self.counted.borrow_mut();
@@ -126,14 +131,9 @@ impl Census<'_> {
         Ok(())
     }
 
-    /// A file that is listed and was deleted, as a lifecycle rule can do, holds no rows.
-    fn is_lost(&self, entry: &Entry) -> bool {
-        let uri = entry
-            .file
-            .file_path()
-            .parse::<Uri>()
-            .ok()
-            .filter(|uri| uri.below(&self.table.layout.data_folder).is_some());
+    fn is_unlisted(&self, entry: &Entry) -> bool {
+        let uri = entry.file.file_path().parse::<Uri>().ok();
+        let uri = uri.filter(|uri| uri.below(&self.table.layout.data_folder).is_some());
         self.stored.as_ref().zip(uri).is_some_and(|(stored, uri)| !stored.contains(&uri))
     }
 
@@ -142,5 +142,13 @@ impl Census<'_> {
         let snapshot = self.metadata.snapshot_by_id(entry.snapshot_id).map(|snapshot| snapshot.timestamp_ms());
         let millis = snapshot.or(self.metadata.history().first().map(|oldest| oldest.timestamp_ms));
         Timestamp::from_second(millis.unwrap_or(0) / 1000).unwrap_or_default()
+    }
+}
+
+/// A file that was deleted, as a lifecycle rule can do, holds no rows. Only one of ours can be loaded again.
+fn pass_over_lost(entry: &Entry) -> Result<()> {
+    match entry.file.file_path() {
+        path if naming::parse_file_name(path).is_some() => Ok(()),
+        path => Err(Error::service(format!("the table lists {path}, which is missing; restore that object"))),
     }
 }

@@ -182,6 +182,17 @@ impl<'a> Matcher<'a> {
 }
 
 impl Test<'_> {
+    /// Whether a file that is listed and was deleted goes, by its name: there is no more to go by, and no row to lose.
+    pub fn picks_lost(self, file: &DataFile) -> Option<bool> {
+        let (_, hash) = naming::parse_file_name(file.file_path())?;
+        let is_among = |paths: &BTreeSet<String>| paths.iter().any(|path| naming::path_hash(path) == hash);
+        match self {
+            Self::FromSources(paths) => Some(is_among(paths)),
+            Self::NotFromHolders(holders) => Some(!holders.contains(hash)),
+            Self::WithKeys(clearing) => is_among(&clearing.paths).then_some(true),
+        }
+    }
+
     /// Tells `found` of each row that goes, with its key's number if it goes by its key.
     pub fn run(self, columns: &[ArrayRef], found: &mut dyn FnMut(usize, Option<u32>)) -> Result<()> {
         match self {

@@ -18,7 +18,7 @@ use super::{
     scan::Scan,
 };
 use crate::{
-    error::{Error, Result},
+    error::{Error, Fault, Result},
     ports::Store,
     table::Uri,
     target::interface::Cleared,
@@ -31,6 +31,12 @@ struct Hits {
     rows: BooleanBuffer,
     /// For each, its key's number, if it was picked by that.
     keys: Vec<Option<u32>>,
+}
+
+impl Hits {
+    fn all_of(file: &DataFile) -> Rc<Self> {
+        Rc::new(Self { rows: BooleanBuffer::new_set(file.record_count() as usize), keys: Vec::new() })
+    }
 }
 
 /// Files never change, so what one attempt has found serves the next.
@@ -97,7 +103,7 @@ impl Remover<'_> {
         let count = entry.file.record_count() as usize;
         let hits = match self.matcher.judge(kind, entry)? {
             Verdict::Untouched => None,
-            Verdict::Whole => Some(Rc::new(Hits { rows: BooleanBuffer::new_set(count), keys: Vec::new() })),
+            Verdict::Whole => Some(Hits::all_of(&entry.file)),
             Verdict::Search(test) => self.search(kind, &entry.file, test).await?,
         };
         let Some(hits) = hits else { return Ok(false) };
@@ -149,7 +155,12 @@ impl Remover<'_> {
         }
         let mut rows = BooleanBufferBuilder::new(0);
         let mut keys = Vec::new();
-        let scan = Scan::open(self.store, &kind.spec, file).await?;
+        let scan = match Scan::open(self.store, &kind.spec, file).await {
+            Err(error) if error.fault == Fault::Changed => {
+                return test.picks_lost(file).map(|goes| goes.then(|| Hits::all_of(file))).ok_or(error);
+            }
+            scan => scan?,
+        };
         let scanned = scan.each(self.matcher.columns_for(test), |first, columns| {
             rows.append_n(columns[0].len(), false);
             test.run(columns, &mut |row, key| {
