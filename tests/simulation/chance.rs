@@ -1,9 +1,10 @@
-//! What befalls each call.
+//! What befalls each call, and the log that a failure prints.
 
-use std::{sync::Arc, time::Duration};
+use std::{fmt::Display, sync::Arc, time::Duration};
 
 use fastrand::Rng;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use crate::tests::support::{
     client::{Client, Mishap, Sabotage},
@@ -22,17 +23,30 @@ pub struct Chance {
     pub trouble: Trouble,
     pub calls: usize,
     pub has_paused: bool,
+    began: Instant,
+    pub log: Vec<String>,
 }
 
 impl Chance {
     pub fn shared(random: Rng, trouble: Trouble) -> Arc<Mutex<Self>> {
-        Arc::new(Mutex::new(Self { random, trouble, calls: 0, has_paused: false }))
+        Arc::new(Mutex::new(Self {
+            random,
+            trouble,
+            calls: 0,
+            has_paused: false,
+            began: Instant::now(),
+            log: Vec::new(),
+        }))
+    }
+
+    pub fn note(&mut self, what: impl Display) {
+        self.log.push(format!("{:?} {what}", self.began.elapsed()));
     }
 
     /// A new process.
     pub fn client(chance: &Arc<Mutex<Self>>, world: &Shared, sabotage: Option<Sabotage>) -> Arc<Client> {
         let chance = Arc::clone(chance);
-        Client::new(world, Box::new(move |_, _| chance.lock().fate()), sabotage)
+        Client::new(world, Box::new(move |call, key| chance.lock().fate(call, key)), sabotage)
     }
 
     /// Mostly quick, but slow often enough for workers to overtake each other.
@@ -54,12 +68,15 @@ impl Chance {
         }
     }
 
-    fn fate(&mut self) -> ([Duration; 2], Option<Mishap>) {
+    fn fate(&mut self, call: &str, key: &str) -> ([Duration; 2], Option<Mishap>) {
         self.calls += 1;
         let mishap = match self.trouble {
             Trouble::Random(rate) => (self.random.u32(..1000) < rate).then(|| self.mishap()),
             Trouble::AtCall(call, mishap) => (call == self.calls).then_some(mishap),
         };
+        if let Some(mishap) = mishap {
+            self.note(format_args!("  {mishap:?} at {call} {key}"));
+        }
         self.has_paused |= matches!(mishap, Some(Mishap::Pause(_)));
         ([self.delay(), self.delay()], mishap)
     }

@@ -55,13 +55,11 @@ struct History {
     has_changed_type: Cell<bool>,
     /// The work that reported a failure or a rejection.
     failed: RefCell<Vec<Work>>,
-    log: RefCell<Vec<String>>,
-    began: Instant,
 }
 
 impl History {
     fn note(&self, what: std::fmt::Arguments) {
-        self.log.borrow_mut().push(format!("{:?} {what}", self.began.elapsed()));
+        self.chance.lock().note(what);
     }
 
     fn settings(&self) -> [&'static str; 1] {
@@ -298,8 +296,6 @@ pub fn run(seed: u64, trouble: Trouble, sabotage: Option<Sabotage>) -> Result<us
             is_disrupted: false.into(),
             has_changed_type: false.into(),
             failed: RefCell::default(),
-            log: RefCell::default(),
-            began: Instant::now(),
         });
         history.lake.define(BEFORE_CHANGE, &history.settings());
         if script.u8(..4) == 0 {
@@ -311,7 +307,7 @@ pub fn run(seed: u64, trouble: Trouble, sabotage: Option<Sabotage>) -> Result<us
             Err(problem) => Err(format!(
                 "seed {seed}, {trouble:?}, {:?}: {problem}\n{}",
                 history.settings(),
-                history.log.borrow().join("\n")
+                history.chance.lock().log.join("\n")
             )),
         }
     })

@@ -45,13 +45,11 @@ struct History {
     /// Those that have had a good version, which a bad one would leave in the table.
     were_good: RefCell<Vec<usize>>,
     failed: RefCell<Vec<Work>>,
-    log: RefCell<Vec<String>>,
-    began: Instant,
 }
 
 impl History {
     fn note(&self, what: String) {
-        self.log.borrow_mut().push(format!("{:?} {what}", self.began.elapsed()));
+        self.chance.lock().note(what);
     }
 
     async fn work(self: Rc<Self>, work: Work, delay: Duration) {
@@ -238,12 +236,10 @@ pub fn run(seed: u64, mode: Mode, trouble: Trouble, sabotage: Option<Sabotage>) 
             unloaded: RefCell::default(),
             were_good: RefCell::default(),
             failed: RefCell::default(),
-            log: RefCell::default(),
-            began: Instant::now(),
         });
         let played = Box::pin(history.play(&mut script)).await;
         played.map_err(|problem| {
-            format!("seed {seed}, {trouble:?}, {setting:?}: {problem}\n{}", history.log.borrow().join("\n"))
+            format!("seed {seed}, {trouble:?}, {setting:?}: {problem}\n{}", history.chance.lock().log.join("\n"))
         })
     })
 }
