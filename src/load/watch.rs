@@ -21,12 +21,13 @@ use super::{
     request::Request,
     route::Route,
     served::Served,
+    survey::{Assessment, Scope, Survey},
 };
 use crate::{
     error::{Error, Result},
     ports::{Object, list_all},
     report::{Outcome, Report},
-    table::{TableName, Uri},
+    table::{TableName, Uri, WriteMode},
     target::naming::source_hash,
 };
 
@@ -183,7 +184,7 @@ impl HourlyCheck<'_> {
         let records: Vec<_> = stream::iter(&recent).map(read).buffered(2 * CONCURRENT_LOADS).collect().await;
         let blank = LedgerRecord::default();
         let mut due = Due::default();
-        let mut gone_and_rejected = Vec::new();
+        let (mut gone_and_rejected, mut stale_unless_superseded) = (Vec::new(), BTreeSet::new());
         for (hash, found) in recent.into_iter().zip(records) {
             // One damaged record must not keep the other files out.
             let Ok(found) = found else {
@@ -212,6 +213,11 @@ impl HourlyCheck<'_> {
                 Action::Convert(Reason::New | Reason::NewVersion | Reason::CutShort) if let Some(object) = to_load => {
                     due.loads.push(object.clone())
                 }
+                Action::Convert(Reason::TableChanged | Reason::LookupChanged)
+                    if matches!(recipe.write, WriteMode::ReplaceTable) =>
+                {
+                    stale_unless_superseded.insert(hash);
+                }
                 Action::Skip(_) => {}
                 Action::Refuse(Refusal::GoneAndRejected) => gone_and_rejected.push((hash, record.last_version_stamp())),
                 Action::Keep => {
@@ -225,6 +231,14 @@ impl HourlyCheck<'_> {
             let accepted = ledger.acceptance().await?.map(|found| found.value.sources).unwrap_or_default();
             let is_accepted = |hash, version: &String| accepted.get(hash).is_some_and(|(then, ..)| then == version);
             checked.troubled += gone_and_rejected.iter().filter(|(hash, version)| !is_accepted(*hash, version)).count();
+        }
+        if !stale_unless_superseded.is_empty() {
+            let survey = Survey::take(self.loader, listing, recipe, Scope { uri: None, since: Some(now) }).await?;
+            let sources = survey.assess(&stale_unless_superseded).await?.sources;
+            let is_stale = |source: &&Assessment| {
+                stale_unless_superseded.contains(&source.hash) && source.action(&Intent::Load) != Action::Keep
+            };
+            checked.troubled += sources.iter().filter(is_stale).count();
         }
         due.loads.sort_by_key(|object| object.version.size);
         Ok(due)

@@ -51,10 +51,7 @@ async fn check(lake: &Lake, service: &Service) -> Checked {
 }
 
 async fn check_all(lake: &Lake, service: &Service, deadline: &Deadline) -> Vec<Checked> {
-    let clock = Uri::new("lake", "clock");
-    lake.world.lock().write(&clock, "".into());
-    let now = lake.world.lock().version(&clock).unwrap().modified;
-    service.check(now, deadline, |_| ()).await.unwrap()
+    service.check(lake.now(), deadline, |_| ()).await.unwrap()
 }
 
 #[tokio::test(start_paused = true)]
@@ -204,6 +201,18 @@ async fn a_small_file_that_waited_for_one_too_large_is_loaded_by_the_next_check(
         check_all(&lake, &service, &Deadline::within(Duration::from_mins(15))).await;
     }
     assert_eq!(lake.rows(), "small,2");
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_changed_setting_only_the_newest_master_needs_attention() {
+    let lake = Lake::new(&["write=replace_table"]);
+    lake.drop_file("1.csv", "old,1").await;
+    lake.drop_file("2.csv", "new,1").await;
+    lake.set("null", "N/A").await;
+    sleep(Duration::from_hours(1)).await;
+    assert_eq!(check(&lake, &lake.service()).await.needing_attention(), 1);
+    lake.load().await;
+    assert_eq!(check(&lake, &lake.service()).await.needing_attention(), 0);
 }
 
 #[tokio::test(start_paused = true)]

@@ -3,6 +3,7 @@
 use std::{cell::RefCell, collections::HashMap, rc::Rc, sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use jiff::Timestamp;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use tokio::time::{Instant, sleep};
 
@@ -193,10 +194,21 @@ impl Lake {
     }
 
     pub async fn dry_run(&self, command: Command, scope: Option<&str>) -> Vec<Report> {
+        self.try_dry_run(command, scope, false).await.unwrap()
+    }
+
+    pub async fn try_dry_run(&self, command: Command, scope: Option<&str>, is_forced: bool) -> Result<Vec<Report>> {
         let loader = self.service().loader;
-        let (listing, served) = Listing::for_table(&loader, &name()).await.unwrap();
-        let backfill = Backfill::plan(&loader, &listing, &served, command, scope.map(source), false).await.unwrap();
-        [backfill.dry_run(), backfill.dry_run_of_repairs().await.unwrap()].concat()
+        let (listing, served) = Listing::for_table(&loader, &name()).await?;
+        let backfill = Backfill::plan(&loader, &listing, &served, command, scope.map(source), is_forced).await?;
+        Ok([backfill.dry_run(), backfill.dry_run_of_repairs().await?].concat())
+    }
+
+    /// The time that an object would be given.
+    pub fn now(&self) -> Timestamp {
+        let (clock, mut world) = (Uri::new("lake", "clock"), self.world.lock());
+        world.write(&clock, "".into());
+        world.objects[&clock].1.modified
     }
 
     pub async fn accept(&self) {
