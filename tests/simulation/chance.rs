@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use crate::tests::support::{
     client::{Client, Mishap, Sabotage},
+    iceberg::Reader,
     world::Shared,
 };
 
@@ -25,6 +26,7 @@ pub struct Chance {
     pub has_paused: bool,
     began: Instant,
     pub log: Vec<String>,
+    pub reader: Reader,
 }
 
 impl Chance {
@@ -36,6 +38,7 @@ impl Chance {
             has_paused: false,
             began: Instant::now(),
             log: Vec::new(),
+            reader: Reader::default(),
         }))
     }
 
@@ -45,8 +48,13 @@ impl Chance {
 
     /// A new process.
     pub fn client(chance: &Arc<Mutex<Self>>, world: &Shared, sabotage: Option<Sabotage>) -> Arc<Client> {
-        let chance = Arc::clone(chance);
-        Client::new(world, Box::new(move |call, key| chance.lock().fate(call, key)), sabotage)
+        let (chance, watched) = (Arc::clone(chance), Arc::clone(world));
+        let fate = move |call, key: &str| {
+            let mut chance = chance.lock();
+            chance.reader.look(&watched.lock());
+            chance.fate(call, key)
+        };
+        Client::new(world, Box::new(fate), sabotage)
     }
 
     /// Mostly quick, but slow often enough for workers to overtake each other.

@@ -18,6 +18,7 @@ use tokio::{
 
 use super::{
     chance::{Chance, Trouble, play},
+    failure::{Failure, Kind},
     oracle::{BAD, GOOD, KEYS, Oracle, Unloaded},
 };
 use crate::{
@@ -206,7 +207,7 @@ impl History {
     }
 
     /// Returns what needs attention.
-    async fn check(&self) -> Result<Vec<Entry>, String> {
+    async fn check(&self) -> Result<Vec<Entry>, Failure> {
         let mut troubled = self.lake.status().await;
         troubled.retain(|entry| entry.state.needs_attention());
         self.note(format_args!(
@@ -218,12 +219,15 @@ impl History {
         let awaits_delete = self.oracle.borrow().removes_on_delete
             && failed.iter().any(|work| matches!(work, Work::Event(_, Change::Deleted)));
         if troubled.is_empty() && !awaits_delete {
-            self.check_rows().and(self.check_types()).map_err(|problem| format!("status is clean, but {problem}"))?;
+            self.check_rows()
+                .and(self.check_types())
+                .or_else(|problem| Kind::WrongRows.because(format!("status is clean, but {problem}")))?;
         }
         if failed.is_empty() && !self.is_disrupted.get() && !self.chance.lock().has_paused {
-            self.check_rows().map_err(|problem| format!("no failure was reported, but {problem}"))?;
+            self.check_rows()
+                .or_else(|problem| Kind::WrongRows.because(format!("no failure was reported, but {problem}")))?;
             if troubled.iter().any(|entry| entry.state != State::Rejected) {
-                return Err("no failure was reported, but status is not clean".into());
+                return Kind::Unsettled.because("no failure was reported, but status is not clean");
             }
         }
         Ok(troubled)
@@ -248,7 +252,7 @@ impl History {
         }
     }
 
-    async fn play(self: &Rc<Self>, script: &mut Rng) -> Result<(), String> {
+    async fn play(self: &Rc<Self>, script: &mut Rng) -> Result<(), Failure> {
         self.storm(script).await;
         let mut troubled = self.check().await?;
 
@@ -264,7 +268,7 @@ impl History {
 
         for _ in 0..4 {
             if troubled.iter().all(|entry| entry.state == State::Rejected) {
-                return self.check_rows().and(self.check_types());
+                return self.check_rows().and(self.check_types()).or_else(|problem| Kind::WrongRows.because(problem));
             }
             let reports = self.lake.load().await;
             self.note(format_args!(
@@ -280,12 +284,12 @@ impl History {
             }
             troubled = self.check().await?;
         }
-        Err("following the advice of status does not make it clean".into())
+        Kind::Stuck.because("following the advice of status does not make it clean")
     }
 }
 
 /// Returns how many calls could have gone wrong.
-pub fn run(seed: u64, trouble: Trouble, sabotage: Option<Sabotage>) -> Result<usize, String> {
+pub fn run(seed: u64, trouble: Trouble, sabotage: Option<Sabotage>) -> Result<usize, Failure> {
     play(seed, async {
         let mut script = Rng::with_seed(seed);
         let history = Rc::new(History {
@@ -302,13 +306,11 @@ pub fn run(seed: u64, trouble: Trouble, sabotage: Option<Sabotage>) -> Result<us
             // Then every file is uploaded in parts.
             history.lake.world.lock().min_part_bytes = 1;
         }
-        match history.play(&mut script).await {
-            Ok(()) => Ok(history.chance.lock().calls),
-            Err(problem) => Err(format!(
-                "seed {seed}, {trouble:?}, {:?}: {problem}\n{}",
-                history.settings(),
-                history.chance.lock().log.join("\n")
-            )),
-        }
+        let played = history.play(&mut script).await;
+        let chance = history.chance.lock();
+        let blame = |failure: Failure| {
+            failure.after(format_args!("seed {seed}, {trouble:?}, {:?}", history.settings()), &chance.log)
+        };
+        played.map(|()| chance.calls).map_err(blame)
     })
 }

@@ -1,8 +1,11 @@
-//! One history of a table with a write mode, or of an Iceberg table beside a compactor.
-//!
-//! No source expires, and a bad file never replaces a good one, so that exactly one table is right at the end.
+//! One history of a table in any write mode: two storms of uploads, events and mishaps, with an operator after each.
 
-use std::{cell::RefCell, rc::Rc, sync::Arc, time::Duration};
+use std::{
+    cell::{Cell, RefCell},
+    rc::Rc,
+    sync::Arc,
+    time::Duration,
+};
 
 use fastrand::Rng;
 use parking_lot::Mutex;
@@ -13,10 +16,12 @@ use tokio::{
 
 use super::{
     chance::{Chance, Trouble, play},
+    failure::Failure,
     modes::{Mode, NAMES, Row, Setting, Source},
+    uploads::{Standing, Uploads},
 };
 use crate::{
-    load::{Change, Deadline, backfill::Command, decide::Refusal, ledger::LedgerRecord, status::State},
+    load::{Change, Deadline, backfill::Command, decide::Refusal},
     report::{Outcome, Report},
     tests::support::{
         client::Sabotage,
@@ -25,221 +30,215 @@ use crate::{
     },
 };
 
+pub const HIVE_COLUMNS: &str = "id int, n bigint) PARTITIONED BY (p int";
+
 #[derive(Clone, Debug)]
-enum Work {
+pub enum Work {
     /// Several, as in a queue's batch.
     Events(Vec<(usize, Change)>),
     Unload(usize),
-    Load,
+    Load {
+        is_forced: bool,
+    },
+    HourlyCheck,
     Compact,
 }
 
-struct History {
-    lake: Lake,
-    setting: Setting,
-    chance: Arc<Mutex<Chance>>,
+impl Work {
+    pub fn removes(&self) -> bool {
+        match self {
+            Self::Events(events) => events.iter().any(|(_, change)| *change == Change::Deleted),
+            work => matches!(work, Self::Unload(_)),
+        }
+    }
+}
+
+pub struct History {
+    pub lake: Lake,
+    pub setting: Cell<Setting>,
+    /// That takes a snapshot for each source, and meanwhile the rows follow neither mode.
+    pub is_changing_mode: Cell<bool>,
+    pub chance: Arc<Mutex<Chance>>,
     sabotage: Option<Sabotage>,
-    sources: RefCell<[Option<Source>; 4]>,
-    /// These are never uploaded again.
-    unloaded: RefCell<Vec<usize>>,
-    /// Those that have had a good version, which a bad one would leave in the table.
-    were_good: RefCell<Vec<usize>>,
-    failed: RefCell<Vec<Work>>,
+    pub uploads: RefCell<Uploads>,
+    /// What failed, and the hourly check if an event was lost.
+    pub owed: RefCell<Vec<Work>>,
+    /// The messages of the failures since an operator last read them.
+    pub complaints: RefCell<Vec<String>>,
 }
 
 impl History {
-    fn note(&self, what: String) {
+    pub fn note(&self, what: String) {
         self.chance.lock().note(what);
     }
 
-    async fn work(self: Rc<Self>, work: Work, delay: Duration) {
-        sleep(delay).await;
-        let client = Chance::client(&self.chance, &self.lake.world, self.sabotage);
+    /// One invocation, or one run of a command.
+    pub async fn work(&self, work: Work) -> Vec<Report> {
         self.note(format!("{work:?} starts"));
-        let run =
-            async |kind, scope| client.run(Box::pin(command(Arc::clone(&client), kind, scope, false))).await?.ok();
-        let reports: Option<Vec<Report>> = match &work {
+        let ended = Box::pin(self.attempt(&work)).await;
+        let told = ended
+            .iter()
+            .flatten()
+            .map(|report| (&report.source, report.outcome, report.error.as_ref().map(|error| &error.message)));
+        self.note(format!("{work:?} ends: {:?}", told.collect::<Vec<_>>()));
+        // No retry can help an event whose object was deleted before its first load.
+        let has_failed = |report: &&Report| {
+            report.outcome == Outcome::Failed && report.error != Some(Refusal::GoneAndNeverLoaded.error())
+        };
+        let failures: Vec<&Report> = ended.iter().flatten().filter(has_failed).collect();
+        self.complaints.borrow_mut().extend(failures.iter().flat_map(|report| &report.error).map(ToString::to_string));
+        if ended.is_none() || !failures.is_empty() {
+            self.owed.borrow_mut().push(work);
+        }
+        ended.unwrap_or_default()
+    }
+
+    /// `None` if it crashes, or fails as a whole.
+    async fn attempt(&self, work: &Work) -> Option<Vec<Report>> {
+        let client = Chance::client(&self.chance, &self.lake.world, self.sabotage);
+        let (service, deadline) = (service(Arc::clone(&client)), Deadline::within(Duration::from_secs(900)));
+        let run = async |kind, scope, is_forced| {
+            let ended = client.run(Box::pin(command(Arc::clone(&client), kind, scope, is_forced))).await?;
+            ended
+                .inspect_err(|error| self.note(error.to_string()))
+                .inspect_err(|error| self.complaints.borrow_mut().push(error.to_string()))
+                .ok()
+        };
+        match work {
             Work::Events(events) => {
-                let (service, deadline) = (service(Arc::clone(&client)), Deadline::within(Duration::from_secs(900)));
                 let handle = async |(name, change): &(usize, Change)| {
                     service.handle(&source(NAMES[*name]), *change, Instant::now(), &deadline).await
                 };
                 client.run(futures::future::join_all(events.iter().map(handle))).await.map(|reports| reports.concat())
             }
-            Work::Unload(name) => run(Command::Unload, Some(NAMES[*name])).await,
-            Work::Load => run(Command::Load, None).await,
+            Work::Unload(name) => run(Command::Unload, Some(NAMES[*name]), false).await,
+            Work::Load { is_forced } => run(Command::Load, None, *is_forced).await,
+            Work::HourlyCheck => {
+                let checked =
+                    client.run(Box::pin(service.check(self.lake.now(), &deadline, |_| ()))).await?.ok()?.pop()?;
+                checked.error.is_none().then_some(checked.loads)
+            }
             Work::Compact => {
                 let snapshot = Snapshot::current(&self.lake.world.lock());
                 sleep(Duration::from_millis(fastrand::u64(..500))).await;
                 snapshot.compact(&self.lake.world).await;
                 Some(Vec::new())
             }
-        };
-        let told = reports
-            .iter()
-            .flatten()
-            .map(|report| (&report.source, report.outcome, report.error.as_ref().map(|error| &error.message)));
-        self.note(format!("{work:?} ends: {:?}", told.collect::<Vec<_>>()));
-        // No retry can help an event whose object was deleted before its first load.
-        let is_done = |report: &Report| {
-            report.outcome != Outcome::Failed || report.error == Some(Refusal::GoneAndNeverLoaded.error())
-        };
-        if !reports.is_some_and(|reports| reports.iter().all(is_done)) {
-            self.failed.borrow_mut().push(work);
         }
     }
 
-    fn upload(&self, script: &mut Rng, name: usize) -> (usize, Change) {
-        let is_bad = script.u8(..6) == 0 && !self.were_good.borrow().contains(&name);
+    pub fn upload(&self, script: &mut Rng, name: usize, is_bad: bool) -> (usize, Change) {
         let mut row = |_| Row {
             key: script.u8(..4),
             value: script.u32(..),
             partition: script.u8(..3),
-            is_deletion: self.setting.mode == Mode::Upsert && script.u8(..4) == 0,
+            is_deletion: script.u8(..4) == 0,
         };
         let rows = (!is_bad).then(|| (0..fastrand::usize(1..4)).map(&mut row).collect());
-        self.were_good.borrow_mut().extend((!is_bad).then_some(name));
-        let mut new = Source { name, second: 0, rows };
-        let mut world = self.lake.world.lock();
-        world.write(&source(NAMES[name]), new.text(self.setting.mode).into());
-        new.second = world.objects[&source(NAMES[name])].1.modified.as_second();
-        self.note(format!("{new:?}"));
-        self.sources.borrow_mut()[name] = Some(new);
+        let new = Source { name, second: self.lake.now().as_second(), rows };
+        self.lake.world.lock().write(&source(NAMES[name]), new.text().into());
+        self.note(new.to_string());
+        let sent = &mut self.uploads.borrow_mut().0[name];
+        sent.versions.push(new);
+        sent.standing = Standing::Present;
         (name, Change::Created)
     }
 
+    pub fn stand(&self, name: usize, standing: Standing) {
+        self.note(format!("{} is {standing:?}", NAMES[name]));
+        self.uploads.borrow_mut().0[name].standing = standing;
+    }
+
+    /// Changes the world, and returns the work that follows from that.
     fn step(&self, script: &mut Rng) -> Work {
-        let mut free = Vec::from_iter((0..NAMES.len()).filter(|name| !self.unloaded.borrow().contains(name)));
+        let standings = self.uploads.borrow().0.each_ref().map(|sent| sent.standing);
+        let mut free = Vec::from_iter((0..NAMES.len()).filter(|name| standings[*name] != Standing::Unloaded));
         script.shuffle(&mut free);
-        let Some(&name) = free.first() else { return Work::Load };
-        let exists = self.sources.borrow()[name].is_some();
-        match script.u8(..16) {
-            0 | 1 if exists => {
+        let Some(&name) = free.first() else { return Work::Load { is_forced: false } };
+        let kind = script.u8(..18);
+        let mut upload = |name: &usize| {
+            let is_bad = script.u8(..7) == 0;
+            self.upload(script, *name, is_bad)
+        };
+        match (kind, standings[name]) {
+            (0 | 1, Standing::Present) => {
                 self.lake.delete(&source(NAMES[name]));
-                self.sources.borrow_mut()[name] = None;
-                self.note(format!("{name} is deleted"));
+                self.stand(name, Standing::Absent);
                 Work::Events(vec![(name, Change::Deleted)])
             }
-            2 | 3 if exists => {
-                self.unloaded.borrow_mut().push(name);
-                self.sources.borrow_mut()[name] = None;
+            (2 | 3, Standing::Present | Standing::Expired) => {
+                self.stand(name, Standing::Unloaded);
                 Work::Unload(name)
             }
-            4 => Work::Load,
-            5..8 if self.setting.is_iceberg => Work::Compact,
-            8..10 => Work::Events(free.iter().take(3).map(|name| self.upload(script, *name)).collect()),
-            _ => Work::Events(vec![self.upload(script, name)]),
-        }
-    }
-
-    /// Whether `status` has nothing to say but that bad files are bad, and that some were deleted before they could load.
-    async fn check(&self) -> Result<bool, String> {
-        let entries = Box::pin(self.lake.status()).await;
-        let is_gone = |uri| !self.lake.world.lock().objects.contains_key(uri);
-        let troubled: Vec<_> = entries
-            .iter()
-            .filter(|entry| entry.state.needs_attention() && entry.state != State::Rejected)
-            .filter(|entry| !(entry.state == State::NeverLoaded && is_gone(&entry.uri)))
-            .map(|entry| (&entry.uri.key, entry.state, &entry.note))
-            .collect();
-        self.note(format!("status: {troubled:?}"));
-        let sources = self.sources.borrow();
-        let (rows, right) = (self.lake.query()?, self.setting.table(&sources.iter().flatten().collect::<Vec<_>>()));
-        // Nothing but the failed work itself knows that a source was to be removed.
-        let removes = |work: &Work| {
-            matches!(work, Work::Unload(_))
-                || matches!(work, Work::Events(events) if events.iter().any(|(_, change)| *change == Change::Deleted))
-        };
-        let failed = self.failed.borrow();
-        if troubled.is_empty() && !failed.iter().any(removes) && rows != right {
-            return Err(format!("status is clean, but the table holds {rows:?}, not {right:?}"));
-        } else if failed.is_empty() && !self.chance.lock().has_paused && !troubled.is_empty() {
-            return Err("no failure was reported, but status is not clean".into());
-        }
-        Ok(troubled.is_empty())
-    }
-
-    /// As `status` advises. A first load can record itself just after the delete event has found nothing to remove.
-    async fn unload_gone_and_cut_short(self: &Rc<Self>) {
-        let is_retried = |name| {
-            let deletes =
-                |work: &Work| matches!(work, Work::Events(events) if events.contains(&(name, Change::Deleted)));
-            self.failed.borrow().iter().any(deletes)
-        };
-        for (name, key) in NAMES.iter().enumerate() {
-            let is_gone = !self.lake.world.lock().objects.contains_key(&source(key));
-            let is_first_load = |record: LedgerRecord| record.last.is_none() && (record.incomplete || record.leased);
-            if is_gone && !is_retried(name) && self.lake.record(key).is_some_and(is_first_load) {
-                Box::pin(Rc::clone(self).work(Work::Unload(name), Duration::ZERO)).await;
+            (4, _) => Work::Load { is_forced: false },
+            (5..8, _) if self.setting.get().is_iceberg => Work::Compact,
+            (8..10, _) => Work::Events(free.iter().take(3).map(upload).collect()),
+            (10, _) => {
+                // Its event is lost, and this check comes too soon to make up for that.
+                upload(&name);
+                self.owed.borrow_mut().push(Work::HourlyCheck);
+                Work::HourlyCheck
             }
+            _ => Work::Events(vec![upload(&name)]),
         }
     }
 
-    async fn play(self: &Rc<Self>, script: &mut Rng) -> Result<(), String> {
+    async fn storm(self: &Rc<Self>, script: &mut Rng) {
         let mut workers = Vec::new();
-        for _ in 0..script.usize(2..=8) {
+        for _ in 0..script.usize(1..=6) {
             let work = self.step(script);
             for _ in 0..if script.u8(..4) == 0 { 2 } else { 1 } {
                 let longest = script.choice([50, 50, 3000, 90_000]).unwrap();
-                workers.push(spawn_local(
-                    Rc::clone(self).work(work.clone(), Duration::from_millis(script.u64(..longest))),
-                ));
+                let (history, work, delay) = (Rc::clone(self), work.clone(), script.u64(..longest));
+                workers.push(spawn_local(async move {
+                    sleep(Duration::from_millis(delay)).await;
+                    history.work(work).await;
+                }));
             }
             let longest = script.choice([300, 3000, 10_000, 100_000]).unwrap();
             sleep(Duration::from_millis(script.u64(..longest))).await;
         }
         futures::future::try_join_all(workers).await.unwrap();
-        sleep(Duration::from_secs(20)).await;
-        self.check().await?;
+    }
 
-        // A removal that needs a source which was deleted meanwhile succeeds once that deletion has been retried.
-        self.chance.lock().trouble = Trouble::Random(0);
-        for _ in 0..NAMES.len() {
-            for work in self.failed.take() {
-                Box::pin(Rc::clone(self).work(work, Duration::ZERO)).await;
+    async fn play(self: &Rc<Self>, script: &mut Rng, trouble: Trouble) -> Result<(), Failure> {
+        // The first check starts the watch for lost events.
+        self.work(Work::HourlyCheck).await;
+        for is_first in [true, false] {
+            self.chance.lock().trouble = trouble;
+            self.storm(script).await;
+            Box::pin(self.settle(script)).await?;
+            if is_first {
+                Box::pin(self.disrupt(script, trouble)).await?;
             }
-            self.unload_gone_and_cut_short().await;
         }
-        if !self.check().await? {
-            Box::pin(Rc::clone(self).work(Work::Load, Duration::ZERO)).await;
-        }
-        if self.check().await? && self.failed.borrow().is_empty() {
-            Ok(())
-        } else {
-            Err("retries and `load` do not put it right".into())
-        }
+        Ok(())
     }
 }
 
-pub fn run(seed: u64, mode: Mode, trouble: Trouble, sabotage: Option<Sabotage>) -> Result<(), String> {
+pub fn run(seed: u64, mode: Mode, trouble: Trouble, sabotage: Option<Sabotage>) -> Result<(), Failure> {
     play(seed, async {
         let mut script = Rng::with_seed(seed);
-        let is_iceberg = script.bool() || matches!(mode, Mode::Append | Mode::Upsert);
-        let is_ranked = mode != Mode::Append;
-        let setting = Setting {
-            mode,
-            is_iceberg,
-            has_batches: is_ranked && script.u8(..3) == 0,
-            is_by_time: is_ranked && script.u8(..3) == 0,
-        };
+        let is_iceberg = script.bool() || mode == Mode::Upsert;
+        let setting = Setting::random(mode, is_iceberg, &mut script);
         let lake = if is_iceberg {
             Lake::iceberg("id int, n bigint, p int) PARTITIONED BY (p", &setting.properties()).await
         } else {
-            Lake::of("id int, n bigint) PARTITIONED BY (p int", &setting.properties())
+            Lake::of(HIVE_COLUMNS, &setting.properties())
         };
         let history = Rc::new(History {
             lake,
-            setting,
-            chance: Chance::shared(script.fork(), trouble),
+            setting: setting.into(),
+            chance: Chance::shared(script.fork(), Trouble::Random(0)),
+            is_changing_mode: false.into(),
             sabotage,
-            sources: RefCell::default(),
-            unloaded: RefCell::default(),
-            were_good: RefCell::default(),
-            failed: RefCell::default(),
+            uploads: RefCell::default(),
+            owed: RefCell::default(),
+            complaints: RefCell::default(),
         });
-        let played = Box::pin(history.play(&mut script)).await;
-        played.map_err(|problem| {
-            format!("seed {seed}, {trouble:?}, {setting:?}: {problem}\n{}", history.chance.lock().log.join("\n"))
+        let played = Box::pin(history.play(&mut script, trouble)).await;
+        played.map_err(|failure| {
+            failure.after(format_args!("seed {seed}, {trouble:?}, {setting:?}"), &history.chance.lock().log)
         })
     })
 }

@@ -1,6 +1,8 @@
 //! What a table holds under each write mode, worked out from its sources alone.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
+
+use fastrand::Rng;
 
 /// In the order of their ranks, which is not that of their bytes. `e7` is a batch of two, where batches are on.
 pub const NAMES: [&str; 4] = ["e7-a.csv", "e7-b.csv", "e9-a.csv", "e10-a.csv"];
@@ -11,6 +13,11 @@ pub enum Mode {
     ReplaceTable,
     ReplacePartitions,
     Upsert,
+}
+
+impl Mode {
+    /// The last is for Iceberg only.
+    pub const ALL: [Self; 4] = [Self::Append, Self::ReplaceTable, Self::ReplacePartitions, Self::Upsert];
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -26,7 +33,14 @@ pub struct Row {
     pub key: u8,
     pub value: u32,
     pub partition: u8,
+    /// In any mode but upsert, it is a row like any other.
     pub is_deletion: bool,
+}
+
+impl Row {
+    pub fn shown(&self) -> String {
+        format!("{}|{},{}", self.key, self.value, self.partition)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -38,25 +52,35 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn text(&self, mode: Mode) -> String {
-        let op = |op| if mode == Mode::Upsert { format!(",{op}") } else { String::new() };
+    pub fn text(&self) -> String {
         let line = |row: &Row| {
-            format!("{},{},{}{}\n", row.key, row.value, row.partition, op(if row.is_deletion { "D" } else { "U" }))
+            format!("{},{},{},{}\n", row.key, row.value, row.partition, if row.is_deletion { "D" } else { "U" })
         };
-        let lines = self.rows.as_ref().map_or(format!("1,1,oops{}\n", op("U")), |rows| rows.iter().map(line).collect());
-        format!("id,n,p{}\n{lines}", op("op"))
+        let lines = self.rows.as_ref().map_or("1,1,oops,U\n".into(), |rows| rows.iter().map(line).collect::<String>());
+        format!("id,n,p,op\n{lines}")
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} = {}", NAMES[self.name], self.text().lines().skip(1).collect::<Vec<_>>().join(" "))
     }
 }
 
 impl Setting {
+    pub fn random(mode: Mode, is_iceberg: bool, script: &mut Rng) -> Self {
+        let mut sometimes = || mode != Mode::Append && script.u8(..3) == 0;
+        Self { mode, is_iceberg, has_batches: sometimes(), is_by_time: sometimes() }
+    }
+
     pub fn properties(self) -> Vec<&'static str> {
         let mut properties = match self.mode {
-            Mode::Append => return vec!["on_delete=remove"],
+            Mode::Append => Vec::new(),
             Mode::ReplaceTable => vec!["write=replace_table"],
             Mode::ReplacePartitions => vec!["write=replace_partitions"],
             Mode::Upsert => vec!["write=upsert", "key=id", "delete_when=op=D"],
         };
-        properties.push("on_delete=remove");
+        properties.extend(["on_delete=remove", "ignore_columns=op"]);
         properties.extend(self.has_batches.then_some(r"key_pattern=(?<batch>e\d+)-.*"));
         properties.extend(self.is_by_time.then_some("newest_by=time"));
         properties
@@ -96,8 +120,7 @@ impl Setting {
             }
             table.extend(rows);
         }
-        let mut rows: Vec<String> =
-            table.iter().map(|row| format!("{}|{},{}", row.key, row.value, row.partition)).collect();
+        let mut rows: Vec<String> = table.iter().map(Row::shown).collect();
         rows.sort();
         rows
     }

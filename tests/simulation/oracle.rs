@@ -63,8 +63,8 @@ impl Oracle {
     /// `ids` are those of the table's rows, sorted.
     pub fn allows(&self, ids: &[&str]) -> bool {
         let mut tables = vec![Choices::new()];
-        for periods in &self.periods {
-            let choices = self.choices(periods);
+        for (key, periods) in self.periods.iter().enumerate() {
+            let choices = self.choices(key, periods);
             tables = tables
                 .iter()
                 .flat_map(|files| choices.iter().map(move |file| files | &Choices::from([*file])))
@@ -77,13 +77,13 @@ impl Oracle {
     }
 
     /// What a key may give at the end of these periods, once its last is handled.
-    fn choices(&self, periods: &[Period]) -> Choices {
+    fn choices(&self, key: usize, periods: &[Period]) -> Choices {
         let Some((last, earlier)) = periods.split_last() else { return [NOTHING].into() };
         let mut choices = match &last.object {
             _ if last.unloaded == Unloaded::Yes => Choices::new(),
             Some((rows, _)) if *rows != BAD => [*rows].into(),
             None if self.removes_on_delete => [NOTHING].into(),
-            _ => self.left_by(earlier),
+            _ => self.left_by(key, earlier),
         };
         if last.unloaded != Unloaded::No {
             choices.insert(NOTHING);
@@ -92,23 +92,29 @@ impl Oracle {
     }
 
     /// What a key may still give from periods that are over.
-    fn left_by(&self, periods: &[Period]) -> Choices {
-        let mut choices = self.choices(periods);
+    fn left_by(&self, key: usize, periods: &[Period]) -> Choices {
+        let mut choices = self.choices(key, periods);
         if let Some((last, earlier)) = periods.split_last() {
             if !last.is_acknowledged && last.unloaded != Unloaded::Yes {
-                choices.extend(self.left_by(earlier));
+                choices.extend(self.left_by(key, earlier));
             }
-            // It may have been the copy, or have moved to the other key and been corrected there.
-            if last.object.as_ref().is_some_and(|(rows, _)| *rows != BAD && self.is_shared(rows)) {
+            // It may have been the copy, or have moved, and then have lost its rows with the other key's.
+            if last.object.as_ref().is_some_and(|(rows, _)| *rows != BAD && self.was_given_up_by_another(key, rows)) {
                 choices.insert(NOTHING);
             }
         }
         choices
     }
 
-    fn is_shared(&self, file: &str) -> bool {
-        let has_held =
-            |periods: &&Vec<Period>| periods.iter().flat_map(|period| &period.object).any(|(rows, _)| *rows == file);
-        self.periods.iter().filter(has_held).count() > 1
+    /// Whether another key held `file`, and then was unloaded, removed or given another good file.
+    fn was_given_up_by_another(&self, key: usize, file: &str) -> bool {
+        let holds = |period: &Period| period.object.as_ref().is_some_and(|(rows, _)| *rows == file);
+        let gives_up = |period: &Period| match &period.object {
+            _ if period.unloaded != Unloaded::No => true,
+            Some((rows, _)) => *rows != file && *rows != BAD,
+            None => self.removes_on_delete,
+        };
+        let mut others = self.periods.iter().enumerate().filter(|(other, _)| *other != key);
+        others.any(|(_, periods)| periods.iter().skip_while(|period| !holds(period)).any(gives_up))
     }
 }

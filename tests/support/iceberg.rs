@@ -173,3 +173,26 @@ pub async fn compact(world: &Shared) {
     let snapshot = Snapshot::current(&world.lock());
     assert!(snapshot.compact(world).await);
 }
+
+/// Queries the table whenever it has a new snapshot.
+#[derive(Default)]
+pub struct Reader {
+    pointer: Option<String>,
+    seen: Vec<Vec<String>>,
+}
+
+impl Reader {
+    pub fn look(&mut self, world: &World) {
+        let pointer = world.tables[&name()].parameter(POINTER);
+        if pointer != self.pointer.as_deref() {
+            self.pointer = pointer.map(str::to_owned);
+            self.seen.push(Snapshot::current(world).rows());
+        }
+    }
+
+    /// The rows of each snapshot since it was last asked.
+    pub fn take(&mut self, world: &World) -> Vec<Vec<String>> {
+        self.look(world);
+        std::mem::take(&mut self.seen)
+    }
+}

@@ -1,0 +1,206 @@
+//! What happens between storms: Lambda's retries, and an operator who does only what messages say, and then disturbs the table.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use tokio::time::sleep;
+
+use super::{
+    chance::Trouble,
+    failure::{Failure, Kind},
+    mode_history::{HIVE_COLUMNS, History, Work},
+    modes::{Mode, NAMES, Setting},
+    uploads::Standing,
+};
+use crate::{
+    load::{
+        Deadline,
+        backfill::Command,
+        status::{Entry, State},
+    },
+    report::{Outcome, Report},
+    tests::support::lake::source,
+};
+
+const MAX_ROUNDS_OF_ADVICE: usize = 6;
+
+impl History {
+    fn rows(&self) -> Result<Vec<String>, Failure> {
+        self.lake.query().or_else(|problem| Kind::WrongRows.because(problem))
+    }
+
+    /// Returns what needs attention, but for bad files, and those that were deleted before they could load.
+    async fn status(&self) -> Result<Vec<Entry>, Failure> {
+        let (setting, snapshots) = (self.setting.get(), self.chance.lock().reader.take(&self.lake.world.lock()));
+        if let Some(rows) =
+            snapshots.iter().find(|rows| !self.is_changing_mode.get() && !self.uploads.borrow().gave(setting, rows))
+        {
+            return Kind::WrongRows.because(format!("a snapshot held {rows:?}"));
+        }
+        let mut troubled = Box::pin(self.lake.status()).await;
+        let is_gone = |entry: &Entry| !self.lake.world.lock().objects.contains_key(&entry.uri);
+        troubled.retain(|entry| entry.state.needs_attention() && entry.state != State::Rejected);
+        troubled.retain(|entry| !(entry.state == State::NeverLoaded && is_gone(entry)));
+        let shown = troubled.iter().map(|entry| (&entry.uri.key, entry.state, &entry.note));
+        self.note(format!("status: {:?}", shown.collect::<Vec<_>>()));
+        // Nothing but the failed work itself knows that a source was to be removed.
+        if troubled.is_empty() && !self.owed.borrow().iter().any(Work::removes) {
+            let rows = self.rows()?;
+            if !self.uploads.borrow().give(setting, &rows) {
+                return Kind::WrongRows.because(format!("status is clean, but the table holds {rows:?}"));
+            }
+        }
+        Ok(troubled)
+    }
+
+    pub async fn settle(&self, script: &mut Rng) -> Result<(), Failure> {
+        sleep(Duration::from_secs(20)).await;
+        let has_trouble = !self.status().await?.is_empty();
+        if has_trouble && self.owed.borrow().is_empty() && !self.chance.lock().has_paused {
+            return Kind::Unsettled.because("no failure was reported, but status is not clean");
+        }
+        self.chance.lock().trouble = Trouble::Random(0);
+        sleep(Duration::from_hours(1)).await;
+        for _ in 0..MAX_ROUNDS_OF_ADVICE {
+            self.complaints.take();
+            for work in self.owed.take() {
+                self.work(work).await;
+            }
+            let troubled = self.status().await?;
+            if troubled.is_empty() && self.owed.borrow().is_empty() {
+                return self.check_that_nothing_is_left().await;
+            }
+            self.follow_advice(&troubled, script).await?;
+        }
+        Kind::Stuck.because("retries and advice do not put it right")
+    }
+
+    async fn follow_advice(&self, troubled: &[Entry], script: &mut Rng) -> Result<(), Failure> {
+        let complaints = self.complaints.take().join("\n");
+        for (name, key) in NAMES.iter().enumerate() {
+            let note = troubled.iter().find(|entry| entry.uri == source(key)).and_then(|entry| entry.note.as_deref());
+            let (standing, is_spoiled) = {
+                let sent = &self.uploads.borrow().0[name];
+                (sent.standing, sent.is_spoiled())
+            };
+            let is_gone = !self.lake.world.lock().objects.contains_key(&source(key));
+            if (standing == Standing::Expired || is_spoiled) && (complaints.contains(key) || note.is_some()) {
+                self.work(Work::Events(vec![self.upload(script, name, false)])).await;
+            } else if is_gone && (complaints.contains(key) || note.is_some_and(|note| note.contains("`unload`"))) {
+                self.work(Work::Unload(name)).await;
+            }
+        }
+        let notes = troubled.iter().flat_map(|entry| &entry.note);
+        let is_forced = notes.chain([&complaints]).any(|said| said.contains("load --force"));
+        if !troubled.is_empty() { self.load_as_foretold(is_forced).await } else { Ok(()) }
+    }
+
+    /// A dry run that names nothing to do must be followed by no change.
+    async fn load_as_foretold(&self, is_forced: bool) -> Result<(), Failure> {
+        let (before, foretold) =
+            (self.lake.query(), Box::pin(self.lake.try_dry_run(Command::Load, None, is_forced)).await);
+        let would_act = |reports: Vec<Report>| reports.iter().any(|report| report.outcome == Outcome::Skipped);
+        let would_act = foretold.is_ok_and(would_act);
+        self.work(Work::Load { is_forced }).await;
+        if !would_act && self.lake.query() != before {
+            return Kind::Disagreement.because("`load` changed rows, and its dry run said that it would not");
+        }
+        Ok(())
+    }
+
+    /// `status` is clean, so the dry run, the hourly check and `load` must find nothing either.
+    async fn check_that_nothing_is_left(&self) -> Result<(), Failure> {
+        let (before, entries) = (self.rows()?, Box::pin(self.lake.status()).await);
+        let foretold = Box::pin(self.lake.dry_run(Command::Load, None)).await;
+        if let Some(report) = foretold.iter().find(|report| report.outcome == Outcome::Skipped) {
+            return Kind::Disagreement.because(format!("status is clean, but the dry run says {report:?}"));
+        }
+        sleep(Duration::from_hours(1)).await;
+        let (service, deadline) = (self.lake.service(), Deadline::none());
+        let checked = Box::pin(service.check(self.lake.now(), &deadline, |_| ())).await.unwrap().remove(0);
+        let by_status = entries.iter().filter(|entry| entry.state.needs_attention()).count();
+        if (checked.needing_attention() == 0) != (by_status == 0) {
+            let by_check = checked.needing_attention();
+            return Kind::Disagreement.because(format!("status counts {by_status}, and the hourly check {by_check}"));
+        }
+        Box::pin(self.lake.load()).await;
+        if self.rows()? == before { Ok(()) } else { Kind::Disagreement.because("status was clean, but rows changed") }
+    }
+
+    /// The table is settled before and after.
+    pub async fn disrupt(&self, script: &mut Rng, trouble: Trouble) -> Result<(), Failure> {
+        let good = Vec::from_iter((0..NAMES.len()).filter(|name| self.uploads.borrow().0[*name].is_good()));
+        let Some(name) = script.choice(good.clone()) else { return Ok(()) };
+        let (before, setting) = (self.rows()?, self.setting.get());
+        let is_forced = match script.u8(..8) {
+            0..3 => {
+                for name in good.into_iter().filter(|other| *other == name || script.bool()) {
+                    self.lake.delete(&source(NAMES[name]));
+                    self.stand(name, Standing::Expired);
+                }
+                return self.check_that_nothing_is_left().await;
+            }
+            3 => {
+                self.work(Work::Events(vec![self.upload(script, name, true)])).await;
+                return if self.rows()? == before {
+                    Ok(())
+                } else {
+                    Kind::WrongRows.because("a bad file changed rows")
+                };
+            }
+            4 if setting.is_iceberg => {
+                self.note("a setting changes".into());
+                self.lake.set("null", "N/A").await;
+                false
+            }
+            4 => {
+                self.note("a type changes".into());
+                self.lake.define(&HIVE_COLUMNS.replace("bigint", "string"), &setting.properties());
+                false
+            }
+            5 => {
+                self.leave_only_what_can_be_loaded_again(script).await?;
+                self.note("the ledger is lost".into());
+                self.lake.lose_ledger();
+                self.work(Work::HourlyCheck).await;
+                setting.mode == Mode::Upsert
+            }
+            _ => {
+                self.leave_only_what_can_be_loaded_again(script).await?;
+                let mode = script.choice(&Mode::ALL[..if setting.is_iceberg { 4 } else { 3 }]).unwrap();
+                self.change_mode(Setting::random(*mode, setting.is_iceberg, script)).await;
+                true
+            }
+        };
+        self.status().await?;
+        self.chance.lock().trouble = trouble;
+        self.load_as_foretold(is_forced).await?;
+        self.settle(script).await?;
+        self.is_changing_mode.set(false);
+        Ok(())
+    }
+
+    /// Only the ledger remembers an unload, and the rows that a bad file has kept.
+    async fn leave_only_what_can_be_loaded_again(&self, script: &mut Rng) -> Result<(), Failure> {
+        for (name, key) in NAMES.iter().enumerate() {
+            if self.uploads.borrow().0[name].standing == Standing::Unloaded {
+                self.lake.delete(&source(key));
+            } else if self.uploads.borrow().0[name].is_spoiled() {
+                self.work(Work::Events(vec![self.upload(script, name, false)])).await;
+            }
+        }
+        self.settle(script).await
+    }
+
+    async fn change_mode(&self, new: Setting) {
+        self.note(format!("the mode changes to {new:?}"));
+        self.is_changing_mode.set(true);
+        let old = self.setting.replace(new);
+        for (name, _) in old.properties().iter().filter_map(|property| property.split_once('=')) {
+            self.lake.set(name, "").await;
+        }
+        for (name, value) in new.properties().iter().filter_map(|property| property.split_once('=')) {
+            self.lake.set(name, value).await;
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Histories that once ended wrong. Each is played with its mishap at every call in turn, so none depends on their order.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
+
+use tokio::time::sleep;
+
+use crate::{
+    load::Change,
+    tests::support::{
+        client::{Client, Mishap},
+        lake::{Lake, let_time_pass, source},
+    },
+};
+
+const OUTLASTS_A_LEASE: Duration = Duration::from_secs(90);
+
+/// One invocation, of whose calls one goes wrong.
+struct Unlucky {
+    mishap: Mishap,
+    call: usize,
+    calls_made: Arc<AtomicUsize>,
+}
+
+impl Unlucky {
+    async fn announce(&self, lake: &Lake, name: &str, change: Change) {
+        let (call, made) = (self.call, Arc::clone(&self.calls_made));
+        let client =
+            Client::with_mishap(&lake.world, self.mishap, move |_, _| made.fetch_add(1, Ordering::Relaxed) == call);
+        client.run(Box::pin(lake.announce_through(Arc::clone(&client), name, change))).await;
+    }
+}
+
+async fn at_every_call(mishap: Mishap, script: impl AsyncFn(&Unlucky)) {
+    for call in 0.. {
+        println!("{mishap:?} at call {call}");
+        let unlucky = Unlucky { mishap, call, calls_made: Arc::default() };
+        Box::pin(script(&unlucky)).await;
+        if unlucky.calls_made.load(Ordering::Relaxed) <= call {
+            return assert!(call > 0, "the script made no call");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn load_removes_a_file_that_a_paused_load_of_the_winner_put_late() {
+    at_every_call(Mishap::Pause(OUTLASTS_A_LEASE), async |unlucky| {
+        let lake = Lake::new(&["write=replace_table"]);
+        lake.upload("a.csv", "old,1");
+        let correct = async {
+            let_time_pass().await;
+            lake.drop_file("a.csv", "new,2").await
+        };
+        tokio::join!(unlucky.announce(&lake, "a.csv", Change::Created), correct);
+        lake.load().await;
+        assert_eq!((lake.rows().as_str(), lake.states().await), ("new,2", vec!["loaded"]));
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bad_file_that_was_passed_over_in_a_crash_ends_rejected_and_not_incomplete() {
+    at_every_call(Mishap::CrashAfter, async |unlucky| {
+        let lake = Lake::new(&["write=replace_table"]);
+        lake.drop_file("1.csv", "old,1").await;
+        lake.drop_file("3.csv", "new,1").await;
+        lake.upload("2.csv", "bad,oops");
+        unlucky.announce(&lake, "2.csv", Change::Created).await;
+        lake.unload("3.csv").await;
+        lake.announce("2.csv", Change::Created).await;
+        assert_eq!((lake.rows().as_str(), lake.states().await), ("old,1", vec!["loaded", "rejected", "unloaded"]));
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn unload_settles_a_first_load_that_went_on_after_its_delete_event() {
+    for mode in [&["write=append"][..], &["write=replace_table"], &["write=upsert", "key=id"]] {
+        at_every_call(Mishap::Pause(Duration::from_secs(10)), async |unlucky| {
+            let lake = Lake::iceberg("id string, p int", &[mode, &["on_delete=remove"]].concat()).await;
+            lake.upload("a.csv", "a,1");
+            let delete = async {
+                let_time_pass().await;
+                lake.delete(&source("a.csv"));
+                lake.announce("a.csv", Change::Deleted).await
+            };
+            tokio::join!(unlucky.announce(&lake, "a.csv", Change::Created), delete);
+            if lake.status().await.iter().any(|entry| entry.state.needs_attention()) {
+                lake.unload("a.csv").await;
+            }
+            assert_eq!(lake.rows(), "", "{mode:?}");
+            assert!(lake.status().await.iter().all(|entry| !entry.state.needs_attention()), "{mode:?}");
+        })
+        .await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_move_whose_clearing_up_fails_half_way_is_finished_by_the_retry() {
+    for copies in [&[][..], &["new.csv"], &["other.csv"], &["new.csv", "other.csv"]] {
+        at_every_call(Mishap::ErrorBefore, async |unlucky| {
+            let lake = Lake::new(&[]);
+            for name in ["old.csv"].iter().chain(copies) {
+                lake.drop_file(name, "a,1 b,2").await;
+            }
+            let_time_pass().await;
+            lake.upload("new.csv", "a,1 b,2");
+            lake.delete(&source("old.csv"));
+            unlucky.announce(&lake, "new.csv", Change::Created).await;
+            lake.announce("new.csv", Change::Created).await;
+            assert_eq!(lake.rows(), "a,1 b,2", "{copies:?}");
+            assert!(lake.status().await.iter().all(|entry| !entry.state.needs_attention()), "{copies:?}");
+        })
+        .await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_delete_that_was_cut_short_while_loading_a_restored_version_does_not_end_in_silence() {
+    at_every_call(Mishap::CrashAfter, async |unlucky| {
+        let lake = Lake::new(&[]);
+        lake.drop_file("a.csv", "first,1").await;
+        let first = lake.world.lock().objects[&source("a.csv")].clone();
+        let_time_pass().await;
+        lake.drop_file("a.csv", "second,2").await;
+        lake.world.lock().objects.insert(source("a.csv"), first);
+        unlucky.announce(&lake, "a.csv", Change::Deleted).await;
+        sleep(OUTLASTS_A_LEASE).await;
+        lake.delete(&source("a.csv"));
+        if lake.announce("a.csv", Change::Deleted).await.error.is_none() {
+            assert_eq!(lake.states().await, ["loaded"]);
+            assert!(["first,1", "second,2"].contains(&lake.rows().as_str()), "{}", lake.rows());
+        }
+    })
+    .await;
+}
