@@ -26,7 +26,7 @@ fn trouble_for(seed: u64) -> Trouble {
 }
 
 /// Runs `usual` histories, or as many more as `HIVEDROP_HISTORIES` is than 1,000.
-fn run_many(usual: u64, history: impl Fn(u64) -> Result<(), Failure> + Sync) {
+fn run_many(usual: u64, history: impl Fn(u64) -> Result<usize, Failure> + Sync) {
     let setting = |name, default| std::env::var(name).map_or(default, |number| number.parse().unwrap());
     let first: u64 = setting("HIVEDROP_SEED", 0);
     let seeds = first..first + (setting("HIVEDROP_HISTORIES", 1000) * usual).div_ceil(1000);
@@ -34,14 +34,14 @@ fn run_many(usual: u64, history: impl Fn(u64) -> Result<(), Failure> + Sync) {
     std::thread::scope(|scope| {
         for thread in 0..threads {
             let seeds = seeds.clone().skip(thread).step_by(threads);
-            scope.spawn(|| seeds.for_each(|seed| history(seed).unwrap_or_else(|problem| panic!("{problem:?}"))));
+            scope.spawn(|| seeds.for_each(|seed| _ = history(seed).unwrap()));
         }
     });
 }
 
 #[test]
 fn random_histories_end_right() {
-    run_many(1000, |seed| run(seed, trouble_for(seed), None).map(drop));
+    run_many(1000, |seed| run(seed, trouble_for(seed), None));
 }
 
 #[test]
@@ -87,11 +87,13 @@ fn every_mishap_at_every_call_ends_right() {
 fn a_seed_gives_one_history() {
     for seed in 0..20 {
         assert_eq!(run(seed, trouble_for(seed), None), run(seed, trouble_for(seed), None));
+        let in_mode = || mode_history::run(seed, Mode::ALL[seed as usize / 5], trouble_for(seed), None);
+        assert_eq!(in_mode(), in_mode());
     }
 }
 
 /// Some history must leave wrong rows under `sabotage`, and end right without it.
-fn assert_noticed(sabotage: Sabotage, history: impl Fn(u64, Option<Sabotage>) -> Result<(), Failure>) {
+fn assert_noticed(sabotage: Sabotage, history: impl Fn(u64, Option<Sabotage>) -> Result<usize, Failure>) {
     let has_wrong_rows =
         |seed: &u64| history(*seed, Some(sabotage)).is_err_and(|failure| failure.kind == Kind::WrongRows);
     let seed = (0..20_000).find(has_wrong_rows).unwrap_or_else(|| panic!("{sabotage:?} went unnoticed"));
@@ -102,7 +104,7 @@ fn assert_noticed(sabotage: Sabotage, history: impl Fn(u64, Option<Sabotage>) ->
 #[test]
 fn without_any_one_safeguard_some_history_ends_wrong() {
     for sabotage in [Sabotage::Lease, Sabotage::Swap, Sabotage::Recheck, Sabotage::Holders] {
-        assert_noticed(sabotage, |seed, sabotage| run(seed, trouble_for(seed), sabotage).map(drop));
+        assert_noticed(sabotage, |seed, sabotage| run(seed, trouble_for(seed), sabotage));
     }
 }
 

@@ -216,7 +216,8 @@ impl History {
     }
 }
 
-pub fn run(seed: u64, mode: Mode, trouble: Trouble, sabotage: Option<Sabotage>) -> Result<(), Failure> {
+/// Returns how many calls could have gone wrong.
+pub fn run(seed: u64, mode: Mode, trouble: Trouble, sabotage: Option<Sabotage>) -> Result<usize, Failure> {
     play(seed, async {
         let mut script = Rng::with_seed(seed);
         let is_iceberg = script.bool() || mode == Mode::Upsert;
@@ -237,8 +238,9 @@ pub fn run(seed: u64, mode: Mode, trouble: Trouble, sabotage: Option<Sabotage>) 
             complaints: RefCell::default(),
         });
         let played = Box::pin(history.play(&mut script, trouble)).await;
-        played.map_err(|failure| {
-            failure.after(format_args!("seed {seed}, {trouble:?}, {setting:?}"), &history.chance.lock().log)
-        })
+        let chance = history.chance.lock();
+        let blame =
+            |failure: Failure| failure.after(format_args!("seed {seed}, {trouble:?}, {setting:?}"), &chance.log);
+        played.map(|()| chance.calls).map_err(blame)
     })
 }

@@ -57,7 +57,9 @@ impl History {
         sleep(Duration::from_secs(20)).await;
         let has_trouble = !self.status().await?.is_empty();
         if has_trouble && self.owed.borrow().is_empty() && !self.chance.lock().has_paused {
-            return Kind::Unsettled.because("no failure was reported, but status is not clean");
+            let is_right = self.uploads.borrow().give(self.setting.get(), &self.rows()?);
+            let kind = if is_right { Kind::Unsettled } else { Kind::WrongRows };
+            return kind.because("no failure was reported, but status is not clean");
         }
         self.chance.lock().trouble = Trouble::Random(0);
         sleep(Duration::from_hours(1)).await;
