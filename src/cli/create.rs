@@ -58,8 +58,9 @@ impl Create {
                 iceberg_properties::check_all_kept(&statement.declared).map_err(blame)?;
             }
             check_is_placed(&table)?;
-            if !exists(&loader, &table).await? && !table.is_feed() {
-                if table.is_iceberg() && table.settings().next().is_some() {
+            let is_new = !exists(&loader, &table).await?;
+            if is_new && !table.is_feed() {
+                if table.is_iceberg() && table.has_settings() {
                     self.check_keeps_settings(&loader.settings_awaiting(&table.name).await?, &table)?;
                 }
                 new.push((table, statement));
@@ -68,7 +69,7 @@ impl Create {
                 let changed = old.replaced_by(&table)?;
                 loader.check_own_properties(&old, &statement.declared).await?;
                 replaced.push((changed, old));
-            } else if let Some(feed) = self.feed_to_write(&loader, &table, statement.if_not_exists).await? {
+            } else if let Some(feed) = self.feed_to_write(&loader, &table, is_new, statement.if_not_exists).await? {
                 let old = loader.definition(&feed.target()?).await?;
                 let changed = old.fed_by(&feed);
                 self.check_keeps_settings(&old, &changed)?;
@@ -97,8 +98,14 @@ impl Create {
     }
 
     /// `table` is a feed table, or else it exists and stays, but may have been declared with one that is missing.
-    async fn feed_to_write(&self, loader: &Loader, table: &Definition, may_exist: bool) -> Result<Option<Definition>> {
-        if self.replace || !exists(loader, table).await? {
+    async fn feed_to_write(
+        &self,
+        loader: &Loader,
+        table: &Definition,
+        is_new: bool,
+        may_exist: bool,
+    ) -> Result<Option<Definition>> {
+        if self.replace || is_new {
             return Ok(Some(table.clone()));
         } else if !may_exist {
             return Err(defining::exists(&table.name));

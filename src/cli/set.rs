@@ -54,7 +54,7 @@ impl Set {
 
 pub async fn apply(loader: &Loader, old: &Definition, table: &Definition) -> Result<()> {
     let difference = old.difference(table);
-    if difference.is_empty() && old.settings_home() == SettingsHome::Database && old.settings().next().is_some() {
+    if difference.is_empty() && old.settings_home() == SettingsHome::Database && old.has_settings() {
         loader.redefine(old, table).await?;
         say(format!("moved the settings of {} to a feed table", table.name));
     } else if difference.is_empty() {

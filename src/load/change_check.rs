@@ -21,8 +21,7 @@ use crate::{
 pub async fn check_change(loader: &Loader, new: &[Definition], changed: &[Definition]) -> Result<()> {
     let (catalog, tables) = (&*loader.catalog, [new, changed].concat());
     // A Parquet table with any of our properties is meant to be served, perhaps with `source` misspelt.
-    let is_meant =
-        |table: &&Definition| table.is_served() || (table.format.is_parquet() && table.settings().next().is_some());
+    let is_meant = |table: &&Definition| table.is_served() || (table.format.is_parquet() && table.has_settings());
     for table in tables.iter().filter(is_meant) {
         sql::check(&served::recipe(catalog, table, &tables).await?)?;
     }

@@ -25,8 +25,7 @@ impl Loader {
         let Some(metadata) = statement.first_metadata()? else { return self.create_entry(&table).await.map(|()| None) };
         let database = self.database(&table.name.database).await?;
         // Without any, a feed table that was made beforehand is left as it is.
-        let has_settings = table.settings().next().is_some();
-        let feed = has_settings.then(|| self.feed_for(&table, &database)).transpose()?;
+        let feed = table.has_settings().then(|| self.feed_for(&table, &database)).transpose()?;
         // The table comes first, so that only the command that has made it writes its settings.
         self.create_entry(&iceberg::create(&*self.store, &table, &metadata).await?).await?;
         let Some(feed) = feed else { return Ok(None) };

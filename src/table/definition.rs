@@ -160,6 +160,10 @@ impl Definition {
         })
     }
 
+    pub fn has_settings(&self) -> bool {
+        self.settings().next().is_some()
+    }
+
     /// A SerDe setting. The table's own properties win, as in Trino.
     pub fn serde_setting(&self, name: &str) -> Option<&str> {
         self.parameter(name).or_else(|| find(&self.format.serde_parameters, name))

@@ -39,7 +39,7 @@ impl Definition {
                 Self { columns: declared.columns.clone(), comment: declared.comment.clone(), ..self.clone() };
             table.feed = declared.feed.clone().or(table.feed);
             // Its feed table may be declared elsewhere.
-            if self.is_iceberg() && declared.feed.is_none() && declared.settings().next().is_none() {
+            if self.is_iceberg() && declared.feed.is_none() && !declared.has_settings() {
                 return Ok(table);
             }
             if !table.format.is_parquet() {
