@@ -6,24 +6,22 @@
 #![cfg_attr(not(feature = "sql"), allow(dead_code, unused_imports))]
 #![forbid(unsafe_code)]
 
-mod advice;
-mod aws;
+mod batcher;
+mod catalog;
 mod cli;
 mod convert;
-mod download;
 mod error;
-mod gathering;
 mod lambda;
 mod load;
 mod memory;
 mod partition;
-mod ports;
 mod read;
 mod report;
-mod retry;
+mod route;
 mod row_keys;
 #[cfg_attr(not(feature = "sql"), path = "sql/absent.rs")]
 mod sql;
+mod store;
 mod table;
 mod target;
 #[cfg(test)]

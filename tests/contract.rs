@@ -6,16 +6,14 @@ use std::{
     time::Duration,
 };
 
+use super::support::{client::Client, definition, world::World};
 use crate::{
-    aws,
     error::Fault,
-    ports::*,
+    store::{aws, *},
     table::{DatabaseSettings, TableName, Uri},
 };
 use bytes::Bytes;
 use futures::TryStreamExt;
-
-use crate::tests::support::{client::Client, definition, world::World};
 
 async fn read(store: &dyn Store, uri: &Uri, resume: Option<Resume<'_>>) -> Vec<u8> {
     store.get(uri, resume).await.unwrap().unwrap().body.try_collect::<Vec<_>>().await.unwrap().concat()

@@ -6,12 +6,7 @@ use super::{
     resources::Resources,
     terminal::{counted, say},
 };
-use crate::{
-    error::Result,
-    load::{Listing, accept::accept},
-    report::printable,
-    table::TableName,
-};
+use crate::{catalog::Listing, error::Result, load::accept::accept, report::printable, table::TableName};
 
 /// Accept files that hivedrop does not own, and missing ones that it does, as after compacting or taking over a table
 #[derive(Args)]
@@ -31,7 +26,7 @@ pub struct Accept {
 impl Accept {
     pub async fn run(self) -> Result<u8> {
         let loader = Resources::default().connect().await;
-        let (listing, served) = Listing::for_table(&loader, &self.table).await?;
+        let (listing, served) = Listing::for_table(&loader.definitions, &self.table).await?;
         let accepted = accept(&loader, &listing, &served.recipe, self.dry_run).await?;
         for (what, uris) in [("unowned", &accepted.files), ("source", &accepted.sources)] {
             uris.iter().for_each(|uri| say(format!("{what}: {}", printable(&uri.to_string()))));

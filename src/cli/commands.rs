@@ -7,8 +7,8 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 
 use super::{accept, check, convert, create, folders, infer, load, set, status, terminal};
 use crate::{
-    aws,
     report::{Audience, explain},
+    store::aws,
 };
 
 /// CSV and TSV files in S3 become typed, partitioned Parquet for Athena.

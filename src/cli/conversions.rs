@@ -4,9 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::inputs::Place;
 use crate::{
-    advice::FixSearch,
-    convert::{Conversion, Converter},
-    error::Error,
+    convert::{Conversion, Converter, find_fix},
     memory::Budget,
     sql::LookupFile,
     table::Recipe,
@@ -27,17 +25,10 @@ impl Conversions<'_> {
         if !self.stop.load(Relaxed)
             && let Some(error) = conversion.error.take()
         {
-            conversion.error = Some(self.find_fix(place, recipe, error).await);
+            let fix = find_fix(recipe, &error, async |trial| self.convert_once(place, &trial, None).await.error).await;
+            conversion.error = Some(error.with_fix(fix));
         }
         conversion
-    }
-
-    async fn find_fix(&self, place: &Place, recipe: &Recipe, error: Error) -> Error {
-        let mut search = FixSearch::new(recipe, &error);
-        while let Some(trial) = search.next_trial() {
-            search.record(self.convert_once(place, &trial, None).await.error.as_ref());
-        }
-        error.with_fix(search.finish())
     }
 
     async fn convert_once(&self, place: &Place, recipe: &Recipe, sink: Option<&dyn Sink>) -> Conversion {

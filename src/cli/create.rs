@@ -13,8 +13,9 @@ use super::{
     terminal::say,
 };
 use crate::{
+    catalog::{Definitions, Editor},
+    catalog::{change_check::check_change, editor, served},
     error::{Error, Result},
-    load::{Loader, change_check::check_change, defining, served},
     table::{Definition, Recipe, TableName, Uri, ddl::CreateTable, iceberg_properties},
 };
 
@@ -48,29 +49,30 @@ pub struct Create {
 
 impl Create {
     pub async fn run(self) -> Result<u8> {
-        let loader = Resources::default().connect().await;
+        let definitions = Resources::default().connect().await.definitions;
         let mut new = Vec::new();
         let mut replaced = Vec::new();
-        for statement in self.statements(&loader).await? {
+        for statement in self.statements(&definitions).await? {
             let blame = |error| Recipe::blame(&statement.declared.name, error);
             let table = statement.table().map_err(blame)?;
             if table.is_iceberg() {
                 iceberg_properties::check_all_kept(&statement.declared).map_err(blame)?;
             }
             check_is_placed(&table)?;
-            let is_new = !exists(&loader, &table).await?;
+            let is_new = !exists(&definitions, &table).await?;
             if is_new && !table.is_feed() {
                 if table.is_iceberg() && table.has_settings() {
-                    self.check_keeps_settings(&loader.settings_awaiting(&table.name).await?, &table)?;
+                    self.check_keeps_settings(&Editor(&definitions).settings_awaiting(&table.name).await?, &table)?;
                 }
                 new.push((table, statement));
             } else if self.replace && !table.is_feed() {
-                let old = loader.definition(&table.name).await?;
+                let old = definitions.definition(&table.name).await?;
                 let changed = old.replaced_by(&table)?;
-                loader.check_own_properties(&old, &statement.declared).await?;
+                Editor(&definitions).check_own_properties(&old, &statement.declared).await?;
                 replaced.push((changed, old));
-            } else if let Some(feed) = self.feed_to_write(&loader, &table, is_new, statement.if_not_exists).await? {
-                let old = loader.definition(&feed.target()?).await?;
+            } else if let Some(feed) = self.feed_to_write(&definitions, &table, is_new, statement.if_not_exists).await?
+            {
+                let old = definitions.definition(&feed.target()?).await?;
                 let changed = old.fed_by(&feed);
                 self.check_keeps_settings(&old, &changed)?;
                 replaced.push((changed, old));
@@ -78,21 +80,21 @@ impl Create {
         }
         let made: Vec<Definition> = new.iter().map(|(table, _)| table.clone()).collect();
         let changed: Vec<Definition> = replaced.iter().map(|(table, _)| table.clone()).collect();
-        check_change(&loader, &made, &changed).await?;
+        check_change(&definitions, &made, &changed).await?;
 
         for (Definition { name, .. }, statement) in &new {
-            if !loader.catalog.has_database(&name.database).await? {
-                loader.catalog.create_database(&name.database).await?;
+            if !definitions.catalog.has_database(&name.database).await? {
+                definitions.catalog.create_database(&name.database).await?;
                 say(format!("created database {}", name.database));
             }
-            let feed = loader.create_table(statement).await?;
+            let feed = Editor(&definitions).create_table(statement).await?;
             say(format!(
                 "created table {name}{}",
                 feed.map_or(String::new(), |feed| format!(", with its settings in {feed}"))
             ));
         }
         for (table, old) in &replaced {
-            set::apply(&loader, old, table).await?;
+            set::apply(&definitions, old, table).await?;
         }
         Ok(0)
     }
@@ -100,7 +102,7 @@ impl Create {
     /// `table` is a feed table, or else it exists and stays, but may have been declared with one that is missing.
     async fn feed_to_write(
         &self,
-        loader: &Loader,
+        definitions: &Definitions,
         table: &Definition,
         is_new: bool,
         may_exist: bool,
@@ -108,11 +110,11 @@ impl Create {
         if self.replace || is_new {
             return Ok(Some(table.clone()));
         } else if !may_exist {
-            return Err(defining::exists(&table.name));
+            return Err(editor::exists(&table.name));
         }
         say(format!("{} exists already, and is left as it is", table.name));
         match table.feed()? {
-            Some(feed) if !exists(loader, feed).await? => {
+            Some(feed) if !exists(definitions, feed).await? => {
                 Ok(Some(feed.holding_settings_of(table, &Definition::default())))
             }
             _ => Ok(None),
@@ -129,10 +131,10 @@ impl Create {
         }
     }
 
-    async fn statements(&self, loader: &Loader) -> Result<Vec<CreateTable>> {
+    async fn statements(&self, definitions: &Definitions) -> Result<Vec<CreateTable>> {
         let mut statements = self.ddl.as_deref().map(read_ddl).transpose()?.unwrap_or_default();
         if let (Some(name), Some(like), Some(location)) = (self.name.clone(), &self.like, self.location.clone()) {
-            let table = served::existing_table(&*loader.catalog, like)
+            let table = served::existing_table(&*definitions.catalog, like)
                 .await?
                 .parquet_reader(name, location.into_folder().to_string());
             statements.push(CreateTable { declared: table, if_not_exists: false, partition_fields: Vec::new() });
@@ -147,8 +149,8 @@ impl Create {
     }
 }
 
-async fn exists(loader: &Loader, table: &Definition) -> Result<bool> {
-    Ok(loader.catalog.table(&table.name).await?.is_some())
+async fn exists(definitions: &Definitions, table: &Definition) -> Result<bool> {
+    Ok(definitions.catalog.table(&table.name).await?.is_some())
 }
 
 fn check_is_placed(table: &Definition) -> Result<()> {

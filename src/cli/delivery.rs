@@ -3,13 +3,11 @@
 use jiff::Timestamp;
 
 use crate::{
-    aws,
-    load::{
-        Listing,
-        status::{Entry, State},
-        watch::GRACE,
-    },
+    catalog::Listing,
+    load::status::{Entry, State},
     report::printable,
+    route::GRACE,
+    store::aws,
     table::{Recipe, Uri},
 };
 

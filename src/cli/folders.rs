@@ -5,8 +5,8 @@ use serde_json::json;
 
 use super::{resources::Resources, terminal::say};
 use crate::{
+    catalog::Listing,
     error::Result,
-    load::Listing,
     table::{ExtraColumns, Uri},
 };
 
@@ -21,12 +21,12 @@ pub struct Folders {
 impl Folders {
     pub async fn run(self) -> Result<u8> {
         let loader = Resources::default().connect().await;
-        let listing = Listing::take(&loader, &self.databases).await;
+        let listing = Listing::take(&loader.definitions, &self.databases).await;
         if let Some(failure) = listing.failures.first() {
             return Err(failure.clone());
         }
         for route in &listing.routes {
-            let served = route.served(&loader).await;
+            let served = route.served(&loader.definitions).await;
             let recipe = served.as_ref().ok().map(|served| &served.recipe);
             let lookups = recipe.iter().flat_map(|recipe| recipe.lookups());
             let layout = recipe.and_then(|recipe| recipe.iceberg());

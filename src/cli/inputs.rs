@@ -9,12 +9,10 @@ use std::{
 
 use super::terminal;
 use crate::{
-    aws,
-    download::Body,
     error::{Error, Result},
     memory::Spool,
-    ports::{Store, list_all},
     read::Input,
+    store::{Body, Store, aws, list_all},
     table::{Exclusion, Uri},
     target::naming,
 };

@@ -9,12 +9,14 @@ use super::{
     terminal::{self, counted, say},
 };
 use crate::{
+    catalog::Listing,
     error::{Error, Result},
     load::{
-        Deadline, Listing, Loader,
+        Deadline, Loader,
         backfill::{Backfill, Command},
     },
     report::{Audience, Outcome, Report},
+    route::load_readers,
     table::{TableName, Uri},
 };
 
@@ -91,7 +93,7 @@ struct Run {
 
 impl Run {
     async fn on(&self, loader: &Loader) -> Result<u8> {
-        let (listing, served) = Listing::for_table(loader, &self.table).await?;
+        let (listing, served) = Listing::for_table(&loader.definitions, &self.table).await?;
         let backfill = Backfill::plan(loader, &listing, &served, self.command, self.uri.clone(), self.force).await?;
         if let Some(warning) = backfill.warning() {
             terminal::warn(format!("warning: {warning}"));
@@ -103,7 +105,7 @@ impl Run {
         tokio::spawn(interrupt_on_ctrl_c(deadline.clone()));
         let mut status = self.carry_out(&backfill, &deadline).await?;
         if self.command == Command::Load {
-            for report in loader.load_readers(&listing, &served, &deadline).await {
+            for report in load_readers(loader, &listing, &served, &deadline).await {
                 self.tell(&report, false);
                 status = status.max(report.exit_status());
             }

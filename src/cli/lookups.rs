@@ -6,11 +6,10 @@ use clap::Args;
 
 use super::{inputs::open_local, table_choice::TableChoice};
 use crate::{
-    aws,
     error::{Error, Result},
     load::lookups::Lookups,
-    sql::LookupFile,
-    sql::check_lookup_size,
+    sql::{LookupFile, check_lookup_size},
+    store::aws,
     table::{Lookup, Recipe},
 };
 

@@ -4,8 +4,9 @@ use clap::Args;
 
 use super::{resources::Resources, settings::setting, terminal::say};
 use crate::{
+    catalog::change_check::check_change,
+    catalog::{Definitions, Editor},
     error::{Error, Result, SettingsHome},
-    load::{Loader, change_check::check_change},
     report::printable,
     table::{Definition, Recipe, TableName, properties},
 };
@@ -35,8 +36,8 @@ pub struct Set {
 
 impl Set {
     pub async fn run(self) -> Result<u8> {
-        let loader = Resources::default().connect().await;
-        let old = loader.definition(&self.table).await?;
+        let definitions = Resources::default().connect().await.definitions;
+        let old = definitions.definition(&self.table).await?;
         old.feed().map_err(|error| Recipe::blame(&old.name, error))?;
         let mut table = old.clone();
         for (name, value) in &self.settings {
@@ -47,20 +48,20 @@ impl Set {
             }
             if value.is_empty() { table.unset(name) } else { table.set(name, value) }
         }
-        check_change(&loader, &[], std::slice::from_ref(&table)).await?;
-        apply(&loader, &old, &table).await.map(|()| 0)
+        check_change(&definitions, &[], std::slice::from_ref(&table)).await?;
+        apply(&definitions, &old, &table).await.map(|()| 0)
     }
 }
 
-pub async fn apply(loader: &Loader, old: &Definition, table: &Definition) -> Result<()> {
+pub async fn apply(definitions: &Definitions, old: &Definition, table: &Definition) -> Result<()> {
     let difference = old.difference(table);
     if difference.is_empty() && old.settings_home() == SettingsHome::Database && old.has_settings() {
-        loader.redefine(old, table).await?;
+        Editor(definitions).redefine(old, table).await?;
         say(format!("moved the settings of {} to a feed table", table.name));
     } else if difference.is_empty() {
         say(format!("{} is unchanged", table.name));
     } else {
-        loader.redefine(old, table).await?;
+        Editor(definitions).redefine(old, table).await?;
         say(format!("changed {}; `hivedrop status` shows what needs loading again", table.name));
         difference.iter().for_each(|line| say(format!("  {}", printable(line))));
     }

@@ -11,14 +11,14 @@ use super::{
     terminal::{self, counted, say, warn},
 };
 use crate::{
-    aws,
+    catalog::Listing,
     error::{Error, Result},
     load::{
-        Listing, Loader,
+        Loader,
         status::{self, Entry},
     },
-    ports::all_pages,
     report::{Audience, explain, printable},
+    store::{all_pages, aws},
     table::{Recipe, TableName, Uri, length_of_time},
 };
 
@@ -58,13 +58,15 @@ impl Status {
         let is_healthy = match self.subject.as_deref() {
             Some(table) if table.contains('.') || self.uri.is_some() => self.of_table(&loader, &table.parse()?).await?,
             Some(database) => self.of_databases(&loader, &[database.to_lowercase()]).await?,
-            None => self.of_databases(&loader, &all_pages(|page| loader.catalog.databases(page)).await?).await?,
+            None => {
+                self.of_databases(&loader, &all_pages(|page| loader.definitions.catalog.databases(page)).await?).await?
+            }
         };
         Ok(u8::from(!is_healthy))
     }
 
     async fn of_databases(&self, loader: &Loader, databases: &[String]) -> Result<bool> {
-        let listing = Listing::take(loader, databases).await;
+        let listing = Listing::take(&loader.definitions, databases).await;
         let summaries = summary::of_tables(loader, &listing, self.since).await;
         let shown: Vec<_> = summaries.iter().filter(|summary| summary.needs_attention() || !self.problems).collect();
         if self.json {
@@ -80,7 +82,7 @@ impl Status {
     }
 
     async fn of_table(&self, loader: &Loader, table: &TableName) -> Result<bool> {
-        let listing = Listing::take(loader, std::slice::from_ref(&table.database)).await;
+        let listing = Listing::take(&loader.definitions, std::slice::from_ref(&table.database)).await;
         let unserved: Vec<_> = listing.unserved.iter().filter(|(name, _)| name == table).cloned().collect();
         if let Some((_, error)) = status::lost_settings(loader, &listing, &unserved).await.first() {
             let summary = Summary::failing(table, error);
@@ -91,7 +93,7 @@ impl Status {
             }
             return Ok(false);
         }
-        let served = listing.served(loader, table).await?;
+        let served = listing.served(&loader.definitions, table).await?;
         let (recipe, table) = (&served.recipe, served.recipe.name());
         let entries = status::entries(loader, &listing, recipe, self.uri.clone(), self.since).await?;
         let troubled = entries.iter().filter(|entry| entry.state.needs_attention()).count();

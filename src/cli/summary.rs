@@ -10,10 +10,11 @@ use super::{
     terminal::{self, say},
 };
 use crate::{
-    aws,
+    catalog::Listing,
     error::Error,
-    load::{Listing, Loader, status},
+    load::{Loader, status},
     report::{Audience, explain, printable},
+    store::aws,
     table::TableName,
 };
 
@@ -33,7 +34,7 @@ pub async fn of_tables(loader: &Loader, listing: &Listing, since: Option<Timesta
     for route in &listing.routes {
         let mut summary = Summary::of(&route.name);
         let looked = async {
-            let recipe = route.served(loader).await?.recipe;
+            let recipe = route.served(&loader.definitions).await?.recipe;
             let entries = status::entries(loader, listing, &recipe, None, since).await?;
             summary.events = Delivery::of(&s3, listing, &recipe, &entries).await.name();
             Ok::<_, Error>(entries)

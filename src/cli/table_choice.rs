@@ -8,8 +8,8 @@ use super::{
     files::read_ddl, inputs::Place, proposal::propose, resources::Resources, settings::Settings, terminal::warn,
 };
 use crate::{
+    catalog::served,
     error::{Error, Result},
-    load::served,
     memory::Budget,
     sql,
     table::{Definition, Recipe, TableName, ddl::CreateTable},
@@ -36,9 +36,9 @@ impl TableChoice {
         let recipe = match (&self.table, &self.ddl) {
             (Some(name), _) => {
                 let loader = Resources::default().connect().await;
-                let mut tables = vec![loader.definition(name).await?];
+                let mut tables = vec![loader.definitions.definition(name).await?];
                 let target = target_among(&mut tables, settings)?;
-                served::recipe(&*loader.catalog, &target, &tables).await?
+                served::recipe(&*loader.definitions.catalog, &target, &tables).await?
             }
             (None, Some(path)) => {
                 let mut tables = read_ddl(path)?.iter().map(CreateTable::table).collect::<Result<Vec<_>>>()?;

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::notice::Notice;
 use crate::{
-    load::Change,
     report::{Audience, Outcome, Report, excerpt},
+    route::Change,
     table::Uri,
 };
 

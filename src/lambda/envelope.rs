@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{batch_operations::Job, notice::Notice};
 use crate::{
     error::{Error, Result},
-    load::Change,
+    route::Change,
     table::Uri,
 };
 

@@ -7,8 +7,9 @@ use tokio::time::Instant;
 
 use super::{envelope::Event, metrics, notice::Notice};
 use crate::{
-    load::{CONCURRENT_LOADS, Deadline, Service, watch::Checked},
+    load::{CONCURRENT_LOADS, Deadline},
     report::{Audience, Outcome, Report},
+    route::{Checked, Service},
 };
 
 /// Lambda's answer may be 6 MB, and a failure queue's message far less.

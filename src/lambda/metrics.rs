@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::{
-    load::watch::Checked,
     report::{Audience, Report, explain},
+    route::Checked,
     table::TableName,
 };
 

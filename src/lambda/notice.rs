@@ -1,10 +1,6 @@
 //! Word that one object has changed.
 
-use crate::{
-    load::{Change, Deadline},
-    ports::Store,
-    table::Uri,
-};
+use crate::{load::Deadline, route::Change, store::Store, table::Uri};
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Notice {

@@ -12,8 +12,9 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 
 use super::handler::{Queue, diagnostic, handle};
 use crate::{
-    load::{Deadline, Loader, Service},
+    load::{Deadline, Loader},
     memory::Budget,
+    route::Service,
 };
 
 /// Lambda gives one processor for this much memory.

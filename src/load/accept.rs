@@ -1,7 +1,8 @@
 //! `hivedrop accept`: records that the table's unowned files, and its sources' missing ones, are meant to be so.
 
-use super::{ledger::Acceptance, listing::Listing, loader::Loader, status::Overview, survey::Scope, upkeep};
+use super::{ledger::Acceptance, loader::Loader, status::Overview, survey::Scope, upkeep};
 use crate::{
+    catalog::Listing,
     error::{Error, Fault, Result},
     table::{Recipe, Uri},
     target::{FlawKind, TableFile},

@@ -11,20 +11,20 @@ use super::{
 use crate::{
     error::Result,
     report::{Audience, Counts, Outcome, Report},
-    retry::with_retries,
+    store::with_retries,
     table::{Recipe, Uri},
 };
 
 impl Loader {
     /// A repaired partition has no record to mark, so its event is tried only here.
-    pub(super) async fn announce_repair(&self, report: &Report) -> Result<()> {
+    pub async fn announce_repair(&self, report: &Report) -> Result<()> {
         let Some(bus) = &self.event_bus else { return Ok(()) };
         let detail = report.to_json(Audience::Function);
         with_retries(|| bus.send(&detail)).await
     }
 
     /// `report` is of a load that has just ended well.
-    pub(super) async fn announce(&self, recipe: &Recipe, report: &Report) -> Result<()> {
+    pub async fn announce(&self, recipe: &Recipe, report: &Report) -> Result<()> {
         let (Some(bus), Ok(source)) = (&self.event_bus, report.source.parse::<Uri>()) else { return Ok(()) };
         let ledger = Ledger::of(&*self.store, &recipe.location);
         let uri = ledger.record_uri(&source);

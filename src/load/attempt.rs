@@ -17,14 +17,13 @@ use super::{
     observe,
     publish::{Publication, Published, Update},
     request::Request,
-    served::Served,
     telling::same_bytes_as,
 };
 use crate::{
-    download::Body,
+    catalog::Served,
     error::{Error, Fault, Result},
     report::{Outcome, Report, RowChanges},
-    retry::back_off,
+    store::{Body, back_off},
     table::StoredColumn,
     target::Transaction,
 };
@@ -61,7 +60,7 @@ impl Loader {
                 // A warm function's table may be a minute old, and so at odds with the ledger or the files.
                 Err(error)
                     if matches!(error.fault, Fault::Changed | Fault::Usage)
-                        && let Ok(fresh) = deadline.bound(self.served(&served.recipe.definition)).await
+                        && let Ok(fresh) = deadline.bound(self.definitions.served(&served.recipe.definition)).await
                         && !fresh.recipe.is_same_as(&served.recipe) =>
                 {
                     Restart::TableChanged(fresh)
@@ -150,7 +149,7 @@ impl Attempt<'_> {
     /// For a report that the publishing step, which rereads the table, has had no part in.
     async fn unless_table_changed(&self, report: Report) -> Result<Ended> {
         if self.served.read < self.scene.request.asked {
-            let fresh = self.deadline.bound(self.loader.served(&self.scene.recipe.definition)).await?;
+            let fresh = self.deadline.bound(self.loader.definitions.served(&self.scene.recipe.definition)).await?;
             if !fresh.recipe.is_same_as(self.scene.recipe) {
                 return Ok(Ended::Restart(Restart::TableChanged(fresh)));
             }

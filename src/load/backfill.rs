@@ -7,16 +7,15 @@ use futures::{StreamExt, stream};
 use super::{
     deadline::Deadline,
     decide::{Action, Files, Intent, Refusal},
-    listing::Listing,
     loader::{CONCURRENT_LOADS, Loader},
     mode_change, mode_risks,
     request::Request,
     retype,
-    served::Served,
     survey::{Assessment, Assessments, Scope, Survey},
     upkeep,
 };
 use crate::{
+    catalog::{Listing, Served},
     error::{Error, Result},
     report::{Outcome, Report},
     table::{Uri, WriteMode},

@@ -16,17 +16,16 @@ use super::{
     look::{Scene, Seen},
     lookups::Lookups,
     observe,
-    served::Served,
 };
 use crate::{
-    advice::FixSearch,
-    convert::{Conversion, Converter, Selection},
-    download::Body,
+    catalog::Served,
+    convert::{Conversion, Converter, Selection, find_fix},
     error::{Error, Fault, Result},
     memory::{Blob, Budget},
     partition::{OnePartition, Partitioning},
     read::{Input, text::decode::Packing},
     report::{Outcome, Report},
+    store::Body,
     table::{FileKind, Recipe, StoredColumn, Uri, emptied_column},
     target::{CatalogTable, TableFile, Transaction},
     write::{DataFile, Sink},
@@ -150,25 +149,14 @@ impl Loader {
         time: Duration,
     ) -> Error {
         let source = &scene.request.source;
-        let mut search = FixSearch::new(scene.recipe, &error);
-        let trials = async {
-            while let (Some(trial), Some(version)) = (search.next_trial(), seen.observed.source.version()) {
-                let body = Body::of(&*self.store, source, version.clone());
-                let tried = self
-                    .convert_source(
-                        &Arc::new(trial),
-                        source,
-                        body,
-                        &seen.lookups,
-                        Destination::nowhere(Arc::clone(&partitioning)),
-                    )
-                    .await;
-                search.record(tried.map_or_else(Some, |converted| converted.conversion.error).as_ref());
-            }
+        let convert = async |trial| {
+            let body = Body::of(&*self.store, source, seen.observed.source.version()?.clone());
+            let nowhere = Destination::nowhere(Arc::clone(&partitioning));
+            let tried = self.convert_source(&Arc::new(trial), source, body, &seen.lookups, nowhere).await;
+            tried.map_or_else(Some, |converted| converted.conversion.error)
         };
-        // A search that is cut short is still open, and so finds nothing.
-        let _ = tokio::time::timeout(time, trials).await;
-        error.with_fix(search.finish())
+        let fix = tokio::time::timeout(time, find_fix(scene.recipe, &error, convert)).await;
+        error.with_fix(fix.unwrap_or_default())
     }
 
     /// Reads a source only to tell its content.

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     error::{Error, Fault, Result},
-    retry::back_off,
+    store::back_off,
     table::{StoredColumn, Uri, emptied_column},
 };
 

@@ -37,7 +37,7 @@ impl Deadline {
     }
 
     /// Runs work that an interruption must not stop. `None` if time ran out.
-    pub(super) async fn bound_by_time<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+    pub async fn bound_by_time<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         match self.at {
             Some(at) if Instant::now() >= at => None,
             Some(at) => tokio::time::timeout_at(at, work).await.ok(),
@@ -45,30 +45,30 @@ impl Deadline {
         }
     }
 
-    pub(super) fn error(&self) -> Error {
+    pub fn error(&self) -> Error {
         let cause = if self.is_interrupted() { "interrupted" } else { "the function ran out of time" };
         Error::service(format!("{cause}; `hivedrop load` finishes the work from any machine, with no time limit"))
     }
 
-    pub(super) fn has_caused(&self, error: &Error) -> bool {
+    pub fn has_caused(&self, error: &Error) -> bool {
         error.message.ends_with(&self.error().message)
     }
 
-    pub(super) fn time_left(&self) -> Duration {
+    pub fn time_left(&self) -> Duration {
         self.at.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()))
     }
 
     /// One that leaves a tenth of the time for what comes after.
-    pub(super) fn somewhat_earlier(&self) -> Self {
+    pub fn somewhat_earlier(&self) -> Self {
         Self { at: self.at.map(|at| at - self.time_left() / 10), ..self.clone() }
     }
 
     /// For work that a load can do without.
-    pub(super) fn time_to_spare(&self) -> Duration {
+    pub fn time_to_spare(&self) -> Duration {
         (self.time_left() / 2).min(MAX_TIME_TO_SPARE)
     }
 
-    pub(super) fn ensure_left(&self, needed: Duration) -> Result<()> {
+    pub fn ensure_left(&self, needed: Duration) -> Result<()> {
         let is_short = self.at.is_some_and(|at| Instant::now() + needed >= at);
         if is_short || self.is_interrupted() { Err(self.error()) } else { Ok(()) }
     }

@@ -30,7 +30,7 @@
 use super::ledger::{LastLoad, LedgerRecord, PROGRAM, RecordedOutcome};
 use crate::{
     error::Error,
-    ports::Version,
+    store::Version,
     table::{Exclusion, OnDelete},
 };
 

@@ -1,7 +1,7 @@
 //! How one attempt at a source ends.
 
-use super::{ledger::FollowUp, served::Served};
-use crate::{report::Report, table::Uri};
+use super::ledger::FollowUp;
+use crate::{catalog::Served, report::Report, table::Uri};
 
 /// A source's report, and the follow-ups that its record holds afterwards.
 pub struct Finished {

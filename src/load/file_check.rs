@@ -11,7 +11,7 @@ use super::{
 use crate::{
     error::Result,
     partition::Partition,
-    ports::Version,
+    store::Version,
     target::{CatalogTable, TableFile},
 };
 

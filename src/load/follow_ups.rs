@@ -9,9 +9,9 @@ use super::{
     ledger::{FollowUp, Ledger},
     loader::Loader,
     request::Request,
-    served::Served,
 };
 use crate::{
+    catalog::Served,
     error::Result,
     report::{Outcome, Report},
     table::Uri,
@@ -19,7 +19,7 @@ use crate::{
 
 impl Loader {
     /// The source's own report comes first. The others are of sources that changed or failed.
-    pub(super) async fn load(&self, mut served: Served, request: Request, deadline: &Deadline) -> Vec<Report> {
+    pub async fn load(&self, mut served: Served, request: Request, deadline: &Deadline) -> Vec<Report> {
         let first = request.clone();
         let mut requests = VecDeque::from([request]);
         let mut reports = Vec::new();

@@ -1,7 +1,8 @@
 //! `extra_columns = add`: gives the table a column for each of a file's new fields.
 
-use super::{loader::Loader, look::Scene, served::Served};
+use super::{loader::Loader, look::Scene};
 use crate::{
+    catalog::Served,
     error::{Error, Result},
     report::Report,
     table::ExtraColumns,
@@ -17,7 +18,7 @@ impl Loader {
         else {
             return Ok(None);
         };
-        if self.served(&recipe.definition).await?.recipe.is_same_as(recipe) {
+        if self.definitions.served(&recipe.definition).await?.recipe.is_same_as(recipe) {
             // With no partitions of their own to keep the old types, every file is read as the new column's.
             if !table.finds_moved_rows() && (recipe.partition_keys().is_empty() || recipe.projection.is_some()) {
                 let grown = recipe.grown_to(&grown)?;
@@ -31,6 +32,6 @@ impl Loader {
             tracing::info!(table = %recipe.name(), source = %request.source, ?labels, "adding columns");
             table.add_columns(&grown).await?;
         }
-        self.served(&recipe.definition).await.map(Some)
+        self.definitions.served(&recipe.definition).await.map(Some)
     }
 }

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use jiff::Timestamp;
 
 use super::ledger::Ledger;
-use crate::{error::Result, ports::Object, table::Recipe};
+use crate::{error::Result, store::Object, table::Recipe};
 
 /// If it is late, a time since which no file has arrived. `objects` and `records` are by their sources' hashes.
 pub async fn late_since(

@@ -181,7 +181,7 @@ impl Permit for Lease<'_> {
         self.doubt_until.set(Some(Instant::now() + LANDING_TIME));
     }
 
-    async fn outwait_doubt(&self) {
+    async fn wait_for_unanswered_writes(&self) {
         if let Some(until) = self.doubt_until.take() {
             tracing::info!(record = %self.uri, "keeping the lease until a write that got no answer can no longer land");
             sleep_until(until).await;

@@ -6,12 +6,12 @@ use tokio::sync::Mutex;
 
 use super::{ending::Ended, request::Request};
 use crate::{
-    aws,
+    batcher::{Batcher, PerTable},
+    catalog::Definitions,
     error::Result,
-    gathering::{Gathering, PerTable},
     memory::Budget,
-    ports::{Catalog, EventBus, Store},
     sql::LookupFile,
+    store::{Catalog, EventBus, Store, aws},
     table::Recipe,
     target::{
         CatalogTable, HiveTable, UploadMemory,
@@ -24,7 +24,7 @@ pub const CONCURRENT_LOADS: usize = 16;
 
 pub struct Loader {
     pub store: Arc<dyn Store>,
-    pub catalog: Arc<dyn Catalog>,
+    pub definitions: Definitions,
     pub event_bus: Option<Arc<dyn EventBus>>,
     pub(super) budget: Budget,
     /// One large conversion at a time, since each may take the whole budget and every thread. It leaves its lookups
@@ -32,8 +32,7 @@ pub struct Loader {
     pub(super) large_conversion: Mutex<HeldLookups>,
     pub(super) upload_memory: UploadMemory,
     pub(super) iceberg: PerTable<iceberg::Shared>,
-    pub(super) iceberg_metadata: iceberg::MetadataCache,
-    pub(super) rounds: PerTable<Gathering<Request, Result<Ended>>>,
+    pub(super) rounds: PerTable<Batcher<Request, Result<Ended>>>,
 }
 
 #[derive(Default)]
@@ -45,11 +44,10 @@ pub(super) struct HeldLookups {
 impl Loader {
     pub fn new(store: Arc<dyn Store>, catalog: Arc<dyn Catalog>, budget: Budget) -> Self {
         Self {
-            store,
-            catalog,
+            store: Arc::clone(&store),
+            definitions: Definitions { store, catalog, iceberg_metadata: iceberg::MetadataCache::new(&budget) },
             event_bus: None,
             upload_memory: UploadMemory::new(&budget),
-            iceberg_metadata: iceberg::MetadataCache::new(&budget),
             budget,
             large_conversion: Mutex::default(),
             iceberg: PerTable::default(),
@@ -65,7 +63,7 @@ impl Loader {
 
     /// The one place that knows what kind of table a recipe describes.
     pub(super) fn table<'a>(&'a self, recipe: &'a Recipe) -> Box<dyn CatalogTable + 'a> {
-        let (store, catalog, memory) = (&*self.store, &*self.catalog, &self.upload_memory);
+        let (store, catalog, memory) = (&*self.store, &*self.definitions.catalog, &self.upload_memory);
         match recipe.iceberg() {
             Some(layout) => Box::new(IcebergTable::new(
                 recipe,
@@ -73,7 +71,7 @@ impl Loader {
                 store,
                 catalog,
                 memory,
-                &self.iceberg_metadata,
+                &self.definitions.iceberg_metadata,
                 self.iceberg.of(recipe.name()),
             )),
             None => Box::new(HiveTable::new(recipe, store, catalog, memory)),

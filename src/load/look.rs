@@ -9,9 +9,8 @@ use super::{
     request::Request,
 };
 use crate::{
-    download::Body,
     error::Result,
-    retry::with_retries,
+    store::{Body, with_retries},
     table::Recipe,
     target::{CatalogTable, Precautions, TableFile, naming::source_hash},
 };

@@ -10,12 +10,10 @@ use sha2::{Digest, Sha256};
 
 use super::{ledger::Ledger, loader::CONCURRENT_LOADS};
 use crate::{
-    download::{Body, read_whole},
     error::Result,
-    ports::{Condition, Object, Store, list_all},
     read::Input,
-    retry::with_retries,
     sql::{LookupFile, check_lookup_size},
+    store::{Body, Condition, Object, Store, list_all, read_whole, with_retries},
     table::{Lookup, Recipe, TableName, Uri},
     target::naming::source_hash,
 };

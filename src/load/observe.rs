@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     error::{Fault, Result},
-    ports::{Store, Version},
+    store::{Store, Version},
     table::{Exclusion, Recipe, StoredColumn, Uri},
     target::{CatalogTable, TableFile},
 };

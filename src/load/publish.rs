@@ -17,7 +17,7 @@ use super::{
 use crate::{
     error::{Fault, Result},
     memory::Blob,
-    ports::Condition,
+    store::Condition,
     table::{StoredColumn, Uri},
     target::{
         Commit, OutputFile, Replacement, Transaction,
@@ -121,7 +121,7 @@ impl Publication<'_> {
         let write = async {
             let commit = self.write(&relations, &lease).await;
             if matches!(commit, Ok(Commit::Committed(_)) | Err(_)) {
-                lease.outwait_doubt().await;
+                lease.wait_for_unanswered_writes().await;
             }
             commit
         };
@@ -183,7 +183,7 @@ impl Publication<'_> {
         if Presence::ask(ledger.store, recipe, &request.source).await? != self.seen.observed.source {
             return Ok(Rechecked::Restart(Restart::Changed("the source")));
         }
-        let fresh = self.loader.served(&recipe.definition).await?;
+        let fresh = self.loader.definitions.served(&recipe.definition).await?;
         if !fresh.recipe.is_same_as(recipe) {
             return Ok(Rechecked::Restart(Restart::TableChanged(fresh)));
         }

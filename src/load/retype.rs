@@ -13,13 +13,13 @@ use super::{
     decide::{Action, Files, Intent, Presence},
     loader::{CONCURRENT_LOADS, Loader},
     observe,
-    served::Served,
     survey::{Assessment, Survey},
 };
 use crate::{
-    download::Body,
+    catalog::Served,
     error::{Fault, Result},
     partition::Partition,
+    store::Body,
     target::TableFile,
 };
 

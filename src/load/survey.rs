@@ -9,7 +9,6 @@ use super::{
     decide::{Action, Files, Intent, Observed, Presence, Refusal, decide},
     file_check::{self, Difference},
     ledger::{Acceptance, Ledger, LedgerRecord, Marker, RecordedOutcome, Stored},
-    listing::Listing,
     loader::{CONCURRENT_LOADS, Loader},
     lookups::Lookups,
     observe,
@@ -17,9 +16,9 @@ use super::{
     traces::Traces,
 };
 use crate::{
-    download::read_whole,
+    catalog::Listing,
     error::{Error, Result},
-    ports::{Object, list_all},
+    store::{Object, list_all, read_whole},
     table::{Rank, Recipe, Uri, WriteMode},
     target::{CatalogTable, TableFile, naming},
 };

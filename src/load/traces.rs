@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use jiff::Timestamp;
 
-use crate::{ports::Object, table::Recipe, target::naming};
+use crate::{store::Object, table::Recipe, target::naming};
 
 #[derive(Default)]
 pub struct Traces {

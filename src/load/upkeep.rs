@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     error::Result,
-    ports::Object,
     report::{Outcome, Report},
+    store::Object,
     target::{Flaw, FlawKind, TableFile},
 };
 

@@ -43,7 +43,7 @@ pub fn emptied_column<'a>(before: &[StoredColumn], after: &'a [StoredColumn]) ->
 impl Recipe {
     /// Whether a load under `other` would go the same way in everything.
     pub fn is_same_as(&self, other: &Self) -> bool {
-        self.essence == other.essence
+        self.inputs == other.inputs
     }
 
     /// Changes with anything that could change how the conversion of this source ends, and never with the program.
@@ -52,23 +52,23 @@ impl Recipe {
     }
 
     fn stamp_for(&self, source: &Uri, stamp: String) -> String {
-        if self.reading.kind_of(&source.key) == FileKind::Zip { self.essence.with_members(stamp) } else { stamp }
+        if self.reading.kind_of(&source.key) == FileKind::Zip { self.inputs.with_members(stamp) } else { stamp }
     }
 
     /// Whether a file that loaded with no bad row under `fingerprint` would give the same rows now, as far as that
     /// alone can tell.
     pub fn only_tolerates_more_than(&self, fingerprint: &str) -> bool {
-        self.earlier_fingerprints.get_or_init(|| self.essence.earlier_fingerprints()).contains(fingerprint)
+        self.earlier_fingerprints.get_or_init(|| self.inputs.earlier_fingerprints()).contains(fingerprint)
     }
 
     /// Format 1 left partition projection and Lake Formation out of its fingerprints.
     pub fn has_format_1_fingerprint(&self, fingerprint: &str) -> bool {
-        self.essence.fingerprint_without(&[]) == fingerprint
+        self.inputs.fingerprint_without(&[]) == fingerprint
     }
 
     /// Changes when a column's name or type does.
     pub fn columns_stamp(&self) -> String {
-        self.essence.columns_stamp()
+        self.inputs.columns_stamp()
     }
 
     /// The values that the table's columns take from a source's key.
@@ -90,7 +90,7 @@ impl Recipe {
             self.stored_columns().iter().map(|column| (column.name.as_str(), column.ty.to_string())).collect();
         self.stamp_for(
             source,
-            self.essence.rows_stamp(&columns, &self.values_from_key(source), self.reading.spelling.round),
+            self.inputs.rows_stamp(&columns, &self.values_from_key(source), self.reading.spelling.round),
         )
     }
 
@@ -112,7 +112,7 @@ impl Recipe {
         }
         let key_values = self.values_from_key(source);
         let had_stamp =
-            |rounds| self.stamp_for(source, self.essence.rows_stamp(&as_they_were, &key_values, rounds)) == stamp;
+            |rounds| self.stamp_for(source, self.inputs.rows_stamp(&as_they_were, &key_values, rounds)) == stamp;
         // A file that loaded without rounding has nothing to round, unless a query's TRY_CAST passed over it.
         let is_same = had_stamp(self.reading.spelling.round) || (self.query.is_none() && had_stamp(false));
 

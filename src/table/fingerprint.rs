@@ -18,7 +18,7 @@ use super::{
 
 /// A table and those that it reads, without the comments, statistics and times that crawlers and Athena keep rewriting.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Essence {
+pub struct FingerprintInputs {
     columns: Vec<String>,
     partition_keys: Vec<String>,
     column_names: Vec<String>,
@@ -32,7 +32,7 @@ pub struct Essence {
     iceberg: Option<Arc<IcebergLayout>>,
 }
 
-impl Essence {
+impl FingerprintInputs {
     pub(super) fn new(
         target: &Definition,
         location: &Uri,

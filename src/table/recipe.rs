@@ -11,7 +11,7 @@ use super::{
     column::{Column, columns},
     definition::{Definition, IcebergLayout, TableName},
     exclusion::Exclusion,
-    fingerprint::Essence,
+    fingerprint::FingerprintInputs,
     origin::{Origin, loose_name, normalise_name},
     projection::Projection,
     properties::*,
@@ -65,7 +65,7 @@ pub struct Recipe {
     pub(super) fingerprint: String,
     /// Its source table and lookups.
     pub(super) related: Vec<Definition>,
-    pub(super) essence: Essence,
+    pub(super) inputs: FingerprintInputs,
     pub(super) earlier_fingerprints: OnceLock<HashSet<String>>,
     /// Normalised. Whoever declared them knows of them.
     source_table_columns: Vec<String>,
@@ -137,7 +137,7 @@ impl Recipe {
         let needs_rows =
             matches!(write, WriteMode::ReplaceTable | WriteMode::ReplacePartitions) && !reading.has_batches();
         let lookups = lookups.iter().map(|lookup| lookup.essence.clone()).collect();
-        let essence = Essence::new(target, &location, source_table, properties.clone(), lookups);
+        let inputs = FingerprintInputs::new(target, &location, source_table, properties.clone(), lookups);
         let source_table_columns =
             source_table.iter().flat_map(|table| table.columns.iter().chain(&table.partition_keys));
         let recipe = Self {
@@ -163,8 +163,8 @@ impl Recipe {
             loads_copies: properties.get_or_default(&SAME_BYTES)? || write != WriteMode::Append,
             write,
             rejects_raw: properties.get_or_default(&REJECTS_RAW)?,
-            fingerprint: essence.fingerprint(),
-            essence,
+            fingerprint: inputs.fingerprint(),
+            inputs,
             earlier_fingerprints: OnceLock::new(),
             source_table_columns: source_table_columns.map(|column| normalise_name(&column.name)).collect(),
             location,

@@ -18,8 +18,8 @@ use super::permit::Permit;
 use crate::{
     error::{Error, Fault, Result},
     partition::{Partition, Partitioning},
-    ports::Version,
     row_keys::KeySet,
+    store::Version,
     table::{Definition, StoredColumn, Uri},
     write::{DataFile, Sink},
 };

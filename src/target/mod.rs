@@ -1,6 +1,7 @@
 //! Where rows go: how they are split and files are named, what a source holds now, and a commit.
 
 mod folders;
+mod footers;
 mod hive;
 pub mod iceberg;
 mod interface;

@@ -5,7 +5,7 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::{
     error::{Error, Fault, Result},
-    retry::with_retries,
+    store::with_retries,
 };
 
 #[async_trait(?Send)]
@@ -17,7 +17,7 @@ pub trait Permit {
     /// Tells that a write was given up on, and may yet take effect.
     fn note_doubt(&self);
     /// Waits until no such write can take effect any more.
-    async fn outwait_doubt(&self);
+    async fn wait_for_unanswered_writes(&self);
 }
 
 /// For a target that nobody else writes to.
@@ -35,7 +35,7 @@ impl Permit for Uncontested {
 
     fn note_doubt(&self) {}
 
-    async fn outwait_doubt(&self) {}
+    async fn wait_for_unanswered_writes(&self) {}
 }
 
 /// Makes a write, with retries, while the permit holds. `None` if it has passed to another.

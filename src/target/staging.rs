@@ -11,7 +11,7 @@ use crate::{
     error::{Error, Result},
     memory::{Blob, Budget, Spool},
     partition::Partition,
-    ports::{MIN_PART_BYTES, PartReceipt, Store},
+    store::{MIN_PART_BYTES, PartReceipt, Store},
     table::Uri,
     write::Sink,
 };

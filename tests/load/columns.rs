@@ -1,8 +1,8 @@
 //! Columns and settings that come and go.
 
 use crate::{
-    load::Change,
     report::Outcome,
+    route::Change,
     table::Definition,
     tests::support::{
         definition,

@@ -3,8 +3,8 @@
 use futures::future::join_all;
 
 use crate::{
-    load::Change,
     report::Outcome,
+    route::Change,
     tests::support::{
         client::{Client, Mishap},
         lake::{COLUMNS, Lake, message, outcomes, source},

@@ -9,7 +9,7 @@ use crate::{
             RecordedOutcome::{self, *},
         },
     },
-    ports::Version,
+    store::Version,
     table::{Exclusion, OnDelete},
     target::OutputFile,
 };

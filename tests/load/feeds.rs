@@ -5,7 +5,9 @@ use std::time::Duration;
 use futures::future::join_all;
 
 use crate::{
-    load::{Listing, status},
+    catalog::Editor,
+    catalog::Listing,
+    load::status,
     table::{Definition, TableName, ddl},
     tests::support::{
         client::{Client, Mishap},
@@ -34,11 +36,11 @@ async fn with_settings_on_database() -> Lake {
 }
 
 async fn setting(lake: &Lake, table: &TableName, property: &str) -> Option<String> {
-    lake.service().loader.definition(table).await.unwrap().setting(property).map(str::to_owned)
+    lake.service().loader.definitions.definition(table).await.unwrap().setting(property).map(str::to_owned)
 }
 
 async fn listing(lake: &Lake) -> Listing {
-    Listing::take(&lake.service().loader, &["db".into()]).await
+    Listing::take(&lake.service().loader.definitions, &["db".into()]).await
 }
 
 #[tokio::test(start_paused = true)]
@@ -50,7 +52,7 @@ async fn settings_are_on_a_feed_table_that_a_fix_names_and_commands_take() {
     assert_eq!(lake.status().await[0].error.as_ref().map(|error| error.fix.len()), Some(1));
     lake.world.lock().tables.get_mut(&feed()).unwrap().set("hivedrop.null", "N/A");
     assert_eq!((outcomes(&lake.load().await).as_str(), lake.rows().as_str()), ("loaded", "∅,1"));
-    assert_eq!(*Listing::for_table(&lake.service().loader, &feed()).await.unwrap().1.recipe.name(), name());
+    assert_eq!(*Listing::for_table(&lake.service().loader.definitions, &feed()).await.unwrap().1.recipe.name(), name());
     assert_eq!(setting(&lake, &feed(), "null").await.as_deref(), Some("N/A"));
 }
 
@@ -95,10 +97,10 @@ async fn of_changes_that_race_each_is_kept_or_refused() {
         let change = async |property: &str| {
             let slow = Client::new(&lake.world, Box::new(|_, _| ([Duration::from_millis(5); 2], None)), None);
             let loader = service(slow).loader;
-            let old = loader.definition(&name()).await.unwrap();
+            let old = loader.definitions.definition(&name()).await.unwrap();
             let mut new = old.clone();
             new.set(&format!("hivedrop.{property}"), "1");
-            loader.redefine(&old, &new).await.is_ok()
+            Editor(&loader.definitions).redefine(&old, &new).await.is_ok()
         };
         let properties = ["skip_lines", "min_rows", "max_partitions"];
         let were_kept = join_all(properties.map(change)).await;
@@ -118,13 +120,20 @@ async fn a_create_or_a_change_that_loses_to_its_own_first_attempt_succeeds() {
         is_first && call.ends_with("e_table")
     };
     let loader = service(Client::with_mishap(&lake.world, Mishap::ErrorAfter, every_other)).loader;
-    loader.create_table(&iceberg_statement("t", COLUMNS, &[])).await.unwrap();
-    let old = loader.definition(&name()).await.unwrap();
+    Editor(&loader.definitions).create_table(&iceberg_statement("t", COLUMNS, &[])).await.unwrap();
+    let old = loader.definitions.definition(&name()).await.unwrap();
     let mut new = old.clone();
     new.set("hivedrop.trim", "true");
-    loader.redefine(&old, &new).await.unwrap();
+    Editor(&loader.definitions).redefine(&old, &new).await.unwrap();
     assert_eq!(lake.drop_file("a.csv", "1,1").await.error, None);
-    assert!(loader.create_table(&iceberg_statement("t", COLUMNS, &[])).await.unwrap_err().message.contains("exists"));
+    assert!(
+        Editor(&loader.definitions)
+            .create_table(&iceberg_statement("t", COLUMNS, &[]))
+            .await
+            .unwrap_err()
+            .message
+            .contains("exists")
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -149,7 +158,10 @@ async fn a_feed_table_is_refused_where_it_would_be_ambiguous() {
     assert!(message(&lake.drop_file("a.csv", "1,1").await).contains("a Hive table holds its own settings"));
 
     lake.add_table(Definition { name: TableName::new("db", "v_feed"), ..Definition::default() });
-    let refusal = lake.service().loader.create_table(&iceberg_statement("v", COLUMNS, &[])).await.unwrap_err();
+    let refusal = Editor(&lake.service().loader.definitions)
+        .create_table(&iceberg_statement("v", COLUMNS, &[]))
+        .await
+        .unwrap_err();
     assert!(refusal.message.contains("db.v_feed is another table") && lake.keys("v/").is_empty());
 }
 
@@ -161,7 +173,10 @@ async fn a_feed_table_in_a_ddl_file_keeps_its_own_name() {
           'hivedrop.target'='t', 'hivedrop.source'='s3://lake/in/', 'hivedrop.column.file.from'='$path')";
     let lake = Lake { world: World::shared() };
     let [statement] = &ddl::parse(text).unwrap()[..] else { panic!() };
-    assert_eq!(lake.service().loader.create_table(statement).await.unwrap().unwrap().table, "nightly");
+    assert_eq!(
+        Editor(&lake.service().loader.definitions).create_table(statement).await.unwrap().unwrap().table,
+        "nightly"
+    );
     lake.set("max_bad_rows", "1").await;
     assert_eq!((lake.drop_file("a.csv", "1,1 x,1").await.error, lake.world.lock().tables.len()), (None, 2));
 }

@@ -1,8 +1,9 @@
 //! Tables that were compacted by hand, or filled by another writer.
 
 use crate::{
-    load::{Change, backfill::Command},
+    load::backfill::Command,
     report::Outcome,
+    route::Change,
     table::Uri,
     tests::support::lake::{COLUMNS, Lake, command, let_time_pass, message, outcomes, source},
 };

@@ -6,8 +6,10 @@ use futures::future::join_all;
 use tokio::time::Instant;
 
 use crate::{
+    catalog::Listing,
     error::Error,
-    load::{Change, Deadline, Listing, status},
+    load::{Deadline, status},
+    route::Change,
     table::{Recipe, ddl, iceberg_properties},
     target::naming,
     tests::support::{
@@ -241,7 +243,7 @@ async fn only_small_files_that_optimize_would_join_are_warned_of() {
         let rows: Vec<String> = (0..260).map(|partition| format!("{number},{partition}")).collect();
         lake.drop_file(&format!("{number}.csv"), &rows.join(" ")).await;
         let loader = lake.service().loader;
-        let (listing, served) = Listing::for_table(&loader, &name()).await.unwrap();
+        let (listing, served) = Listing::for_table(&loader.definitions, &name()).await.unwrap();
         warned.push(status::warnings(&loader, &listing, &served.recipe).await.unwrap().join(""));
     }
     assert!(warned[..4].iter().all(String::is_empty) && warned[4].starts_with("1300 small files"), "{warned:?}");

@@ -2,11 +2,11 @@
 
 use crate::{
     load::{
-        Change,
         backfill::Command,
         ledger::{Ledger, RecordedOutcome},
     },
     report::Outcome,
+    route::Change,
     tests::support::{
         client::{Client, Mishap},
         lake::{COLUMNS, Lake, command, message, outcomes, record_uri, source},

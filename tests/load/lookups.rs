@@ -1,8 +1,9 @@
 //! Loads whose query reads a lookup: order of arrival, changes, and chains of tables.
 
 use crate::{
-    load::{Change, Deadline},
-    report::{Outcome, Outcome::*},
+    load::Deadline,
+    report::Outcome::{self, *},
+    route::Change,
     table::{Definition, Uri},
     tests::support::{
         client::Client,

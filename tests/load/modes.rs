@@ -3,8 +3,9 @@
 use tokio::time::Instant;
 
 use crate::{
-    load::{Change, Deadline, backfill::Command},
+    load::{Deadline, backfill::Command},
     report::Outcome,
+    route::Change,
     table::Uri,
     tests::support::lake::{Lake, command, let_time_pass, message, outcomes, source},
 };

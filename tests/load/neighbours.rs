@@ -6,7 +6,9 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::{
-    load::{Change, Deadline, change_check::check_change},
+    catalog::change_check::check_change,
+    load::Deadline,
+    route::Change,
     table::{Definition, TableName, Uri, ddl},
     tests::support::{
         client::Client,
@@ -29,7 +31,9 @@ async fn a_table_whose_metadata_is_missing_fails_alone() {
     lake.upload("b.csv", "b,1");
     assert_eq!((outcomes(&lake.load().await).as_str(), lake.states().await), ("unchanged loaded", vec!["loaded"; 2]));
     let service = lake.service();
-    check_change(&service.loader, &[hive_table("u", &[])], &[definition(COLUMNS, &["trim=true"])]).await.unwrap();
+    check_change(&service.loader.definitions, &[hive_table("u", &[])], &[definition(COLUMNS, &["trim=true"])])
+        .await
+        .unwrap();
 
     let its_own = Uri::new("lake", "other/a.csv");
     let said = message(&service.handle(&its_own, Change::Created, Instant::now(), &Deadline::none()).await[0]);
@@ -77,11 +81,11 @@ async fn a_change_that_would_stop_another_table_is_refused() {
         changed.set("hivedrop.encoding", label);
         [changed]
     };
-    check_change(&loader, &[], &with_encoding("cp932")).await.unwrap();
-    let said = check_change(&loader, &[], &with_encoding("klingon")).await.unwrap_err().to_string();
+    check_change(&loader.definitions, &[], &with_encoding("cp932")).await.unwrap();
+    let said = check_change(&loader.definitions, &[], &with_encoding("klingon")).await.unwrap_err().to_string();
     assert!(said.contains("db.t cannot be loaded: hivedrop.encoding"), "{said}");
 
     let around_its_source = hive_table("in", &["source=s3://lake/other/"]);
-    let said = check_change(&loader, &[around_its_source], &[]).await.unwrap_err().to_string();
+    let said = check_change(&loader.definitions, &[around_its_source], &[]).await.unwrap_err().to_string();
     assert!(said.contains("db.t cannot be loaded: its source is inside db.in"), "{said}");
 }

@@ -5,7 +5,8 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use crate::{
-    load::{Change, backfill::Command},
+    load::backfill::Command,
+    route::Change,
     tests::support::{
         client::Client,
         lake::{COLUMNS, Lake, message, outcomes, source},

@@ -5,8 +5,9 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    load::{Change, Deadline, backfill::Command},
+    load::{Deadline, backfill::Command},
     report::{Audience, Outcome},
+    route::Change,
     table::Uri,
     tests::support::{
         client::{Client, Mishap},

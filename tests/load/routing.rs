@@ -3,8 +3,9 @@
 use tokio::time::Instant;
 
 use crate::{
-    load::{Change, Deadline},
+    load::Deadline,
     report::Outcome,
+    route::Change,
     table::{Definition, TableName, Uri},
     tests::support::{
         client::{Client, Mishap},

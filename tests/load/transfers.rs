@@ -5,10 +5,10 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use crate::{
-    download::Body,
     error::Fault,
-    load::Change,
     report::Outcome,
+    route::Change,
+    store::Body,
     tests::support::{
         client::{Client, Mishap},
         lake::{Lake, message, outcomes, source},

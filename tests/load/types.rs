@@ -1,8 +1,8 @@
 //! A column's type changes, and the table stays readable.
 
 use crate::{
-    load::Change,
     report::Outcome,
+    route::Change,
     tests::support::lake::{Lake, message, outcomes, source},
 };
 

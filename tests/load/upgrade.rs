@@ -4,9 +4,10 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
 
 use crate::{
-    load::{Change, backfill::Command},
-    ports::{CatalogPartition, Version},
+    load::backfill::Command,
     report::Outcome,
+    route::Change,
+    store::{CatalogPartition, Version},
     table::{DatabaseSettings, Uri, ddl},
     tests::support::{
         lake::{Lake, command, message, outcomes, source},

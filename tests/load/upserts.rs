@@ -3,9 +3,11 @@
 use tokio::time::Instant;
 
 use crate::{
-    load::{Change, Deadline, Loader, Service, backfill::Command},
+    catalog::Editor,
+    load::{Deadline, Loader, backfill::Command},
     memory::{Budget, Ceiling},
     report::{Outcome, RowChanges},
+    route::{Change, Service},
     tests::support::{
         budget,
         iceberg::compact,
@@ -60,11 +62,11 @@ async fn an_appended_table_becomes_an_upsert_and_outlives_its_ledger() {
     lake.drop_lines("1.csv", "id,name,p 1,a,1 2,b,1").await;
     lake.drop_lines("2.csv", "id,name,p 1,c,1 3,d,1").await;
     let loader = lake.service().loader;
-    let old = loader.definition(&name()).await.unwrap();
+    let old = loader.definitions.definition(&name()).await.unwrap();
     let mut table = old.clone();
     table.set("hivedrop.write", "upsert");
     table.set("hivedrop.key", "id");
-    loader.redefine(&old, &table).await.unwrap();
+    Editor(&loader.definitions).redefine(&old, &table).await.unwrap();
     lake.force(None).await;
     assert_eq!((lake.rows().as_str(), lake.states().await), ("1|c,1 2|b,1 3|d,1", vec!["loaded"; 2]));
 

@@ -9,8 +9,9 @@ use tokio::time::{Instant, sleep};
 
 use crate::{
     error::{Error, Result},
-    load::{Change, Deadline, Service, watch::Checked},
-    ports::EventBus,
+    load::Deadline,
+    route::{Change, Checked, Service},
+    store::EventBus,
     table::{Definition, TableName, Uri},
     tests::support::{
         client::Client,

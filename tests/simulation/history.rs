@@ -23,12 +23,13 @@ use super::{
 };
 use crate::{
     load::{
-        Change, Deadline,
+        Deadline,
         backfill::Command,
         status::{Entry, State},
     },
-    ports::Version,
     report::{Outcome, Report},
+    route::Change,
+    store::Version,
     tests::support::{
         client::Sabotage,
         lake::{Lake, command, service, source},

@@ -21,8 +21,9 @@ use super::{
     uploads::{Standing, Uploads},
 };
 use crate::{
-    load::{Change, Deadline, backfill::Command, decide::Refusal},
+    load::{Deadline, backfill::Command, decide::Refusal},
     report::{Outcome, Report},
+    route::Change,
     tests::support::{
         client::Sabotage,
         iceberg::Snapshot,

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::ports::Version;
+use crate::store::Version;
 
 /// Files overlap in their partitions. One has no rows. Each row is `id,n,p`.
 pub const GOOD: [&str; 5] = ["a1,07,1 a2,07,2", "b1,07,2 b2,07,3", "c1,07,1", "d1,07,4", ""];

@@ -11,7 +11,7 @@ use std::{
 use tokio::time::sleep;
 
 use crate::{
-    load::Change,
+    route::Change,
     tests::support::{
         client::{Client, Mishap},
         lake::{Lake, let_time_pass, source},

@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::world::{Shared, World, limit, page};
 use crate::{
     error::{Error, Fault, Result},
-    ports::*,
+    store::*,
     table::{DatabaseSettings, Definition, TableName, Uri},
 };
 

@@ -14,14 +14,17 @@ use super::{
     world::{Shared, World},
 };
 use crate::{
+    catalog::Editor,
+    catalog::Listing,
     error::Result,
     load::{
-        Change, Deadline, Listing, Loader, Service, accept,
+        Deadline, Loader, accept,
         backfill::{Backfill, Command},
         ledger::{Ledger, LedgerRecord},
         status::{self, Entry},
     },
     report::{Audience, Report},
+    route::{Change, Service},
     table::{
         ColumnDefinition, Definition, Recipe, TableName, Type, Uri,
         ddl::{self, CreateTable},
@@ -74,7 +77,7 @@ pub async fn command(
     is_forced: bool,
 ) -> Result<Vec<Report>> {
     let loader = service(client).loader;
-    let (listing, served) = Listing::for_table(&loader, &name()).await?;
+    let (listing, served) = Listing::for_table(&loader.definitions, &name()).await?;
     let backfill = Backfill::plan(&loader, &listing, &served, command, scope.map(source), is_forced).await?;
     let mut all = Vec::new();
     Box::pin(backfill.run(&Deadline::none(), |reports| all.extend(reports))).await?;
@@ -111,17 +114,20 @@ impl Lake {
     }
 
     pub async fn add_iceberg(&self, name: &str, columns: &str, properties: &[&str]) {
-        self.service().loader.create_table(&iceberg_statement(name, columns, properties)).await.unwrap();
+        Editor(&self.service().loader.definitions)
+            .create_table(&iceberg_statement(name, columns, properties))
+            .await
+            .unwrap();
     }
 
     /// As `hivedrop set` does.
     pub async fn set(&self, property: &str, value: &str) {
         let loader = self.service().loader;
-        let old = loader.definition(&name()).await.unwrap();
+        let old = loader.definitions.definition(&name()).await.unwrap();
         let mut table = old.clone();
         table.set(&format!("hivedrop.{property}"), value);
         table.parameters.retain(|_, value| !value.is_empty());
-        loader.redefine(&old, &table).await.unwrap();
+        Editor(&loader.definitions).redefine(&old, &table).await.unwrap();
     }
 
     pub fn define(&self, columns: &str, properties: &[&str]) {
@@ -199,7 +205,7 @@ impl Lake {
 
     pub async fn try_dry_run(&self, command: Command, scope: Option<&str>, is_forced: bool) -> Result<Vec<Report>> {
         let loader = self.service().loader;
-        let (listing, served) = Listing::for_table(&loader, &name()).await?;
+        let (listing, served) = Listing::for_table(&loader.definitions, &name()).await?;
         let backfill = Backfill::plan(&loader, &listing, &served, command, scope.map(source), is_forced).await?;
         Ok([backfill.dry_run(), backfill.dry_run_of_repairs().await?].concat())
     }
@@ -213,14 +219,14 @@ impl Lake {
 
     pub async fn accept(&self) {
         let loader = self.service().loader;
-        let (listing, served) = Listing::for_table(&loader, &name()).await.unwrap();
+        let (listing, served) = Listing::for_table(&loader.definitions, &name()).await.unwrap();
         accept::accept(&loader, &listing, &served.recipe, false).await.unwrap();
     }
 
     /// In the order of their keys.
     pub async fn status(&self) -> Vec<Entry> {
         let loader = self.service().loader;
-        let (listing, served) = Listing::for_table(&loader, &name()).await.unwrap();
+        let (listing, served) = Listing::for_table(&loader.definitions, &name()).await.unwrap();
         let mut entries = status::entries(&loader, &listing, &served.recipe, None, None).await.unwrap();
         entries.sort_by(|a, b| a.uri.cmp(&b.uri));
         entries

@@ -9,8 +9,7 @@ pub mod world;
 use std::{collections::BTreeMap, sync::atomic::AtomicBool};
 
 use crate::{
-    advice::FixSearch,
-    convert::{Conversion, Converter},
+    convert::{Conversion, Converter, find_fix},
     error::{Alteration, Error, Result},
     memory::Budget,
     partition::Partition,
@@ -114,11 +113,9 @@ pub fn convert_joined(
 pub fn convert_as(recipe: &Recipe, key: &str, bytes: impl AsRef<[u8]>) -> Converted {
     let mut converted = convert_with(recipe, key, bytes.as_ref(), &budget());
     if let Some(error) = converted.conversion.error.take() {
-        let mut search = FixSearch::new(recipe, &error);
-        while let Some(trial) = search.next_trial() {
-            search.record(convert_with(&trial, key, bytes.as_ref(), &budget()).conversion.error.as_ref());
-        }
-        converted.conversion.error = Some(error.with_fix(search.finish()));
+        let convert = async |trial| convert_with(&trial, key, bytes.as_ref(), &budget()).conversion.error;
+        let fix = futures::FutureExt::now_or_never(find_fix(recipe, &error, convert)).unwrap();
+        converted.conversion.error = Some(error.with_fix(fix));
     }
     converted
 }

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use crate::{
     error::{Error, Result},
-    ports::*,
+    store::*,
     table::{DatabaseSettings, Definition, TableName, Uri},
 };
 

@@ -12,10 +12,8 @@ use super::{
     wire::{FORMAT, WireRecord},
 };
 use crate::{
-    download::read_whole,
     error::{Error, Fault, Result},
-    ports::{Condition, Object, Store, list_all},
-    retry::with_retries,
+    store::{Condition, Object, Store, list_all, read_whole, with_retries},
     table::Uri,
     target::naming::{OWN_FOLDER, source_hash},
 };

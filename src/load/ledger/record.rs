@@ -6,8 +6,8 @@ use jiff::Timestamp;
 
 use crate::{
     error::Error,
-    ports::Version,
     report::Counts,
+    store::Version,
     table::{StoredColumn, Uri},
     target::OutputFile,
 };

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::record::{FollowUp, Holding, KeyFile, LastLoad, LedgerRecord, Original, RecordedOutcome};
 use crate::{
     error::{Alteration, Error, Result, SettingsHome},
-    ports::Version,
     report::Counts,
+    store::Version,
     table::{StoredColumn, Uri},
     target::{Commits, OutputFile},
 };

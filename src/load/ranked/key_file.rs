@@ -3,12 +3,10 @@
 //! A file has 12 bytes for each key: big-endian, the 95 bits of its hash, then 1 if its last row was a deletion.
 
 use crate::{
-    download::read_whole,
     error::{Error, Result},
     load::ledger::{KeyFile, Ledger},
-    ports::Condition,
-    retry::with_retries,
     row_keys::{KEY_MASK, RowKey},
+    store::{Condition, read_whole, with_retries},
 };
 
 const ENTRY_BYTES: usize = 12;

@@ -16,8 +16,8 @@ use crate::{
         lookups::Lookups,
     },
     partition::Partition,
-    ports::Version,
     report::Outcome,
+    store::Version,
     table::WriteMode,
     target::{Cleared, Clearing, Commit, Holders, OutputFile, Precautions, Replacement, TableFile},
 };

@@ -6,8 +6,8 @@ use futures::future::try_join_all;
 
 use super::member::{Fate, Member, Staged};
 use crate::{
+    catalog::Served,
     convert::Selection,
-    download::Body,
     error::{Error, Fault, Result},
     load::{
         conversion::Destination,
@@ -20,9 +20,9 @@ use crate::{
         look::Scene,
         mode,
         request::Request,
-        served::Served,
     },
     report::{Outcome, Report},
+    store::Body,
     table::{Recipe, Uri},
     target::{CatalogTable, Transaction, naming::source_hash},
 };
@@ -144,7 +144,7 @@ impl<'a> Round<'a> {
     }
 
     pub async fn check_table(&mut self) -> Result<()> {
-        let fresh = self.loader.served(&self.recipe.definition).await?;
+        let fresh = self.loader.definitions.served(&self.recipe.definition).await?;
         if fresh.recipe.is_same_as(self.recipe) { Ok(()) } else { Err(self.note_change(fresh)) }
     }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::{replacing, round::Round, upserting};
 use crate::{
+    catalog::Served,
     error::{Fault, Result},
     load::{
         deadline::Deadline,
@@ -12,9 +13,8 @@ use crate::{
         ledger::{Ledger, LedgerRecord},
         loader::Loader,
         request::Request,
-        served::Served,
     },
-    retry::back_off,
+    store::back_off,
     table::{Uri, WriteMode},
     target::permit::Permit,
 };
@@ -79,7 +79,7 @@ impl Loader {
         let work = async {
             let result = Box::pin(run(&mut round, requests)).await;
             if !result.as_ref().is_err_and(|error| error.fault == Fault::Unanswered) {
-                lease.outwait_doubt().await;
+                lease.wait_for_unanswered_writes().await;
             }
             result
         };

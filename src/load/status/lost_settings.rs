@@ -3,10 +3,10 @@
 use futures::{StreamExt, stream};
 
 use crate::{
+    catalog::Listing,
     error::Error,
     load::{
         ledger::Ledger,
-        listing::Listing,
         loader::{CONCURRENT_LOADS, Loader},
     },
     table::{TableName, Uri},

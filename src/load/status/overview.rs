@@ -7,10 +7,10 @@ use super::{
     source_state::{self, with_flaw},
 };
 use crate::{
+    catalog::{Listing, UNMATCHED},
     error::Result,
     load::{
         lateness::late_since,
-        listing::{Listing, UNMATCHED},
         loader::Loader,
         mode,
         survey::{Assessments, Scope, Survey},

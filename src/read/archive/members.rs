@@ -1,19 +1,19 @@
 //! The members of a zip that hold rows, each as a stream.
 
 use std::{
-    io::{self, Read},
+    io::Read,
     sync::{Arc, mpsc},
     thread, vec,
 };
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use parking_lot::Mutex;
 use zip::result::ZipError;
 
 use super::directory::{Part, Zip, damaged, open_zip};
 use crate::{
     error::{Error, Result},
-    memory::Spool,
+    memory::{PieceReader, Spool},
     table::{Reading, hive_path},
 };
 
@@ -58,7 +58,7 @@ impl Members {
 }
 
 impl Iterator for Members {
-    type Item = (String, Member);
+    type Item = (String, PieceReader);
 
     /// A member's reader borrows the zip, so it lives on a thread of its own, which also unpacks ahead.
     fn next(&mut self) -> Option<Self::Item> {
@@ -72,7 +72,7 @@ impl Iterator for Members {
                 let _ = sender.send(Err(error));
             }
         });
-        Some((name, Member { pieces, current: Bytes::new(), is_finished: false }))
+        Some((name, PieceReader::new(move || pieces.recv().ok())))
     }
 }
 
@@ -94,23 +94,5 @@ fn unpack(zip: &mut Zip, part: &Part, send: impl Fn(Bytes) -> bool) -> Result<()
         } else if !send(piece.into()) || length == 0 {
             return Ok(());
         }
-    }
-}
-
-pub struct Member {
-    pieces: mpsc::Receiver<Result<Bytes>>,
-    current: Bytes,
-    is_finished: bool,
-}
-
-impl Read for Member {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        if self.current.is_empty() && !self.is_finished {
-            self.current = self.pieces.recv().unwrap_or_else(|_| Err(Error::service("unpacking was stopped")))?;
-            self.is_finished = self.current.is_empty();
-        }
-        let length = into.len().min(self.current.len());
-        self.current.copy_to_slice(&mut into[..length]);
-        Ok(length)
     }
 }

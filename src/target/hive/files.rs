@@ -3,18 +3,15 @@
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::{
-    download::Body,
     error::{Fault, Result},
     partition::Partition,
-    ports::{Store, Version, list_all},
     read::parquet::footer,
+    store::{Store, Version, list_all},
     table::{Recipe, StoredColumn, hive_path},
-    target::{folders, interface::TableFile, naming},
+    target::{folders, footers, interface::TableFile, naming},
 };
 
 pub const CONCURRENT_CALLS: usize = 32;
-/// Holds nearly any footer, so that one call is enough.
-const FOOTER_GUESS_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy)]
 pub struct Files<'a> {
@@ -82,12 +79,9 @@ impl Files<'_> {
             return Ok(Vec::new());
         }
         let uri = self.recipe.location.join(&file.key);
-        let ending =
-            async |bytes| Body::of(self.store, &uri, file.version.clone()).ending(bytes).gather(usize::MAX).await;
         let read = async {
-            let guess = ending(FOOTER_GUESS_BYTES).await?;
-            let length = footer::length(&guess)?;
-            footer::columns(&footer::metadata(&if length > guess.len() { ending(length).await? } else { guess })?)
+            let (metadata, _) = footers::fetch(self.store, &uri, file.version.size, Some(&file.version.etag)).await?;
+            footer::columns(&metadata)
         };
         match read.await {
             Err(error) if error.fault == Fault::Changed => Ok(Vec::new()),

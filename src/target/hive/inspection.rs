@@ -11,7 +11,7 @@ use super::{
 use crate::{
     error::Result,
     partition::Partition,
-    ports::all_pages,
+    store::all_pages,
     table::Recipe,
     target::{
         folders,

@@ -3,14 +3,12 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    aws::fault_of_write,
     error::{Error, Fault, Result},
     partition::Partition,
-    ports::{
+    store::{
         Catalog, CatalogPartition, MAX_PARTITION_DELETES_PER_CALL, MAX_PARTITION_READS_PER_CALL,
-        MAX_PARTITION_WRITES_PER_CALL, PartitionError,
+        MAX_PARTITION_WRITES_PER_CALL, PartitionError, aws::fault_of_write, back_off,
     },
-    retry::back_off,
     table::{ColumnDefinition, Recipe, Type, Uri},
     target::{
         folders,

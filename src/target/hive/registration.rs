@@ -12,7 +12,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     partition::Partition,
-    ports::{CatalogPartition, MAX_DELETES_PER_CALL},
+    store::{CatalogPartition, MAX_DELETES_PER_CALL},
     table::Recipe,
     target::{
         folders,
@@ -108,7 +108,7 @@ impl Registrar<'_> {
         if !self.partitions.delete(&removed, permit).await? {
             return Ok(false);
         }
-        permit.outwait_doubt().await;
+        permit.wait_for_unanswered_writes().await;
         // A commit that was cut short may have removed any of them.
         let (filled_meanwhile, _) =
             self.sort_by_filling(if precautions.follows_cut_short { &vacated } else { &removed }).await?;

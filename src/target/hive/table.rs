@@ -11,8 +11,7 @@ use super::{
 use crate::{
     error::Result,
     partition::Partition,
-    ports::{Catalog, Store},
-    retry::with_retries,
+    store::{Catalog, Store, with_retries},
     table::{Definition, Recipe, StoredColumn, Uri},
     target::{
         folders::{self, Folders},

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     error::{Error, Fault, Result},
     partition::{Partition, Partitioning},
-    ports::Condition,
+    store::Condition,
     table::Uri,
     target::{
         folders::Folders,
@@ -30,7 +30,7 @@ use crate::{
 };
 
 /// How often a file may turn out to be another than was last seen.
-const MAX_SURPRISES: usize = 4;
+const MAX_FAILED_CONDITIONS: usize = 4;
 
 pub struct HiveTransaction<'a> {
     pub registrar: Registrar<'a>,
@@ -161,7 +161,7 @@ impl HiveTransaction<'_> {
         permit: &dyn Permit,
         write: impl AsyncFn(Condition<'_>) -> Result<String>,
     ) -> Result<Option<String>> {
-        for _ in 0..MAX_SURPRISES {
+        for _ in 0..MAX_FAILED_CONDITIONS {
             let condition = earlier.as_deref().map_or(Condition::IfAbsent, Condition::IfMatch);
             match permit::write(permit, || write(condition)).await {
                 Err(error) if error.fault == Fault::Changed => {}

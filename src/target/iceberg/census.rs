@@ -22,7 +22,7 @@ use super::{
 use crate::{
     error::{Error, Fault, Result},
     partition::Partition,
-    ports::{Version, list_all},
+    store::{Version, list_all},
     table::Uri,
     target::{folders, interface::TableFile, naming},
 };

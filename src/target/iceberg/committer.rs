@@ -23,10 +23,9 @@ use super::{
     snapshot,
 };
 use crate::{
+    batcher::Batcher,
     error::{Error, Fault, Result},
-    gathering::Gathering,
-    ports::{Catalog, Store},
-    retry::back_off,
+    store::{Catalog, Store, back_off},
     table::{IcebergLayout, Recipe, Uri},
     target::permit::Permit,
 };
@@ -46,7 +45,7 @@ type Submitted = (Arc<IcebergLayout>, Arc<Change>);
 /// What a process keeps for one table.
 #[derive(Default)]
 pub struct Shared {
-    commits: Gathering<Submitted, Result<Option<Landed>>>,
+    commits: Batcher<Submitted, Result<Option<Landed>>>,
     pub(super) open_transactions: AtomicUsize,
 }
 
@@ -64,7 +63,7 @@ enum Attempt {
     Landed(Landed),
     Lost,
     /// Each load must look to its own permit, or to whether its change has landed.
-    Disbanded,
+    Resubmit,
 }
 
 pub(super) fn table_changed() -> Error {
@@ -143,7 +142,7 @@ impl Committer<'_> {
             let Some(current) = self.current().await? else { return Err(table_changed()) };
             match self.attempt(current, changes, &searched).await {
                 Ok(Attempt::Landed(landed)) => return Ok(Some(landed)),
-                Ok(Attempt::Disbanded) => return Ok(None),
+                Ok(Attempt::Resubmit) => return Ok(None),
                 Ok(Attempt::Lost) => conflicts += 1,
                 Err(error) if error.fault.is_retryable() && failures < MAX_FAILURES => {
                     failures += 1;
@@ -159,7 +158,7 @@ impl Committer<'_> {
     async fn attempt(&self, current: Current, changes: &[Arc<Change>], searched: &Searched) -> Result<Attempt> {
         let Self { store, layout, .. } = *self;
         if changes.iter().any(|change| landed_in(&current, change).is_some()) {
-            return Ok(Attempt::Disbanded);
+            return Ok(Attempt::Resubmit);
         }
         let manifests = manifests::of_current_snapshot(store, &current.metadata).await?;
         let removed = match &Matcher::of(self.recipe, layout, changes) {
@@ -200,7 +199,7 @@ impl Committer<'_> {
 
         let expiry = changes.iter().filter_map(|change| *change.expiry.lock()).min();
         if expiry.is_some_and(|expiry| expiry <= Instant::now()) {
-            return Ok(Attempt::Disbanded);
+            return Ok(Attempt::Resubmit);
         }
         // They are in doubt until the answer comes, since this task may be stopped before it does.
         changes.iter().for_each(|change| change.doubtful.lock().push((snapshot_id, landed.clone())));

@@ -21,7 +21,7 @@ use super::{
     manifests::{self, Entry, Kind, Listed},
     scan::{Scan, Wanted},
 };
-use crate::{error::Result, ports::Store, table::Uri};
+use crate::{error::Result, store::Store, table::Uri};
 
 /// The ids that Iceberg reserves for these two columns.
 const FILE_PATH: i32 = 2_147_483_546;

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    ports::Store,
+    store::Store,
     table::{IcebergLayout, Recipe},
     values::show,
 };

@@ -17,7 +17,7 @@ use super::{metadata::read_file, transforms};
 use crate::{
     error::{Error, Result},
     partition::Partition,
-    ports::Store,
+    store::Store,
     table::{
         Uri,
         iceberg::{REWRITE_ALL, check_decimal_partitions, is_avro_name},

@@ -4,7 +4,7 @@ use futures::TryStreamExt;
 use iceberg::spec::{ManifestContentType, ManifestFile};
 
 use super::manifests::{self, Listed};
-use crate::{error::Result, ports::Store};
+use crate::{error::Result, store::Store};
 
 /// As in Iceberg's Java library.
 const MANIFESTS_TO_MERGE: usize = 100;

@@ -13,11 +13,9 @@ use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::{
-    download::read_whole,
     error::{Error, Fault, Result},
     memory::Budget,
-    ports::{Catalog, Condition, MAX_DELETES_PER_CALL, Store},
-    retry::with_retries,
+    store::{Catalog, Condition, MAX_DELETES_PER_CALL, Store, read_whole, with_retries},
     table::{Definition, IcebergLayout, TableName, Uri, iceberg::METADATA_POINTER as POINTER},
 };
 

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     error::{Error, Fault, Result},
-    ports::Store,
+    store::Store,
     table::Uri,
     target::interface::Cleared,
 };

@@ -20,14 +20,12 @@ use parquet::{
 
 use crate::{
     error::{Error, Fault, Result},
-    ports::Store,
-    read::parquet::{footer, guarded},
-    retry::with_retries,
+    read::parquet::guarded,
+    store::Store,
     table::Uri,
+    target::footers,
 };
 
-/// Holds nearly any footer, and many small files whole.
-const ENDING_BYTES: u64 = 64 << 10;
 const BATCH_ROWS: usize = 8192;
 
 /// A top-level column.
@@ -60,13 +58,8 @@ impl<'a> Scan<'a> {
         }
         let uri: Uri = file.file_path().parse()?;
         let size = file.file_size_in_bytes();
-        let last = |bytes: u64| fetch(store, &uri, size.saturating_sub(bytes)..size);
-        let mut ending = last(ENDING_BYTES).await?;
-        let length = footer::length(&ending).map_err(blame_table)?;
-        if length > ending.len() {
-            ending = last(length as u64).await?;
-        }
-        let footer = footer::metadata(&ending).map_err(blame_table)?.into();
+        let unreadable = |error: Error| if error.fault == Fault::Data { blame_table(error) } else { error };
+        let (footer, ending) = footers::fetch(store, &uri, size, None).await.map_err(unreadable)?;
         let as_it_is = spec
             .fields()
             .iter()
@@ -74,7 +67,7 @@ impl<'a> Scan<'a> {
             .filter(|(field, _)| field.transform == Transform::Identity);
         let partition_values =
             as_it_is.filter_map(|(field, value)| Some((field.source_id, value?.as_primitive_literal()?))).collect();
-        Ok(Self { store, uri, size, ending, footer, partition_values })
+        Ok(Self { store, uri, size, ending, footer: footer.into(), partition_values })
     }
 
     /// Gives `visit` the position of each batch's first row, and its columns.
@@ -143,13 +136,9 @@ impl<'a> Scan<'a> {
             Some(start) if range.end <= self.size => {
                 Ok(self.ending.slice(start as usize..(start + range.end - range.start) as usize))
             }
-            _ => fetch(self.store, &self.uri, range).await,
+            _ => footers::fetch_range(self.store, &self.uri, range, None).await,
         }
     }
-}
-
-async fn fetch(store: &dyn Store, uri: &Uri, range: Range<u64>) -> Result<Bytes> {
-    if range.is_empty() { Ok(Bytes::new()) } else { with_retries(|| store.get_range(uri, range.clone(), None)).await }
 }
 
 /// The source is not at fault.

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    ports::Store,
+    store::Store,
     table::{IcebergLayout, Uri},
 };
 

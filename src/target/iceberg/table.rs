@@ -17,8 +17,7 @@ use super::{
 use crate::{
     error::Result,
     partition::Partition,
-    ports::{Catalog, Store},
-    retry::with_retries,
+    store::{Catalog, Store, with_retries},
     table::{Definition, IcebergLayout, Recipe, StoredColumn, Uri, iceberg::with_text_columns},
     target::{
         folders,

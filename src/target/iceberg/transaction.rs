@@ -21,8 +21,7 @@ use super::{
 use crate::{
     error::Result,
     partition::{Partition, Partitioning},
-    ports::Condition,
-    retry::with_retries,
+    store::{Condition, with_retries},
     table::{Recipe, Uri, WriteMode},
     target::{
         interface::{Commit, Commits, OutputFile, Replacement, Transaction},

@@ -8,7 +8,7 @@ use iceberg::spec::{ManifestContentType, TableMetadata};
 use super::manifests;
 use crate::{
     error::Result,
-    ports::Store,
+    store::Store,
     table::{TableName, ddl, iceberg_properties::CODEC},
 };
 

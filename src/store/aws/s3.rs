@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     error::{Error, Fault, Result},
-    ports::{Checksum, Condition, Download, Object, Page, PartReceipt, Resume, Store, Version},
+    store::{Checksum, Condition, Download, Object, Page, PartReceipt, Resume, Store, Version},
     table::Uri,
 };
 

@@ -11,22 +11,21 @@ use std::{
 use futures::{StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 
-use super::{
-    deadline::Deadline,
-    decide::{Action, Intent, Observed, Presence, Reason, Refusal, decide},
-    lateness::late_since,
-    ledger::{Ledger, LedgerRecord, RecordedOutcome, Stored, Watch},
-    listing::Listing,
-    loader::{CONCURRENT_LOADS, Loader},
-    request::Request,
-    route::Route,
-    served::Served,
-    survey::{Assessment, Scope, Survey},
-};
+use super::dependents::load_readers;
 use crate::{
+    catalog::{Listing, Route, Served},
     error::{Error, Result},
-    ports::{Object, list_all},
+    load::{
+        deadline::Deadline,
+        decide::{Action, Intent, Observed, Presence, Reason, Refusal, decide},
+        lateness::late_since,
+        ledger::{Ledger, LedgerRecord, RecordedOutcome, Stored, Watch},
+        loader::{CONCURRENT_LOADS, Loader},
+        request::Request,
+        survey::{Assessment, Scope, Survey},
+    },
     report::{Outcome, Report},
+    store::{Object, list_all},
     table::{TableName, Uri, WriteMode},
     target::naming::source_hash,
 };
@@ -96,7 +95,7 @@ impl HourlyCheck<'_> {
 
     /// Sends the events that are owed, and returns the sources to load.
     async fn look_at(&self, route: &Route, checked: &mut Checked) -> Result<(Served, Vec<Object>)> {
-        let served = self.deadline.bound(route.served(self.loader)).await?;
+        let served = self.deadline.bound(route.served(&self.loader.definitions)).await?;
         let due = self.deadline.bound(self.look_for_due(&served, checked)).await?;
         let failure_to_announce = async |source: Uri| {
             let report = Report::new(source, Some(&route.name), Outcome::Unchanged);
@@ -135,7 +134,7 @@ impl HourlyCheck<'_> {
             self.deadline.bound(self.note_too_slow(served, object)).await?;
         }
         if reports.iter().any(|report| report.error.is_none()) {
-            reports.extend(self.loader.load_readers(self.listing, served, self.deadline).await);
+            reports.extend(load_readers(self.loader, self.listing, served, self.deadline).await);
         }
         Ok(())
     }

@@ -1,7 +1,6 @@
 //! Finds a fix that is safe to paste: one under which the whole file converts, and no value changes.
 //!
-//! The caller converts the file with each recipe that the search gives, and tells how that ended. A trial that gets
-//! further and meets another problem goes on with that problem's candidates.
+//! The file is converted with one candidate after another. A trial that gets further and meets another problem goes on with that problem's candidates.
 
 use std::collections::VecDeque;
 
@@ -16,7 +15,17 @@ const MAX_TRIALS: usize = 16;
 
 type Fix = Vec<Alteration>;
 
-pub struct FixSearch<'a> {
+/// `convert` tries the file under another recipe, and returns its error. The fix is empty if none is safe.
+pub async fn find_fix(recipe: &Recipe, error: &Error, convert: impl AsyncFn(Recipe) -> Option<Error>) -> Fix {
+    let mut search = FixSearch { recipe, untried: VecDeque::new(), mending: Vec::new(), trials: 0 };
+    search.branch(0, &[], error);
+    while let Some(trial) = search.next_trial() {
+        search.record(convert(trial).await.as_ref());
+    }
+    search.finish()
+}
+
+struct FixSearch<'a> {
     recipe: &'a Recipe,
     /// Each with how many problems it is meant for, the fewest first.
     untried: VecDeque<(usize, Fix)>,
@@ -24,14 +33,8 @@ pub struct FixSearch<'a> {
     trials: usize,
 }
 
-impl<'a> FixSearch<'a> {
-    pub fn new(recipe: &'a Recipe, error: &Error) -> Self {
-        let mut search = Self { recipe, untried: VecDeque::new(), mending: Vec::new(), trials: 0 };
-        search.branch(0, &[], error);
-        search
-    }
-
-    pub fn next_trial(&mut self) -> Option<Recipe> {
+impl FixSearch<'_> {
+    fn next_trial(&mut self) -> Option<Recipe> {
         while self.is_open() && self.trials < MAX_TRIALS {
             self.trials += 1;
             match self.recipe.on_trial(&self.untried[0].1, sql::tables_named) {
@@ -43,7 +46,7 @@ impl<'a> FixSearch<'a> {
     }
 
     /// `error` is that of the last trial.
-    pub fn record(&mut self, error: Option<&Error>) {
+    fn record(&mut self, error: Option<&Error>) {
         let Some((steps, fix)) = self.untried.pop_front() else { return };
         match error {
             None => self.mending.push((steps, fix)),
@@ -57,7 +60,7 @@ impl<'a> FixSearch<'a> {
     }
 
     /// Empty unless one fix mends the file, and no other as short does.
-    pub fn finish(mut self) -> Fix {
+    fn finish(mut self) -> Fix {
         if self.is_open() || self.mending.len() != 1 {
             return Vec::new();
         }

@@ -7,18 +7,18 @@ use tokio::sync::oneshot;
 
 use crate::table::TableName;
 
-pub struct Gathering<T, A> {
+pub struct Batcher<T, A> {
     waiting: Mutex<Vec<(T, oneshot::Sender<A>)>>,
     turn: tokio::sync::Mutex<()>,
 }
 
-impl<T, A> Default for Gathering<T, A> {
+impl<T, A> Default for Batcher<T, A> {
     fn default() -> Self {
         Self { waiting: Mutex::default(), turn: Default::default() }
     }
 }
 
-impl<T, A> Gathering<T, A> {
+impl<T, A> Batcher<T, A> {
     pub fn waiting(&self) -> usize {
         self.waiting.lock().len()
     }

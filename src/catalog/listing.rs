@@ -4,14 +4,13 @@ use futures::{StreamExt, stream};
 use tokio::time::Instant;
 
 use super::{
-    definitions::Database,
-    loader::Loader,
+    definitions::{Database, Definitions},
     route::Route,
     served::{self, Served},
 };
 use crate::{
     error::{Error, Result},
-    ports::{Catalog, Object},
+    store::{Catalog, Object},
     table::{Definition, Exclusion, Lookup, Recipe, TableName, Uri},
     target::naming::OWN_FOLDER,
 };
@@ -33,9 +32,9 @@ pub struct Listing {
 }
 
 /// Those that can be read, and why the others cannot.
-pub async fn read_databases(loader: &Loader, names: &[String]) -> (Vec<Database>, Vec<Error>) {
+pub async fn read_databases(definitions: &Definitions, names: &[String]) -> (Vec<Database>, Vec<Error>) {
     let (mut databases, mut failures) = (Vec::new(), Vec::new());
-    let mut reads = stream::iter(names).map(|name| loader.database(name)).buffered(CONCURRENT_DATABASES);
+    let mut reads = stream::iter(names).map(|name| definitions.database(name)).buffered(CONCURRENT_DATABASES);
     while let Some(read) = reads.next().await {
         match read {
             Ok(database) => databases.push(database),
@@ -46,10 +45,10 @@ pub async fn read_databases(loader: &Loader, names: &[String]) -> (Vec<Database>
 }
 
 impl Listing {
-    pub async fn take(loader: &Loader, databases: &[String]) -> Self {
+    pub async fn take(definitions: &Definitions, databases: &[String]) -> Self {
         let begun = Instant::now();
-        let (databases, failures) = read_databases(loader, databases).await;
-        let mut listing = Self::of(&*loader.catalog, &databases, &[], begun).await;
+        let (databases, failures) = read_databases(definitions, databases).await;
+        let mut listing = Self::of(&*definitions.catalog, &databases, &[], begun).await;
         listing.failures.splice(..0, failures);
         listing
     }
@@ -159,18 +158,18 @@ impl Listing {
     }
 
     /// One table, checked against the others in its database. `name` may be its feed table's.
-    pub async fn for_table(loader: &Loader, name: &TableName) -> Result<(Self, Served)> {
-        let listing = Self::take(loader, std::slice::from_ref(&name.database)).await;
-        let served = listing.served(loader, name).await?;
+    pub async fn for_table(definitions: &Definitions, name: &TableName) -> Result<(Self, Served)> {
+        let listing = Self::take(definitions, std::slice::from_ref(&name.database)).await;
+        let served = listing.served(definitions, name).await?;
         Ok((listing, served))
     }
 
-    pub async fn served(&self, loader: &Loader, name: &TableName) -> Result<Served> {
+    pub async fn served(&self, definitions: &Definitions, name: &TableName) -> Result<Served> {
         if let Some(route) = self.route(name) {
-            return route.served(loader).await;
+            return route.served(definitions).await;
         }
         // This tells why it is not served.
-        served::recipe(&*loader.catalog, &loader.definition(name).await?, &[]).await?;
+        served::recipe(&*definitions.catalog, &definitions.definition(name).await?, &[]).await?;
         Err(self.failures.first().cloned().unwrap_or_else(|| Error::service(format!("{name} changed; run this again"))))
     }
 }

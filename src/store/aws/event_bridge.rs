@@ -7,7 +7,7 @@ use aws_sdk_eventbridge::{Client, types::PutEventsRequestEntry};
 use super::errors::{Subject, describe};
 use crate::{
     error::{Fault, Result},
-    ports::EventBus,
+    store::EventBus,
 };
 
 pub struct EventBridge {

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    ports::{Catalog, CatalogPartition, Page, PartitionError, PartitionsFound},
+    store::{Catalog, CatalogPartition, Page, PartitionError, PartitionsFound},
     table::{DatabaseSettings, Definition, TableName},
 };
 

@@ -5,21 +5,21 @@ use std::collections::BTreeSet;
 use tokio::time::Instant;
 
 use super::{
+    definitions::Definitions,
     listing::{Listing, read_databases},
-    loader::Loader,
     route::Route,
     served,
 };
 use crate::{
     error::{Error, Result},
-    ports::all_pages,
     sql,
+    store::all_pages,
     table::Definition,
 };
 
 /// `new` do not exist yet, and `changed` do. Each has its settings and any Iceberg metadata.
-pub async fn check_change(loader: &Loader, new: &[Definition], changed: &[Definition]) -> Result<()> {
-    let (catalog, tables) = (&*loader.catalog, [new, changed].concat());
+pub async fn check_change(definitions: &Definitions, new: &[Definition], changed: &[Definition]) -> Result<()> {
+    let (catalog, tables) = (&*definitions.catalog, [new, changed].concat());
     // A Parquet table with any of our properties is meant to be served, perhaps with `source` misspelt.
     let is_meant = |table: &&Definition| table.is_served() || (table.format.is_parquet() && table.has_settings());
     for table in tables.iter().filter(is_meant) {
@@ -30,7 +30,7 @@ pub async fn check_change(loader: &Loader, new: &[Definition], changed: &[Defini
     for database in tables.iter().map(|table| &table.name.database).collect::<BTreeSet<_>>() {
         own.extend(catalog.has_database(database).await?.then(|| database.clone()));
     }
-    let (mut databases, failures) = read_databases(loader, &Vec::from_iter(own.clone())).await;
+    let (mut databases, failures) = read_databases(definitions, &Vec::from_iter(own.clone())).await;
     failures.into_iter().next().map_or(Ok(()), Err)?;
     let now = Instant::now();
     let (before, after) =
@@ -58,12 +58,12 @@ pub async fn check_change(loader: &Loader, new: &[Definition], changed: &[Defini
     }
     let mut others = all_pages(|page| catalog.databases(page)).await.unwrap_or_default();
     others.retain(|name| !own.contains(name));
-    databases.extend(read_databases(loader, &others).await.0);
+    databases.extend(read_databases(definitions, &others).await.0);
     let is_reader = |route: &&Route| {
         tables.iter().all(|table| table.name != route.name) && changed.iter().any(|table| route.reads(&table.name))
     };
     for reader in Listing::of(catalog, &databases, &[], now).await.routes.iter().filter(is_reader) {
-        if let Ok(served) = reader.served(loader).await
+        if let Ok(served) = reader.served(definitions).await
             && sql::check(&served.recipe).is_ok()
         {
             let recipe = served::recipe(catalog, &served.recipe.definition, &tables).await;

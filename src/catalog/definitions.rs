@@ -4,14 +4,12 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::{
-    loader::Loader,
-    served::{Served, existing_table, no_such_table, recipe},
-};
+use super::served::{Served, existing_table, no_such_table, recipe};
 use crate::{
     error::{Error, Fault, Result},
-    ports::all_pages,
+    store::{Catalog, Store, all_pages},
     table::{DatabaseSettings, Definition, Recipe, TableName, with_settings},
+    target::iceberg::MetadataCache,
 };
 
 /// One database, as the catalog holds it.
@@ -59,7 +57,13 @@ impl Database {
     }
 }
 
-impl Loader {
+pub struct Definitions {
+    pub store: Arc<dyn Store>,
+    pub catalog: Arc<dyn Catalog>,
+    pub iceberg_metadata: MetadataCache,
+}
+
+impl Definitions {
     pub async fn database(&self, name: &str) -> Result<Database> {
         let listed = all_pages(|page| self.catalog.tables(name, page));
         let (entries, settings) = futures::try_join!(listed, self.catalog.database_settings(name))?;
@@ -87,7 +91,7 @@ impl Loader {
     }
 
     /// A table that was read before, with the settings that it has now.
-    pub(super) async fn reread(&self, known: &Definition) -> Result<Definition> {
+    pub async fn reread(&self, known: &Definition) -> Result<Definition> {
         let feed = known.feed().ok().flatten().map(|feed| &feed.name);
         let table = self.part_of_database(&known.name, feed).await?.table(&known.name)?;
         // Only a listing finds a new feed table.

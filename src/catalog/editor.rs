@@ -2,10 +2,11 @@
 //!
 //! Each write is on condition of what was read, so of two commands that race, neither undoes the other unnoticed.
 
-use super::{definitions::Database, ledger::Ledger, loader::Loader};
+use super::definitions::{Database, Definitions};
 use crate::{
     error::{Error, Result},
-    retry::with_retries,
+    load::ledger::Ledger,
+    store::with_retries,
     table::{DatabaseSettings, Definition, TableName, ddl::CreateTable, iceberg_properties},
     target::iceberg,
 };
@@ -18,16 +19,18 @@ fn changed_meanwhile(name: &TableName) -> Error {
     Error::service(format!("{name} was changed meanwhile; run this again"))
 }
 
-impl Loader {
+pub struct Editor<'a>(pub &'a Definitions);
+
+impl Editor<'_> {
     /// Its database must exist. Returns the name of the feed table that holds its settings, if one does.
     pub async fn create_table(&self, statement: &CreateTable) -> Result<Option<TableName>> {
         let table = statement.table()?;
         let Some(metadata) = statement.first_metadata()? else { return self.create_entry(&table).await.map(|()| None) };
-        let database = self.database(&table.name.database).await?;
+        let database = self.0.database(&table.name.database).await?;
         // Without any, a feed table that was made beforehand is left as it is.
         let feed = table.has_settings().then(|| self.feed_for(&table, &database)).transpose()?;
         // The table comes first, so that only the command that has made it writes its settings.
-        self.create_entry(&iceberg::create(&*self.store, &table, &metadata).await?).await?;
+        self.create_entry(&iceberg::create(&*self.0.store, &table, &metadata).await?).await?;
         let Some(feed) = feed else { return Ok(None) };
         let without_settings = |cause: &str| {
             format!(
@@ -42,9 +45,9 @@ impl Loader {
     /// Makes the table `old`, as `definition` gave it, into `new`. Any settings that its database held are moved.
     pub async fn redefine(&self, old: &Definition, new: &Definition) -> Result<()> {
         let database = if old.is_iceberg() {
-            self.database(&old.name.database).await?
+            self.0.database(&old.name.database).await?
         } else {
-            self.part_of_database(&old.name, None).await?
+            self.0.part_of_database(&old.name, None).await?
         };
         let mut stored = database.table(&old.name)?;
         if old.is_iceberg() {
@@ -67,7 +70,7 @@ impl Loader {
         if !old.is_iceberg() {
             return Ok(());
         }
-        let metadata = self.iceberg_metadata.read(&*self.store, old).await?;
+        let metadata = self.0.iceberg_metadata.read(&*self.0.store, old).await?;
         for (name, value) in iceberg_properties::declared(declared)? {
             let stored = metadata.properties().get(&name).map(String::as_str);
             if !stored.or(iceberg_properties::default(&name)).is_some_and(|stored| stored.eq_ignore_ascii_case(&value))
@@ -84,8 +87,9 @@ impl Loader {
     /// The settings that wait in a feed table for an Iceberg table that does not exist yet.
     pub async fn settings_awaiting(&self, name: &TableName) -> Result<Definition> {
         let mut table = Definition { name: name.clone(), ..Definition::default() };
-        if self.catalog.has_database(&name.database).await? {
-            self.database(&name.database)
+        if self.0.catalog.has_database(&name.database).await? {
+            self.0
+                .database(&name.database)
                 .await?
                 .feed_of(name)
                 .into_iter()
@@ -107,7 +111,7 @@ impl Loader {
         } else if let Some(existing) = existing {
             return Ok(existing.clone());
         }
-        let location = Ledger::of(&*self.store, &table.folder()?).empty_folder().to_string();
+        let location = Ledger::of(&*self.0.store, &table.folder()?).empty_folder().to_string();
         let feed = declared.cloned().unwrap_or_else(|| table.blank_feed(location));
         if database.entries.iter().any(|entry| entry.name == feed.name) {
             return Err(Error::usage(format!(
@@ -135,7 +139,7 @@ impl Loader {
     async fn clear_from_database(&self, table: &TableName, database: &Database) -> Result<()> {
         let unset = |(property, _): (String, _)| (DatabaseSettings::name_for(table, &property), String::new());
         let cleared = DatabaseSettings(database.settings.of(table).into_iter().map(unset).collect());
-        if cleared.0.is_empty() { Ok(()) } else { self.catalog.set_database_settings(&database.name, &cleared).await }
+        if cleared.0.is_empty() { Ok(()) } else { self.0.catalog.set_database_settings(&database.name, &cleared).await }
     }
 
     async fn create_entry(&self, entry: &Definition) -> Result<()> {
@@ -143,11 +147,11 @@ impl Loader {
     }
 
     async fn try_create(&self, entry: &Definition) -> Result<bool> {
-        Ok(with_retries(|| self.catalog.create_table(entry)).await? || self.has_landed(entry).await?)
+        Ok(with_retries(|| self.0.catalog.create_table(entry)).await? || self.has_landed(entry).await?)
     }
 
     async fn update_entry(&self, read: &Definition, new: &Definition) -> Result<()> {
-        if with_retries(|| self.catalog.update_table(read, new)).await? || self.has_landed(new).await? {
+        if with_retries(|| self.0.catalog.update_table(read, new)).await? || self.has_landed(new).await? {
             Ok(())
         } else {
             Err(changed_meanwhile(&read.name))
@@ -156,7 +160,7 @@ impl Loader {
 
     /// A write that got no answer may be what its own retry has lost to.
     async fn has_landed(&self, entry: &Definition) -> Result<bool> {
-        let Some(found) = self.catalog.table(&entry.name).await? else { return Ok(false) };
+        let Some(found) = self.0.catalog.table(&entry.name).await? else { return Ok(false) };
         Ok((&found.columns, &found.location) == (&entry.columns, &entry.location)
             && entry.settings_changed_from(&found).next().is_none()
             && found.settings().eq(entry.settings()))

@@ -9,7 +9,7 @@ use aws_sdk_glue::{
 
 use crate::{
     error::{Error, Result},
-    ports::{CatalogPartition, PartitionError},
+    store::{CatalogPartition, PartitionError},
     table::{ColumnDefinition, Definition, Format, TableName},
 };
 

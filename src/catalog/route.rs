@@ -5,12 +5,12 @@ use std::sync::Arc;
 use tokio::{sync::OnceCell, time::Instant};
 
 use super::{
-    loader::Loader,
+    definitions::Definitions,
     served::{Related, Served},
 };
 use crate::{
     error::{Error, Result},
-    ports::Catalog,
+    store::Catalog,
     table::{Definition, Exclusion, Intake, Lookup, Source, TableName, Uri},
 };
 
@@ -66,14 +66,14 @@ impl Route {
         self.intake.as_ref().ok()?.exclusion(object)
     }
 
-    pub async fn served(&self, loader: &Loader) -> Result<Served> {
+    pub async fn served(&self, definitions: &Definitions) -> Result<Served> {
         let make = async || {
             self.intake.as_ref().map_err(Error::clone)?;
             let mut table = self.table.clone();
-            match loader.adopt_metadata(&mut table).await {
+            match definitions.adopt_metadata(&mut table).await {
                 Ok(()) => Ok(Served { recipe: Arc::new(self.related.recipe(&table)?), read: self.read }),
                 // A busy table's old metadata is soon deleted.
-                Err(_) => loader.served(&self.table).await,
+                Err(_) => definitions.served(&self.table).await,
             }
         };
         Box::pin(self.served.get_or_try_init(make)).await.cloned()

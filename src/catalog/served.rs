@@ -6,8 +6,8 @@ use tokio::time::Instant;
 
 use crate::{
     error::{Error, Result},
-    ports::Catalog,
     sql,
+    store::Catalog,
     table::{Definition, Intake, Recipe, TableName},
 };
 

@@ -1,20 +1,18 @@
 //! Reads one exact version of an object to its end, resuming where a connection breaks, and checks its checksum.
 
-use std::io::{self, Read};
-
 use aws_smithy_checksums::http::HttpChecksum;
 use base64::{Engine, engine::general_purpose::STANDARD};
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::{Bytes, BytesMut};
 use futures::{
     StreamExt,
     stream::{self, BoxStream},
 };
 use tokio::sync::mpsc;
 
+use super::{Download, Resume, Store, Version, back_off, with_retries};
 use crate::{
     error::{Error, Fault, Result},
-    ports::{Download, Resume, Store, Version},
-    retry::{back_off, with_retries},
+    memory::PieceReader,
     table::Uri,
 };
 
@@ -64,12 +62,6 @@ impl<'a> Body<'a> {
         let mut body = Self::of(store, uri, download.version.clone());
         body.follow(download);
         Ok(Some(body))
-    }
-
-    /// Only the last `bytes`.
-    pub fn ending(mut self, bytes: usize) -> Self {
-        self.offset = self.version.size.saturating_sub(bytes as u64);
-        self
     }
 
     pub fn with_digest(mut self) -> Self {
@@ -131,8 +123,8 @@ impl<'a> Body<'a> {
     }
 
     /// A blocking reader, and the work that feeds it, at most `ahead` bytes ahead.
-    pub fn reader(&mut self, ahead: usize) -> (Reader, impl Future<Output = ()>) {
-        let (sender, pieces) = mpsc::channel((ahead / PIECE_BYTES).max(2));
+    pub fn reader(&mut self, ahead: usize) -> (PieceReader, impl Future<Output = ()>) {
+        let (sender, mut pieces) = mpsc::channel((ahead / PIECE_BYTES).max(2));
         let feed = async move {
             loop {
                 let piece = self.gather(PIECE_BYTES).await;
@@ -142,7 +134,7 @@ impl<'a> Body<'a> {
                 }
             }
         };
-        (Reader { pieces, current: Bytes::new(), is_finished: false }, feed)
+        (PieceReader::new(move || pieces.blocking_recv()), feed)
     }
 
     /// Fails with `Fault::Changed` once the version has been replaced or deleted.
@@ -233,25 +225,5 @@ pub async fn read_whole(store: &dyn Store, uri: &Uri) -> Result<Option<(Bytes, S
             Err(error) if matches!(error.fault, Fault::Changed | Fault::Busy) && attempts < MAX_RESUMES => {}
             Err(error) => return Err(error),
         }
-    }
-}
-
-pub struct Reader {
-    /// An empty piece marks the end, so that an abandoned download cannot pass for a whole one.
-    pieces: mpsc::Receiver<Result<Bytes>>,
-    current: Bytes,
-    is_finished: bool,
-}
-
-impl Read for Reader {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        if self.current.is_empty() && !self.is_finished {
-            self.current =
-                self.pieces.blocking_recv().unwrap_or_else(|| Err(Error::service("the download was stopped")))?;
-            self.is_finished = self.current.is_empty();
-        }
-        let length = into.len().min(self.current.len());
-        self.current.copy_to_slice(&mut into[..length]);
-        Ok(length)
     }
 }

@@ -6,17 +6,13 @@ use jiff::Timestamp;
 use tokio::{sync::Mutex, time::Instant};
 
 use super::{
-    deadline::Deadline,
-    decide::Intent,
-    listing::{Listing, UNMATCHED},
-    loader::Loader,
-    request::Request,
-    route::Route,
-    served::Served,
-    watch::{Checked, HourlyCheck},
+    dependents::load_dependents,
+    hourly_check::{Checked, HourlyCheck},
 };
 use crate::{
+    catalog::{Listing, Route, Served, UNMATCHED},
     error::Result,
+    load::{deadline::Deadline, decide::Intent, loader::Loader, request::Request},
     report::{Outcome, Report},
     table::{Exclusion, Uri},
     target::naming::OWN_FOLDER,
@@ -76,7 +72,8 @@ impl Service {
 
     /// The scheduled check. Fails if any table could not be listed, after checking the rest.
     pub async fn check(&self, now: Timestamp, deadline: &Deadline, tell: impl Fn(&Checked)) -> Result<Vec<Checked>> {
-        let listing = deadline.bound(async { Ok(Listing::take(&self.loader, &self.databases).await) }).await?;
+        let listing =
+            deadline.bound(async { Ok(Listing::take(&self.loader.definitions, &self.databases).await) }).await?;
         let mut routes: Vec<&Route> = listing.routes.iter().filter(|route| self.is_watched(route)).collect();
         // A table that is slow to list must not keep the same others waiting every hour.
         fastrand::shuffle(&mut routes);
@@ -130,7 +127,7 @@ impl Service {
                 return Ok(vec![self.unrouted(&listing, event)]);
             }
             reports.extend(
-                self.loader.load_dependents(&listing, dependents, event.object, event.asked, event.deadline).await,
+                load_dependents(&self.loader, &listing, dependents, event.object, event.asked, event.deadline).await,
             );
             reports.extend(listing.failures.iter().map(|error| event.report(Outcome::Failed).failing(error.clone())));
             if reports.is_empty() {
@@ -156,7 +153,7 @@ impl Service {
         if let Some(exclusion) = self.lasting_exclusion(listing, route, event).await {
             return vec![report.because(exclusion.reason())];
         }
-        let served = match event.deadline.bound(route.served(&self.loader)).await {
+        let served = match event.deadline.bound(route.served(&self.loader.definitions)).await {
             Err(_) if listing.begun < event.asked => self.read_afresh(route, event).await,
             served => served,
         };
@@ -175,8 +172,8 @@ impl Service {
             return Some(exclusion);
         }
         let fresh = async {
-            let table = self.loader.reread(&route.table).await?;
-            Ok(Route::of(&*self.loader.catalog, table, &[], event.asked).await)
+            let table = self.loader.definitions.reread(&route.table).await?;
+            Ok(Route::of(&*self.loader.definitions.catalog, table, &[], event.asked).await)
         };
         event.deadline.bound(fresh).await.ok()?.exclusion(event.object)
     }
@@ -184,7 +181,7 @@ impl Service {
     /// A table that was broken in the cached listing, as it is now.
     async fn read_afresh(&self, route: &Route, event: Event<'_>) -> Result<Served> {
         let listing = self.listing(Some(event.asked), event).await?;
-        event.deadline.bound(listing.served(&self.loader, &route.name)).await
+        event.deadline.bound(listing.served(&self.loader.definitions, &route.name)).await
     }
 
     /// A listing begun at `not_before` or later. One with failures serves only the event that it was taken for.
@@ -197,7 +194,7 @@ impl Service {
             {
                 return Ok(Arc::clone(listing));
             }
-            let listing = Listing::take(&self.loader, &self.databases).await;
+            let listing = Listing::take(&self.loader.definitions, &self.databases).await;
             Ok(Arc::clone(cached.insert(Arc::new(listing))))
         };
         event.deadline.bound(take).await

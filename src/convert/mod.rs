@@ -1,0 +1,7 @@
+//! Reads, queries and writes one file within the budget, and searches for the fix to one that is rejected.
+
+mod converter;
+mod fix_search;
+
+pub use converter::{Conversion, Converter, Selection};
+pub use fix_search::find_fix;
