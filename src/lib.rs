@@ -12,6 +12,7 @@ mod cli;
 mod convert;
 mod error;
 mod lambda;
+mod ledger;
 mod load;
 mod memory;
 mod partition;

@@ -1,5 +1,6 @@
 //! What became of one source for one table, and how that is told to each audience.
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
@@ -10,7 +11,7 @@ use crate::{
 /// Longer values are for the rejects file.
 const MAX_SHOWN_CHARACTERS: usize = 60;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counts {
     pub rows_read: u64,
     pub rows_written: u64,

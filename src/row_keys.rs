@@ -77,6 +77,12 @@ pub struct KeySet {
     shift: u32,
 }
 
+impl Default for KeySet {
+    fn default() -> Self {
+        Self::new(Vec::new())
+    }
+}
+
 impl KeySet {
     pub fn new(mut keys: Vec<RowKey>) -> Self {
         keys.sort_unstable();
@@ -87,10 +93,6 @@ impl KeySet {
         keys.iter().for_each(|key| starts[(key >> shift) as usize + 1] += 1);
         (1..starts.len()).for_each(|index| starts[index] += starts[index - 1]);
         Self { keys, starts, shift }
-    }
-
-    pub fn len(&self) -> usize {
-        self.keys.len()
     }
 
     pub fn number_of(&self, key: RowKey) -> Option<usize> {

@@ -5,7 +5,7 @@
 use super::definitions::{Database, Definitions};
 use crate::{
     error::{Error, Result},
-    load::ledger::Ledger,
+    ledger::Ledger,
     store::with_retries,
     table::{DatabaseSettings, Definition, TableName, ddl::CreateTable, iceberg_properties},
     target::iceberg,

@@ -6,7 +6,7 @@ use super::{
     resources::Resources,
     terminal::{counted, say},
 };
-use crate::{catalog::Listing, error::Result, load::accept::accept, report::printable, table::TableName};
+use crate::{catalog::Listing, error::Result, load::audit::accept::accept, report::printable, table::TableName};
 
 /// Accept files that hivedrop does not own, and missing ones that it does, as after compacting or taking over a table
 #[derive(Args)]

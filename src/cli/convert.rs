@@ -10,7 +10,6 @@ use std::{
 };
 
 use clap::Args;
-use jiff::Timestamp;
 use signal_hook::{consts::SIGINT, flag};
 
 use super::{
@@ -26,7 +25,7 @@ use crate::{
     error::{Error, Result},
     report::{Audience, Outcome, Report},
     table::{ExtraColumns, Recipe, Uri},
-    target::{LocalFolder, Precautions, Replacement, Target, permit::Uncontested},
+    target::LocalFolder,
 };
 
 /// Convert local files to Parquet under key=value/ folders
@@ -80,7 +79,7 @@ impl Convert {
         let lookups = self.lookups.read(&recipe, &self.table).await?;
         let stop = stop_on_ctrl_c().map_err(|error| Error::service(format!("cannot listen for Ctrl-C: {error}")))?;
         let conversions = Conversions { lookups: &lookups, budget: &budget, stop: &stop };
-        let run = Run { folder: LocalFolder::open(&recipe, &self.out)?, conversions };
+        let run = Run { folder: LocalFolder::open(&self.out)?, conversions };
         let mut status = 0;
         for file in &places {
             let report = Report::new(file, Some(recipe.name()), Outcome::Loaded);
@@ -105,7 +104,7 @@ fn stop_on_ctrl_c() -> io::Result<Arc<AtomicBool>> {
 }
 
 struct Run<'a> {
-    folder: LocalFolder<'a>,
+    folder: LocalFolder,
     conversions: Conversions<'a>,
 }
 
@@ -131,15 +130,11 @@ impl Run<'_> {
                 (source.clone(), source)
             }
         };
-        let folder = self.folder.with_recipe(recipe);
-        let transaction = folder.begin(&source, Timestamp::now())?;
-        let conversion = self.conversions.convert(place, recipe, Some(&*transaction.sink())).await;
+        let staged = self.folder.stage()?;
+        let conversion = self.conversions.convert(place, recipe, Some(&staged)).await;
         if conversion.error.is_none() {
             let earlier = self.folder.take_files_of(&[source.clone(), as_typed.clone()]);
-            let replacement =
-                Replacement { earlier: &earlier, files: &conversion.outputs, precautions: &Precautions::default() };
-            transaction.prepare(&replacement).await?;
-            transaction.commit(&replacement, &Uncontested).await?;
+            self.folder.commit(&source, &staged, &conversion.outputs, earlier)?;
         }
         self.folder.replace_rejects(&as_typed, &[])?;
         let rejects = self.folder.replace_rejects(&source, &conversion.rejects.json_lines)?;

@@ -13,8 +13,7 @@ use super::{
     terminal::say,
 };
 use crate::{
-    catalog::{Definitions, Editor},
-    catalog::{change_check::check_change, editor, served},
+    catalog::{Definitions, Editor, change_check::check_change, editor, served},
     error::{Error, Result},
     table::{Definition, Recipe, TableName, Uri, ddl::CreateTable, iceberg_properties},
 };

@@ -4,9 +4,8 @@ use jiff::Timestamp;
 
 use crate::{
     catalog::Listing,
-    load::status::{Entry, State},
+    load::audit::{Entry, State, hourly::GRACE},
     report::printable,
-    route::GRACE,
     store::aws,
     table::{Recipe, Uri},
 };

@@ -13,7 +13,7 @@ use crate::{
     error::{Error, Result},
     load::{
         Deadline, Loader,
-        backfill::{Backfill, Command},
+        audit::backfill::{Backfill, Command},
     },
     report::{Audience, Outcome, Report},
     route::load_readers,
@@ -114,7 +114,7 @@ impl Run {
     }
 
     async fn foretell(&self, backfill: &Backfill<'_>) -> Result<u8> {
-        let sources = backfill.dry_run();
+        let sources = backfill.dry_run().await;
         let repairs = backfill.dry_run_of_repairs().await?;
         sources.iter().chain(&repairs).for_each(|report| self.tell(report, false));
         if !self.json {

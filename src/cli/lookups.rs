@@ -7,7 +7,7 @@ use clap::Args;
 use super::{inputs::open_local, table_choice::TableChoice};
 use crate::{
     error::{Error, Result},
-    load::lookups::Lookups,
+    load::run::lookups::Lookups,
     sql::{LookupFile, check_lookup_size},
     store::aws,
     table::{Lookup, Recipe},

@@ -4,8 +4,7 @@ use clap::Args;
 
 use super::{resources::Resources, settings::setting, terminal::say};
 use crate::{
-    catalog::change_check::check_change,
-    catalog::{Definitions, Editor},
+    catalog::{Definitions, Editor, change_check::check_change},
     error::{Error, Result, SettingsHome},
     report::printable,
     table::{Definition, Recipe, TableName, properties},

@@ -15,7 +15,7 @@ use crate::{
     error::{Error, Result},
     load::{
         Loader,
-        status::{self, Entry},
+        audit::{Entry, Scope, lost_settings, status},
     },
     report::{Audience, explain, printable},
     store::{all_pages, aws},
@@ -84,7 +84,7 @@ impl Status {
     async fn of_table(&self, loader: &Loader, table: &TableName) -> Result<bool> {
         let listing = Listing::take(&loader.definitions, std::slice::from_ref(&table.database)).await;
         let unserved: Vec<_> = listing.unserved.iter().filter(|(name, _)| name == table).cloned().collect();
-        if let Some((_, error)) = status::lost_settings(loader, &listing, &unserved).await.first() {
+        if let Some((_, error)) = lost_settings(loader, &listing, &unserved).await.first() {
             let summary = Summary::failing(table, error);
             if self.json {
                 say(summary.to_json())
@@ -95,7 +95,8 @@ impl Status {
         }
         let served = listing.served(&loader.definitions, table).await?;
         let (recipe, table) = (&served.recipe, served.recipe.name());
-        let entries = status::entries(loader, &listing, recipe, self.uri.clone(), self.since).await?;
+        let entries =
+            status::entries(loader, &listing, recipe, &Scope { uri: self.uri.clone(), since: self.since }).await?;
         let troubled = entries.iter().filter(|entry| entry.state.needs_attention()).count();
         let shown: Vec<&Entry> =
             entries.iter().filter(|entry| entry.state.needs_attention() || !self.problems).collect();

@@ -10,12 +10,15 @@ use super::{
     terminal::{self, say},
 };
 use crate::{
-    catalog::Listing,
-    error::Error,
-    load::{Loader, status},
+    catalog::{Listing, Route},
+    error::{Error, Result},
+    load::{
+        Loader,
+        audit::{Entry, Scope, lost_settings, status},
+    },
     report::{Audience, explain, printable},
     store::aws,
-    table::TableName,
+    table::{Recipe, TableName},
 };
 
 pub struct Summary {
@@ -30,26 +33,20 @@ pub struct Summary {
 
 pub async fn of_tables(loader: &Loader, listing: &Listing, since: Option<Timestamp>) -> Vec<Summary> {
     let s3 = aws::S3::new(&aws::config().await);
-    let mut summaries = Vec::new();
-    for route in &listing.routes {
-        let mut summary = Summary::of(&route.name);
-        let looked = async {
-            let recipe = route.served(&loader.definitions).await?.recipe;
-            let entries = status::entries(loader, listing, &recipe, None, since).await?;
-            summary.events = Delivery::of(&s3, listing, &recipe, &entries).await.name();
-            Ok::<_, Error>(entries)
-        };
-        match looked.await {
-            Ok(entries) => {
-                entries.iter().for_each(|entry| *summary.states.entry(entry.state.name()).or_default() += 1);
-                summary.troubled = entries.iter().filter(|entry| entry.state.needs_attention()).count();
-                summary.last_upload = entries.iter().filter_map(|entry| entry.uploaded).max();
-            }
-            Err(error) => summary = Summary::failing(&route.name, &error),
-        }
-        summaries.push(summary);
-    }
-    let lost = status::lost_settings(loader, listing, &listing.unserved).await;
+    let summarise = async |recipe: &Recipe, entries: Vec<Entry>| {
+        let mut summary = Summary::of(recipe.name());
+        summary.events = Delivery::of(&s3, listing, recipe, &entries).await.name();
+        entries.iter().for_each(|entry| *summary.states.entry(entry.state.name()).or_default() += 1);
+        summary.troubled = entries.iter().filter(|entry| entry.state.needs_attention()).count();
+        summary.last_upload = entries.iter().filter_map(|entry| entry.uploaded).max();
+        summary
+    };
+    let looked = status::of_each_table(loader, listing, &Scope { uri: None, since }, summarise).await;
+    let or_failure = |(route, looked): (&Route, Result<Summary>)| {
+        looked.unwrap_or_else(|error| Summary::failing(&route.name, &error))
+    };
+    let mut summaries: Vec<Summary> = listing.routes.iter().zip(looked).map(or_failure).collect();
+    let lost = lost_settings(loader, listing, &listing.unserved).await;
     summaries.extend(lost.iter().map(|(table, error)| Summary::failing(table, error)));
     summaries
 }

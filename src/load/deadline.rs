@@ -68,6 +68,10 @@ impl Deadline {
         (self.time_left() / 2).min(MAX_TIME_TO_SPARE)
     }
 
+    pub fn to_spare(&self) -> Self {
+        Self { at: Some(Instant::now() + self.time_to_spare()), ..self.clone() }
+    }
+
     pub fn ensure_left(&self, needed: Duration) -> Result<()> {
         let is_short = self.at.is_some_and(|at| Instant::now() + needed >= at);
         if is_short || self.is_interrupted() { Err(self.error()) } else { Ok(()) }

@@ -4,23 +4,27 @@ use std::sync::Arc;
 
 use tokio::sync::Mutex;
 
-use super::{ending::Ended, request::Request};
+use super::plan::Request;
 use crate::{
     batcher::{Batcher, PerTable},
-    catalog::Definitions,
+    catalog::{Definitions, Served},
     error::Result,
     memory::Budget,
+    report::Report,
     sql::LookupFile,
     store::{Catalog, EventBus, Store, aws},
     table::Recipe,
     target::{
-        CatalogTable, HiveTable, UploadMemory,
+        HiveTable, Table, UploadMemory,
         iceberg::{self, IcebergTable},
     },
 };
 
-/// Small loads mostly wait for the network, so several run at once.
+/// Small loads mostly wait for the network, so a function runs several at once.
 pub const CONCURRENT_LOADS: usize = 16;
+
+/// A request, as its next attempt would need it, with the reports of its source and of the rivals that changed with it.
+pub type Answer = (Request, Result<Vec<Report>>);
 
 pub struct Loader {
     pub store: Arc<dyn Store>,
@@ -31,8 +35,10 @@ pub struct Loader {
     /// for the next.
     pub(super) large_conversion: Mutex<HeldLookups>,
     pub(super) upload_memory: UploadMemory,
-    pub(super) iceberg: PerTable<iceberg::Shared>,
-    pub(super) rounds: PerTable<Batcher<Request, Result<Ended>>>,
+    /// The requests that wait for a table's lease go together, as one change.
+    pub(super) turns: PerTable<Batcher<Request, Answer>>,
+    rereads: PerTable<Batcher<(), Result<Served>>>,
+    iceberg: PerTable<iceberg::Shared>,
 }
 
 #[derive(Default)]
@@ -50,8 +56,9 @@ impl Loader {
             upload_memory: UploadMemory::new(&budget),
             budget,
             large_conversion: Mutex::default(),
+            turns: PerTable::default(),
+            rereads: PerTable::default(),
             iceberg: PerTable::default(),
-            rounds: PerTable::default(),
         }
     }
 
@@ -62,19 +69,25 @@ impl Loader {
     }
 
     /// The one place that knows what kind of table a recipe describes.
-    pub(super) fn table<'a>(&'a self, recipe: &'a Recipe) -> Box<dyn CatalogTable + 'a> {
-        let (store, catalog, memory) = (&*self.store, &*self.definitions.catalog, &self.upload_memory);
+    pub(super) fn table<'a>(&'a self, recipe: &'a Recipe) -> Box<dyn Table + 'a> {
+        let Definitions { store, catalog, iceberg_metadata } = &self.definitions;
+        let (store, catalog, memory) = (&**store, &**catalog, &self.upload_memory);
         match recipe.iceberg() {
-            Some(layout) => Box::new(IcebergTable::new(
-                recipe,
-                layout,
-                store,
-                catalog,
-                memory,
-                &self.definitions.iceberg_metadata,
-                self.iceberg.of(recipe.name()),
-            )),
+            Some(layout) => {
+                let shared = self.iceberg.of(recipe.name());
+                Box::new(IcebergTable::new(recipe, layout, store, catalog, memory, iceberg_metadata, shared))
+            }
             None => Box::new(HiveTable::new(recipe, store, catalog, memory)),
+        }
+    }
+
+    /// The table as it is now. Loads that ask together share one reading, which begins after they have asked.
+    pub(super) async fn reread(&self, recipe: &Recipe) -> Result<Served> {
+        let read = || self.definitions.served(&recipe.definition);
+        let for_all = async |all: Vec<()>| vec![read().await; all.len()];
+        match self.rereads.of(recipe.name()).submit((), async {}, for_all).await {
+            Some(served) => served,
+            None => read().await,
         }
     }
 }

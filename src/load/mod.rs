@@ -1,38 +1,12 @@
-//! Gets each source's rows into its table exactly once, and tells whether they are there. Knows no kind of table.
+//! Makes a table hold the rows that its sources give it, and tells whether it does. Knows no kind of table.
 //!
-//! `docs/guarantee.md` gives the steps of a load, and why each is there.
+//! `plan` decides, `run` carries out, and `audit` compares a whole table with what `plan` says that it should hold.
 
-pub mod accept;
-mod announcing;
-mod attempt;
-pub mod backfill;
-mod conversion;
-mod copies;
-pub mod deadline;
-pub mod decide;
-mod ending;
-mod file_check;
-mod follow_ups;
-mod growth;
-pub mod lateness;
-mod lease;
-pub mod ledger;
-pub mod loader;
-mod look;
-pub mod lookups;
-mod mode;
-mod mode_change;
-mod mode_risks;
-mod observe;
-mod publish;
-mod ranked;
-pub mod request;
-mod retype;
-pub mod status;
-pub mod survey;
-mod telling;
-mod traces;
-mod upkeep;
+pub mod audit;
+mod deadline;
+mod loader;
+pub mod plan;
+pub mod run;
 
 pub use deadline::Deadline;
 pub use loader::{CONCURRENT_LOADS, Loader};

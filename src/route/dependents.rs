@@ -9,11 +9,9 @@ use crate::{
     catalog::{Listing, Route, Served},
     error::Result,
     load::{
-        deadline::Deadline,
-        decide::Intent,
-        loader::{CONCURRENT_LOADS, Loader},
-        lookups,
-        request::Request,
+        CONCURRENT_LOADS, Deadline, Loader,
+        plan::{Intent, Request},
+        run::{self, lookups},
     },
     report::{Outcome, Report},
     table::Uri,
@@ -58,7 +56,8 @@ async fn load_waiting(
     };
     let sources = deadline.bound(lookups::dependents(&*loader.store, &served.recipe)).await?;
     let in_time = sources.into_iter().take_while(|_| deadline.ensure_left(Duration::ZERO).is_ok());
-    let load = |source| loader.load(served.clone(), Request::new(source, Intent::DependencyChanged, asked), deadline);
+    let load =
+        |source| run::load(loader, served.clone(), Request::new(source, Intent::DependencyChanged, asked), deadline);
     let loads: Vec<Report> = stream::iter(in_time).map(load).buffered(CONCURRENT_LOADS).concat().await;
     reports.extend(loads.into_iter().filter(|report| report.outcome != Outcome::Unchanged));
     deadline.ensure_left(Duration::ZERO)

@@ -5,5 +5,5 @@ mod hourly_check;
 mod service;
 
 pub use dependents::load_readers;
-pub use hourly_check::{Checked, GRACE};
+pub use hourly_check::Checked;
 pub use service::{Change, Service};

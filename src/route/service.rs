@@ -12,7 +12,11 @@ use super::{
 use crate::{
     catalog::{Listing, Route, Served, UNMATCHED},
     error::Result,
-    load::{deadline::Deadline, decide::Intent, loader::Loader, request::Request},
+    load::{
+        Deadline, Loader,
+        plan::{Intent, Request},
+        run,
+    },
     report::{Outcome, Report},
     table::{Exclusion, Uri},
     target::naming::OWN_FOLDER,
@@ -159,7 +163,8 @@ impl Service {
         };
         match served {
             Ok(served) => {
-                self.loader.load(served, Request::new(event.object.clone(), intent, event.asked), event.deadline).await
+                run::load(&self.loader, served, Request::new(event.object.clone(), intent, event.asked), event.deadline)
+                    .await
             }
             Err(error) => vec![report.failing(error)],
         }

@@ -7,6 +7,7 @@ use aws_smithy_checksums::ChecksumAlgorithm;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     error::Result,
@@ -21,7 +22,7 @@ pub const MAX_PARTITION_WRITES_PER_CALL: usize = 100;
 pub const MAX_PARTITION_DELETES_PER_CALL: usize = 25;
 
 /// The time is part of it, so that uploading the same bytes again loads them again.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Version {
     /// Without quotes.
     pub etag: String,

@@ -70,20 +70,18 @@ impl FingerprintInputs {
         if self.restrictions.is_empty() { settings } else { hash(&json!([settings, self.restrictions]).to_string()) }
     }
 
-    /// The fingerprints that the table would have had before any of its tolerances was set. A record of format 1 has
-    /// only a fingerprint, so this is how it is seen to be still good.
+    /// The fingerprints that the table would have had with all of its tolerances, with none, with any one, or with all but
+    /// one. A record of format 1 has only a fingerprint, so this is how it is seen to be still good.
     pub(super) fn earlier_fingerprints(&self) -> HashSet<String> {
         let mut removable: Vec<&str> =
             self.properties.iter().filter(|(.., about)| self.is_tolerance(about)).map(|(name, ..)| name).collect();
         if self.compression.is_some() {
             removable.push("compression");
         }
-        let mut subsets = vec![Vec::new()];
-        for name in removable {
-            let with_name: Vec<Vec<&str>> = subsets.iter().map(|subset| [subset, &[name][..]].concat()).collect();
-            subsets.extend(with_name);
-        }
-        subsets.iter().map(|removed| self.fingerprint_without(removed)).collect()
+        let all_but = |kept: &&str| removable.iter().copied().filter(|name| name != kept).collect();
+        let removed =
+            removable.iter().flat_map(|name| [vec![*name], all_but(name)]).chain([Vec::new(), removable.clone()]);
+        removed.map(|removed| self.fingerprint_without(&removed)).collect()
     }
 
     /// Changes with anything that could change what a file with no bad row put in `columns`, each a name and a type.

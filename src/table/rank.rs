@@ -2,12 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{
-    reading::is_full_load,
-    recipe::Recipe,
-    uri::Uri,
-    write_mode::{WriteMode, field_id},
-};
+use super::{reading::is_full_load, recipe::Recipe, uri::Uri, write_mode::WriteMode};
 
 /// Greater is newer. The fields are compared in order.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,17 +42,13 @@ impl Natural {
 }
 
 impl Recipe {
-    /// Whether newer sources displace the rows of older ones.
-    pub fn is_ranked(&self) -> bool {
-        self.write != WriteMode::Append
-    }
-
     /// The sources of an earlier `hivedrop.source` tie for the oldest, so none of them displaces another.
     pub fn rank(&self, source: &Uri, modified: Timestamp) -> Rank {
         let key = source.below(&self.source);
         Rank {
             is_after_full_load: !(matches!(self.write, WriteMode::Upsert(_)) && is_full_load(&source.key)),
-            time: (self.is_newest_by_time && key.is_some()).then_some(modified),
+            time: (self.ranking.as_ref().is_some_and(|ranking| ranking.newest_by_time) && key.is_some())
+                .then_some(modified),
             batch: self.batch_of(source).map(Natural::of),
             key: Natural::of(key.unwrap_or_default()),
         }
@@ -67,42 +58,6 @@ impl Recipe {
     pub fn batch_of<'u>(&self, source: &'u Uri) -> Option<&'u str> {
         let key = source.below(&self.source)?;
         Some(self.reading.key_pattern.as_ref()?.captures(key)?.name("batch")?.as_str())
-    }
-
-    /// Stands for all that decides which rows displace which. Absent where none do.
-    pub fn mode_stamp(&self) -> Option<String> {
-        let spec = self.iceberg().map(|layout| {
-            layout
-                .spec
-                .fields()
-                .iter()
-                .map(|field| format!("{} {}", field.name, field.transform))
-                .collect::<Vec<_>>()
-                .join(", ")
-        });
-        let mode = match &self.write {
-            WriteMode::Append => return None,
-            WriteMode::ReplaceTable => "replace_table".to_owned(),
-            WriteMode::ReplacePartitions => {
-                format!("replace_partitions{}", spec.map_or(String::new(), |spec| format!(" by {spec}")))
-            }
-            WriteMode::Upsert(upsert) => {
-                let ids: Vec<String> = upsert
-                    .key
-                    .iter()
-                    .filter_map(|index| field_id(&self.definition, *index))
-                    .map(|id| id.to_string())
-                    .collect();
-                format!("upsert on Iceberg's field {}", ids.join(" and "))
-            }
-        };
-        let order = if self.is_newest_by_time { "time" } else { "key" };
-        let batches = self.reading.key_pattern.as_ref().filter(|_| self.reading.has_batches());
-        Some(format!(
-            "{mode}, newest by {order} in {}{}",
-            self.source,
-            batches.map_or(String::new(), |pattern| format!(", in batches of {pattern}"))
-        ))
     }
 }
 

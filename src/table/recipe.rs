@@ -16,6 +16,7 @@ use super::{
     projection::Projection,
     properties::*,
     query::{Lookup, Query, TableFinder},
+    ranking::Ranking,
     reading::{ExtraColumns, Layout, Reading},
     refusals,
     source::Source,
@@ -48,7 +49,8 @@ pub struct Recipe {
     /// Whether a file with no rows replaces the table's.
     pub may_be_emptied: bool,
     pub write: WriteMode,
-    pub is_newest_by_time: bool,
+    /// Absent under `append`.
+    pub ranking: Option<Ranking>,
     pub on_delete: OnDelete,
     /// Objects older than this are not sources.
     pub start: Option<Timestamp>,
@@ -149,6 +151,7 @@ impl Recipe {
             )?,
             columns,
             start: start(&properties, &reading)?,
+            ranking: Ranking::new(target, &write, &source, &reading, properties.get_or_default(&NEWEST_BY)?),
             reading,
             query,
             compression: compression(target)?,
@@ -157,7 +160,6 @@ impl Recipe {
             expect_every: properties.get(&EXPECT_EVERY)?,
             min_rows: min_rows.unwrap_or(needs_rows.into()) as u64,
             may_be_emptied: min_rows == Some(0),
-            is_newest_by_time: properties.get_or_default(&NEWEST_BY)?,
             related: others.to_vec(),
             on_delete: properties.get_or_default(&ON_DELETE)?,
             loads_copies: properties.get_or_default(&SAME_BYTES)? || write != WriteMode::Append,

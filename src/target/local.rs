@@ -2,50 +2,35 @@
 
 use std::{
     cell::RefCell,
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     fs::{self, OpenOptions},
     io::{self, Write},
     path::{Path, PathBuf},
-    rc::Rc,
-    sync::Arc,
 };
 
-use async_trait::async_trait;
-use jiff::Timestamp;
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
-use super::{
-    interface::{Commit, OutputFile, Replacement, Target, Transaction},
-    naming,
-    partitioning::partitioning,
-    permit::Permit,
-};
+use super::naming;
 use crate::{
     error::{Error, Result},
-    partition::{Partition, Partitioning},
-    table::{Recipe, Uri},
-    write::Sink,
+    partition::Partition,
+    table::Uri,
+    write::{DataFile, Sink},
 };
 
-pub struct LocalFolder<'a> {
-    recipe: &'a Recipe,
+pub struct LocalFolder {
     root: PathBuf,
     /// The keys of the files of earlier conversions, by their source's hash.
-    earlier: Rc<RefCell<HashMap<String, Vec<String>>>>,
+    earlier: RefCell<HashMap<String, Vec<String>>>,
 }
 
-impl<'a> LocalFolder<'a> {
-    pub fn open(recipe: &'a Recipe, root: &Path) -> Result<Self> {
+impl LocalFolder {
+    pub fn open(root: &Path) -> Result<Self> {
         fs::create_dir_all(root).map_err(cannot_write(root))?;
         let mut earlier = HashMap::new();
         find_outputs(root, "", &mut earlier);
-        Ok(Self { recipe, root: root.to_owned(), earlier: Rc::new(earlier.into()) })
-    }
-
-    /// The same folder, for a table that has gained columns.
-    pub fn with_recipe<'b>(&self, recipe: &'b Recipe) -> LocalFolder<'b> {
-        LocalFolder { recipe, root: self.root.clone(), earlier: Rc::clone(&self.earlier) }
+        Ok(Self { root: root.to_owned(), earlier: earlier.into() })
     }
 
     /// Names a file by its way from this folder: the same however its path is typed, and after both move together.
@@ -59,10 +44,34 @@ impl<'a> LocalFolder<'a> {
     }
 
     /// The files that any of `sources` has left here. Each is given out once.
-    pub fn take_files_of(&self, sources: &[Uri]) -> Vec<OutputFile> {
+    pub fn take_files_of(&self, sources: &[Uri]) -> Vec<String> {
         let mut earlier = self.earlier.borrow_mut();
-        let keys = sources.iter().filter_map(|source| earlier.remove(&naming::source_hash(source))).flatten();
-        keys.map(OutputFile::at).collect()
+        sources.iter().filter_map(|source| earlier.remove(&naming::source_hash(source))).flatten().collect()
+    }
+
+    pub fn stage(&self) -> Result<Unfinished> {
+        let own_folder = self.root.join(naming::OWN_FOLDER);
+        let folder = fs::create_dir_all(&own_folder).and_then(|()| tempfile::tempdir_in(&own_folder));
+        Ok(Unfinished { folder: folder.map_err(cannot_write(&own_folder))?, numbers: Mutex::default() })
+    }
+
+    /// Moves a source's `files` into place, and removes those of the keys `earlier` that they do not replace.
+    pub fn commit(&self, source: &Uri, staged: &Unfinished, files: &[DataFile], earlier: Vec<String>) -> Result<()> {
+        // Every folder is made first, so that a name which the disk refuses publishes nothing.
+        for folder in files.iter().map(|file| self.root.join(file.partition.name())) {
+            fs::create_dir_all(&folder).map_err(cannot_write(&folder))?;
+        }
+        let (name, mut left_over) = (naming::file_name(source), BTreeSet::from_iter(earlier));
+        for file in files {
+            let key = format!("{}{name}", file.partition.name());
+            let path = self.root.join(&key);
+            fs::rename(staged.path(&file.partition), &path).map_err(cannot_write(&path))?;
+            left_over.remove(&key);
+        }
+        for path in left_over.iter().map(|key| self.root.join(key)) {
+            fs::remove_file(&path).map_err(cannot_write(&path))?;
+        }
+        Ok(())
     }
 
     /// With no lines, the source's rejects are removed. Returns where they are.
@@ -80,77 +89,15 @@ impl<'a> LocalFolder<'a> {
     }
 }
 
-impl Drop for LocalFolder<'_> {
+impl Drop for LocalFolder {
     fn drop(&mut self) {
         // Succeeds only if nothing is left in it.
         let _ = fs::remove_dir(self.root.join(naming::OWN_FOLDER));
     }
 }
 
-impl Target for LocalFolder<'_> {
-    fn begin(&self, source: &Uri, modified: Timestamp) -> Result<Box<dyn Transaction + '_>> {
-        let own_folder = self.root.join(naming::OWN_FOLDER);
-        let folder = fs::create_dir_all(&own_folder).and_then(|()| tempfile::tempdir_in(&own_folder));
-        Ok(Box::new(LocalTransaction {
-            root: &self.root,
-            file_name: naming::file_name(source),
-            partitioning: partitioning(self.recipe, source, modified),
-            unfinished: Arc::new(Unfinished {
-                folder: folder.map_err(cannot_write(&own_folder))?,
-                numbers: Mutex::default(),
-            }),
-        }))
-    }
-}
-
-struct LocalTransaction<'a> {
-    root: &'a Path,
-    file_name: String,
-    partitioning: Arc<dyn Partitioning>,
-    unfinished: Arc<Unfinished>,
-}
-
-#[async_trait(?Send)]
-impl Transaction for LocalTransaction<'_> {
-    fn partitioning(&self) -> Arc<dyn Partitioning> {
-        self.partitioning.clone()
-    }
-
-    fn key(&self, partition: &Partition) -> String {
-        format!("{}{}", partition.name(), self.file_name)
-    }
-
-    fn sink(&self) -> Box<dyn Sink + Send> {
-        Box::new(Arc::clone(&self.unfinished))
-    }
-
-    /// Every folder is made first, so that a name which the disk refuses publishes nothing.
-    async fn prepare(&self, replacement: &Replacement<'_>) -> Result<()> {
-        for file in replacement.files {
-            let folder = self.root.join(file.partition.name());
-            fs::create_dir_all(&folder).map_err(cannot_write(&folder))?;
-        }
-        Ok(())
-    }
-
-    async fn commit(&self, replacement: &Replacement<'_>, _: &dyn Permit) -> Result<Commit> {
-        let mut written = Vec::new();
-        for file in replacement.files {
-            let key = self.key(&file.partition);
-            let path = self.root.join(&key);
-            fs::rename(self.unfinished.path(&file.partition), &path).map_err(cannot_write(&path))?;
-            written.push(OutputFile { rows: Some(file.rows), ..OutputFile::at(key) });
-        }
-        for key in replacement.left_over(&written) {
-            let path = self.root.join(key);
-            fs::remove_file(&path).map_err(cannot_write(&path))?;
-        }
-        Ok(Commit::Committed(written))
-    }
-}
-
 /// Files under names that no reader takes for Parquet. None is kept open, as there may be thousands.
-struct Unfinished {
+pub struct Unfinished {
     folder: TempDir,
     numbers: Mutex<HashMap<Partition, usize>>,
 }
@@ -163,7 +110,7 @@ impl Unfinished {
     }
 }
 
-impl Sink for Arc<Unfinished> {
+impl Sink for Unfinished {
     fn append(&self, partition: &Partition, bytes: &[u8]) -> Result<()> {
         let path = self.path(partition);
         let file = OpenOptions::new().create(true).append(true).open(&path);

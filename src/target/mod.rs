@@ -1,21 +1,22 @@
-//! Where rows go: how they are split and files are named, what a source holds now, and a commit.
+//! Where rows go: how they are split and files are named, what a table holds now, and a commit.
 
+mod change;
 mod folders;
 mod footers;
 mod hive;
+mod holding;
 pub mod iceberg;
 mod interface;
 mod local;
 pub mod naming;
 mod partitioning;
 pub mod permit;
-mod staging;
+mod stage;
 
+pub use change::{Addition, Cleared, Clearing, Committed, EarlierRows, Holders, Precautions, Removal, TableChange};
 pub use hive::HiveTable;
-pub use interface::{
-    CatalogTable, Cleared, Clearing, Commit, Commits, Flaw, FlawKind, Holders, KeyClearing, OutputFile, Precautions,
-    Replacement, TableFile, Target, Transaction,
-};
+pub use holding::{Holding, OutputFile};
+pub use interface::{Flaw, FlawKind, Table, Within};
 pub use local::LocalFolder;
 pub use partitioning::partitioning;
-pub use staging::UploadMemory;
+pub use stage::{Stage, UploadMemory};

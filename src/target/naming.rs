@@ -2,7 +2,10 @@
 
 use sha2::{Digest, Sha256};
 
-use crate::table::{COMPRESSED_ENDINGS, Uri};
+use crate::{
+    partition::Partition,
+    table::{COMPRESSED_ENDINGS, Recipe, Uri, WriteMode},
+};
 
 /// Holds the ledgers and the rejects, at the top of a bucket or of a local folder.
 pub const OWN_FOLDER: &str = "_hivedrop/";
@@ -21,6 +24,12 @@ pub fn path_hash(path: &str) -> String {
 
 pub fn file_name(source: &Uri) -> String {
     format!("{}-{}.parquet", safe_stem(&source.key), source_hash(source))
+}
+
+/// What a record calls a source's rows in one partition. Iceberg needs to tell them apart only to replace partitions.
+pub fn output_key(recipe: &Recipe, partition: &Partition, file_name: &str) -> String {
+    let is_by_partition = recipe.iceberg().is_none() || recipe.write == WriteMode::ReplacePartitions;
+    format!("{}{file_name}", if is_by_partition { partition.name() } else { "" })
 }
 
 /// The stem and the hash in the key of a file that hivedrop wrote.

@@ -20,24 +20,6 @@ pub trait Permit {
     async fn wait_for_unanswered_writes(&self);
 }
 
-/// For a target that nobody else writes to.
-pub struct Uncontested;
-
-#[async_trait(?Send)]
-impl Permit for Uncontested {
-    fn expiry(&self) -> Option<Instant> {
-        None
-    }
-
-    async fn confirm(&self) -> Result<bool> {
-        Ok(true)
-    }
-
-    fn note_doubt(&self) {}
-
-    async fn wait_for_unanswered_writes(&self) {}
-}
-
 /// Makes a write, with retries, while the permit holds. `None` if it has passed to another.
 pub async fn write<T, F: Future<Output = Result<T>>>(permit: &dyn Permit, call: impl Fn() -> F) -> Result<Option<T>> {
     with_retries(|| async {

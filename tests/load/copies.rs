@@ -61,11 +61,11 @@ async fn an_archived_copy_takes_over_when_its_original_is_overwritten() {
     lake.drop_file("today.csv", "monday,1").await;
     lake.drop_file("done/monday.csv", "monday,1").await;
     lake.upload("today.csv", "tuesday,2");
-    // The first try fails at the copy, and its retry finds that left to do.
+    // Both are one change, so when the copy cannot be read, Monday's rows stay.
     let refused = Client::with_mishap(&lake.world, Mishap::ErrorBefore, |_, key| key.starts_with("in/done/"));
-    assert_eq!(outcomes(&lake.announce_through(refused, "today.csv", Change::Created).await), "loaded failed");
-    assert_eq!(lake.states().await, ["stale", "incomplete"]);
-    assert_eq!(outcomes(&lake.announce_through(lake.client(), "today.csv", Change::Created).await), "unchanged loaded");
+    assert_eq!(outcomes(&lake.announce_through(refused, "today.csv", Change::Created).await), "failed");
+    assert_eq!((lake.rows().as_str(), lake.states().await), ("monday,1", vec!["duplicate", "stale"]));
+    assert_eq!(outcomes(&lake.announce_through(lake.client(), "today.csv", Change::Created).await), "loaded loaded");
     assert_eq!((lake.rows().as_str(), lake.states().await), ("monday,1 tuesday,2", vec!["loaded", "loaded"]));
 }
 

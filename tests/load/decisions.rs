@@ -2,16 +2,19 @@
 
 use crate::{
     error::Error,
-    load::{
-        decide::{Action, Files, Intent, Observed, Presence, Reason, decide},
-        ledger::{
-            Holding, LastLoad, LedgerRecord, PROGRAM,
-            RecordedOutcome::{self, *},
-        },
+    ledger::{
+        LastLoad, PROGRAM, Record,
+        RecordedOutcome::{self, *},
+        Stored,
     },
+    load::plan::{Action, FileState, Intent, Presence, Reason, SourceFacts, Standing, decide},
     store::Version,
-    table::{Exclusion, OnDelete},
+    table::{Exclusion, OnDelete, Recipe},
     target::OutputFile,
+    tests::support::{
+        lake::{COLUMNS, record_uri, source},
+        table,
+    },
 };
 
 fn version(etag: &str) -> Version {
@@ -19,7 +22,7 @@ fn version(etag: &str) -> Version {
 }
 
 /// Its last load saw the version `last`.
-fn record(outcome: Option<RecordedOutcome>, incomplete: bool, is_from_this_program: bool) -> LedgerRecord {
+fn record(outcome: Option<RecordedOutcome>, incomplete: bool, is_from_this_program: bool) -> Record {
     let last = outcome.map(|outcome| LastLoad {
         outcome,
         version: Some(version("last")),
@@ -34,16 +37,16 @@ fn record(outcome: Option<RecordedOutcome>, incomplete: bool, is_from_this_progr
         ignored_columns: Vec::new(),
         error: (outcome == Rejected).then(|| Error::data("bad")),
     });
-    let mut record = LedgerRecord { incomplete, last, ..LedgerRecord::default() };
+    let mut record = Record { incomplete, last, ..Record::default() };
     if let Some(Loaded | Rejected) = outcome {
         record.published = Some(version(if outcome == Some(Loaded) { "last" } else { "earlier" }));
         record.outputs = vec![OutputFile::at("file".into())];
-        record.holding = is_from_this_program.then(|| Holding { content: String::new(), publication: "held".into() });
+        record.content = is_from_this_program.then(String::new);
     }
     record
 }
 
-fn every_record() -> Vec<Option<LedgerRecord>> {
+fn every_record() -> Vec<Option<Record>> {
     let mut records = vec![None];
     for outcome in [None].into_iter().chain([Loaded, Duplicate, Rejected, Removed, Unloaded, Moved].map(Some)) {
         records.extend((0..4).map(|bits| Some(record(outcome, bits & 1 != 0, bits & 2 != 0))));
@@ -51,56 +54,57 @@ fn every_record() -> Vec<Option<LedgerRecord>> {
     records
 }
 
-fn every_observation() -> Vec<Observed> {
+fn every_source(recipe: &Recipe, record: Option<Record>) -> Vec<SourceFacts> {
+    let stored = Stored {
+        uri: record_uri("a.csv"),
+        etag: record.as_ref().map(|_| String::new()),
+        value: record.unwrap_or_default(),
+    };
     let mut all = Vec::new();
-    for source in [
+    for presence in [
         Presence::Present(version("last")),
         Presence::Present(version("new")),
         Presence::Gone,
         Presence::Excluded(Exclusion::NoMatch, None),
         Presence::Excluded(Exclusion::BeforeStart, Some(version("last"))),
     ] {
-        for files in [Files::AsRecorded, Files::Missing, Files::Compacted, Files::Unlisted] {
-            all.extend((0..512_u16).map(|bits| {
-                let is_set = |bit: u8| bits >> bit & 1 != 0;
-                Observed {
-                    source: source.clone(),
+        let plain = SourceFacts::new(recipe, source("a.csv"), stored.clone(), presence, None);
+        for files in [FileState::AsRecorded, FileState::Missing, FileState::Compacted, FileState::Unlisted] {
+            for standing in
+                [Standing::Holds, Standing::Superseded, Standing::Owed(Reason::Restored), Standing::Owed(Reason::Moved)]
+            {
+                all.extend((0..16_u8).map(|bits| SourceFacts {
                     files,
-                    has_table_changed: is_set(0),
-                    have_lookups_changed: is_set(1),
-                    have_types_changed: is_set(2),
-                    has_lost_original: is_set(3),
-                    is_original_gone: is_set(8),
-                    may_be_held: is_set(4),
-                    on_delete: if is_set(5) { OnDelete::Remove } else { OnDelete::Keep },
-                    reloads_on_lookup_change: is_set(6),
-                    loads_copies: is_set(7),
-                    may_rewrite: true,
-                }
-            }));
+                    standing: standing.clone(),
+                    has_table_changed: bits & 1 != 0,
+                    have_lookups_changed: bits & 2 != 0,
+                    have_types_changed: bits & 4 != 0,
+                    may_be_in_other_files: bits & 8 != 0,
+                    ..plain.clone()
+                }));
+            }
         }
     }
     all
 }
 
 /// The promises of `docs/guarantee.md`, each with whether this decision keeps it.
-fn promises(record: Option<&LedgerRecord>, observed: &Observed, intent: &Intent) -> [(&'static str, bool); 11] {
-    let action = decide(record, observed, intent);
-    let last = record.and_then(|record| record.last.as_ref());
+fn promises(recipe: &Recipe, source: &SourceFacts, intent: Intent) -> [(&'static str, bool); 11] {
+    let (action, record) = (decide(recipe, source, intent), source.record());
+    let last = record.last.as_ref();
     let outcome = last.map(|last| last.outcome);
-    let is_present = matches!(observed.source, Presence::Present(_));
-    let is_same_version = last.is_some_and(|last| last.version.as_ref() == observed.source.version());
-    let is_cut_short = record.is_some_and(|record| record.incomplete) || observed.files == Files::Unlisted;
+    let is_present = matches!(source.presence, Presence::Present(_));
+    let is_same_version = last.is_some_and(|last| last.version.as_ref() == source.presence.version());
+    let is_cut_short = record.incomplete || source.files == FileState::Unlisted;
     let converts = matches!(action, Action::Convert(_));
     let removes = matches!(action, Action::Remove(_));
-    let is_loading = !matches!(intent, Intent::Unload { .. } | Intent::Release(_));
+    let is_loading = !matches!(intent, Intent::Unload { .. });
     let is_whole_and_loaded = outcome == Some(Loaded) && is_same_version && !is_cut_short;
-    let is_compacted = observed.files == Files::Compacted;
+    let is_compacted = source.files == FileState::Compacted;
     let may_remove = match intent {
         Intent::Unload { .. } => true,
-        Intent::Release(publication) => publication == "held" && record.is_some_and(|record| record.holding.is_some()),
-        Intent::Deleted if observed.source == Presence::Gone && observed.on_delete == OnDelete::Remove => true,
-        _ => outcome == Some(Unloaded) && is_cut_short,
+        Intent::Deleted if source.presence == Presence::Gone && recipe.on_delete == OnDelete::Remove => true,
+        _ => outcome.is_some_and(RecordedOutcome::is_removal) && is_cut_short,
     };
     let when = |condition: bool, consequence: bool| !condition || consequence;
     [
@@ -115,15 +119,16 @@ fn promises(record: Option<&LedgerRecord>, observed: &Observed, intent: &Intent)
             when(
                 intent.is_event()
                     && is_whole_and_loaded
-                    && !observed.has_table_changed
-                    && !observed.have_lookups_changed,
+                    && !source.has_table_changed
+                    && !source.have_lookups_changed
+                    && !matches!(source.standing, Standing::Owed(_)),
                 !action.writes(),
             ),
         ),
         (
             "load leaves nothing cut short unsaid",
             when(
-                *intent == Intent::Load && is_cut_short && !is_compacted,
+                intent == Intent::Load && is_cut_short && !is_compacted,
                 !matches!(action, Action::Keep | Action::Index),
             ),
         ),
@@ -133,11 +138,11 @@ fn promises(record: Option<&LedgerRecord>, observed: &Observed, intent: &Intent)
         ),
         (
             "rows that others may hold are not written unasked",
-            when(observed.may_be_held && !intent.is_forced(), action != Action::Convert(Reason::New)),
+            when(source.may_be_in_other_files && !intent.is_forced(), action != Action::Convert(Reason::New)),
         ),
         (
             "an unloaded version stays out unless it is named",
-            when(outcome == Some(Unloaded) && is_same_version && converts, *intent == Intent::Force { is_named: true }),
+            when(outcome == Some(Unloaded) && is_same_version && converts, intent == Intent::Force { is_named: true }),
         ),
         (
             "only this program's rejection of the same thing is replayed",
@@ -145,7 +150,7 @@ fn promises(record: Option<&LedgerRecord>, observed: &Observed, intent: &Intent)
                 action == Action::Replay,
                 outcome == Some(Rejected)
                     && is_same_version
-                    && !observed.has_table_changed
+                    && !source.has_table_changed
                     && last.is_some_and(|last| last.program.is_some()),
             ),
         ),
@@ -157,7 +162,7 @@ fn promises(record: Option<&LedgerRecord>, observed: &Observed, intent: &Intent)
             "whatever an event would convert, load takes up",
             when(
                 intent.is_event() && converts,
-                matches!(decide(record, observed, &Intent::Load), Action::Convert(_) | Action::Rewrite),
+                matches!(decide(recipe, source, Intent::Load), Action::Convert(_) | Action::Rewrite),
             ),
         ),
     ]
@@ -166,19 +171,18 @@ fn promises(record: Option<&LedgerRecord>, observed: &Observed, intent: &Intent)
 #[test]
 fn every_decision_keeps_every_promise() {
     let mut intents = vec![Intent::Created, Intent::Deleted, Intent::DependencyChanged, Intent::Load];
-    intents.extend(["held", "other"].map(|publication| Intent::Release(publication.into())));
     intents.extend(
         [false, true]
             .into_iter()
             .flat_map(|flag| [Intent::Force { is_named: flag }, Intent::Unload { is_forced: flag }]),
     );
-    let observations = every_observation();
-    for record in every_record() {
-        for (observed, intent) in
-            observations.iter().flat_map(|observed| intents.iter().map(move |intent| (observed, intent)))
-        {
-            for (promise, is_kept) in promises(record.as_ref(), observed, intent) {
-                assert!(is_kept, "{promise}: {intent:?}, {observed:?}, {record:?}");
+    for setting in ["on_delete=keep", "on_delete=remove", "same_bytes=load", "write=replace_table"] {
+        let recipe = table(COLUMNS, &[setting]);
+        for source in every_record().into_iter().flat_map(|record| every_source(&recipe, record)) {
+            for intent in &intents {
+                for (promise, is_kept) in promises(&recipe, &source, *intent) {
+                    assert!(is_kept, "{promise}: {setting}, {intent:?}, {source:?}");
+                }
             }
         }
     }

@@ -5,9 +5,8 @@ use std::time::Duration;
 use futures::future::join_all;
 
 use crate::{
-    catalog::Editor,
-    catalog::Listing,
-    load::status,
+    catalog::{Editor, Listing},
+    load::audit,
     table::{Definition, TableName, ddl},
     tests::support::{
         client::{Client, Mishap},
@@ -188,6 +187,6 @@ async fn a_table_with_a_ledger_and_no_settings_is_reported() {
     lake.drop_file("a.csv", "1,1").await;
     lake.world.lock().tables.retain(|_, table| !table.is_feed());
     let listing = listing(&lake).await;
-    let lost = status::lost_settings(&lake.service().loader, &listing, &listing.unserved).await;
+    let lost = audit::lost_settings(&lake.service().loader, &listing, &listing.unserved).await;
     assert_eq!(lost.into_iter().map(|(table, _)| table).collect::<Vec<_>>(), [name()]);
 }

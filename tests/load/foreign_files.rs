@@ -1,7 +1,7 @@
 //! Tables that were compacted by hand, or filled by another writer.
 
 use crate::{
-    load::backfill::Command,
+    load::audit::backfill::Command,
     report::Outcome,
     route::Change,
     table::Uri,
@@ -36,10 +36,8 @@ async fn nothing_but_force_writes_compacted_rows_again() {
     assert_eq!(lake.rows(), "a,1");
 
     lake.delete(&lake.keys("t/")[0]);
-    assert_eq!(
-        outcomes(&command(lake.client(), Command::Load, Some("a.csv"), false).await.unwrap()),
-        "loaded duplicate"
-    );
+    assert_eq!(outcomes(&command(lake.client(), Command::Load, Some("a.csv"), false).await.unwrap()), "loaded");
+    assert_eq!(outcomes(&lake.load().await), "unchanged duplicate");
     assert_eq!(lake.rows(), "a,2");
 }
 

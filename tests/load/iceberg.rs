@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use crate::{
     catalog::Listing,
     error::Error,
-    load::{Deadline, status},
+    load::{Deadline, audit::status},
     route::Change,
     table::{Recipe, ddl, iceberg_properties},
     target::naming,
@@ -99,7 +99,7 @@ async fn manifests_are_merged_and_old_metadata_is_deleted() {
         service.handle(&source(&format!("{number}.csv")), Change::Created, Instant::now(), &Deadline::none()).await;
     }
     let snapshot = snapshot(&lake);
-    assert_eq!((snapshot.rows().len(), snapshot.manifest_count, metadata_files(&lake)), (110, 11, 101));
+    assert_eq!((snapshot.rows().len(), snapshot.manifest_count, metadata_files(&lake)), (110, 2, 101));
     lake.drop_file("7.csv", "seven,2").await;
     assert_eq!(
         lake.query().unwrap().iter().filter(|row| ["7,1", "seven,2"].contains(&row.as_str())).collect::<Vec<_>>(),

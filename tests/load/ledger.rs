@@ -1,10 +1,10 @@
 //! Ledgers that are lost, old, newer or tampered with.
 
+use serde_json::Value;
+
 use crate::{
-    load::{
-        backfill::Command,
-        ledger::{Ledger, RecordedOutcome},
-    },
+    ledger::{Record, encoding},
+    load::audit::backfill::Command,
     report::Outcome,
     route::Change,
     tests::support::{
@@ -71,26 +71,32 @@ async fn a_moved_folder_with_no_ledger_needs_force() {
     assert_eq!(outcomes(&lake.force(None).await), "loaded");
 }
 
-#[test]
-fn a_record_of_format_1_loses_nothing_in_format_2() {
-    let sample = include_bytes!("../fixtures/ledger-v1.json");
-    let record = Ledger::parse_record(sample, &record_uri("")).unwrap();
-    assert_eq!((record.outcome(), record.outputs[0].rows), (Some(RecordedOutcome::Rejected), Some(2)));
-    let old: serde_json::Value = serde_json::from_slice(sample).unwrap();
-    let new: serde_json::Value = serde_json::from_slice(&Ledger::record_bytes(&record)).unwrap();
-    for (old, new) in [(&old, &new), (&old["last"], &new["last"])] {
-        for (field, value) in
-            old.as_object().unwrap().iter().filter(|(field, _)| !["format", "last"].contains(&field.as_str()))
-        {
-            assert_eq!(new[field], *value, "{field}");
-        }
+fn upgraded(sample: &[u8]) -> (Value, Value) {
+    let record: Record = encoding::decode(sample, &record_uri("")).unwrap();
+    (serde_json::from_slice(sample).unwrap(), serde_json::from_slice(&encoding::encode(&record)).unwrap())
+}
+
+fn assert_kept(old: &Value, new: &Value, but: &[&str]) {
+    for (field, value) in old.as_object().unwrap().iter().filter(|(field, _)| !but.contains(&field.as_str())) {
+        assert_eq!(new[field], *value, "{field}");
     }
 }
 
 #[test]
-fn a_record_of_format_2_is_read_and_written_unchanged() {
-    let sample = include_bytes!("../fixtures/ledger-v2.json");
-    assert_eq!(Ledger::record_bytes(&Ledger::parse_record(sample, &record_uri("")).unwrap()), sample[..]);
+fn a_record_of_format_1_loses_only_its_untried_fix() {
+    let (old, new) = upgraded(include_bytes!("../fixtures/ledger-v1.json"));
+    assert_kept(&old, &new, &["format", "last"]);
+    assert_kept(&old["last"], &new["last"], &["error"]);
+    assert_kept(&old["last"]["error"], &new["last"]["error"], &["fix"]);
+}
+
+#[test]
+fn a_record_of_format_2_becomes_the_sample_of_format_3() {
+    let (old, new) = upgraded(include_bytes!("../fixtures/ledger-v2.json"));
+    assert_kept(&old, &new, &["format", "publication", "follow_ups", "before_start"]);
+    assert_eq!(new["moved_from"][0], old["follow_ups"][0]["source"]);
+    let (sample, written) = upgraded(include_bytes!("../fixtures/ledger-v3.json"));
+    assert_eq!((&new, &written), (&sample, &sample));
 }
 
 #[tokio::test(start_paused = true)]
@@ -106,10 +112,10 @@ async fn a_rejection_is_replayed_only_by_the_program_that_made_it() {
 #[tokio::test(start_paused = true)]
 async fn a_newer_record_is_never_overwritten() {
     let lake = Lake::new(&[]);
-    lake.world.lock().write(&record_uri("a.csv"), r#"{"format":3}"#.into());
+    lake.world.lock().write(&record_uri("a.csv"), r#"{"format":4}"#.into());
     assert!(message(&lake.drop_file("a.csv", "a,1").await).contains("newer hivedrop"));
     assert_eq!((lake.force(None).await[0].outcome, lake.states().await), (Outcome::Failed, vec!["unreadable"]));
-    assert_eq!(lake.world.lock().objects[&record_uri("a.csv")].0, r#"{"format":3}"#);
+    assert_eq!(lake.world.lock().objects[&record_uri("a.csv")].0, r#"{"format":4}"#);
 }
 
 #[tokio::test(start_paused = true)]

@@ -125,7 +125,7 @@ async fn a_lookup_that_arrives_at_any_moment_of_a_load_is_not_missed() {
 }
 
 fn is_leased(lake: &Lake) -> bool {
-    lake.record("a.csv").is_some_and(|record| record.leased)
+    lake.record("a.csv").is_some_and(|record| record.lock.leased)
 }
 
 fn has_arrived(lake: &Lake) -> bool {

@@ -3,7 +3,7 @@
 use tokio::time::Instant;
 
 use crate::{
-    load::{Deadline, backfill::Command},
+    load::{Deadline, audit::backfill::Command},
     report::Outcome,
     route::Change,
     table::Uri,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use crate::{
-    load::backfill::Command,
+    load::audit::backfill::Command,
     route::Change,
     tests::support::{
         client::Client,

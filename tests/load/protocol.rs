@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    load::{Deadline, backfill::Command},
+    load::{Deadline, audit::backfill::Command},
     report::{Audience, Outcome},
     route::Change,
     table::Uri,

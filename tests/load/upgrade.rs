@@ -4,7 +4,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
 
 use crate::{
-    load::backfill::Command,
+    load::audit::backfill::Command,
     report::Outcome,
     route::Change,
     store::{CatalogPartition, Version},

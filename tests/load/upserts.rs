@@ -4,7 +4,7 @@ use tokio::time::Instant;
 
 use crate::{
     catalog::Editor,
-    load::{Deadline, Loader, backfill::Command},
+    load::{Deadline, Loader, audit::backfill::Command},
     memory::{Budget, Ceiling},
     report::{Outcome, RowChanges},
     route::{Change, Service},

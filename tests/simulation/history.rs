@@ -24,8 +24,7 @@ use super::{
 use crate::{
     load::{
         Deadline,
-        backfill::Command,
-        status::{Entry, State},
+        audit::{Entry, State, backfill::Command},
     },
     report::{Outcome, Report},
     route::Change,

@@ -21,7 +21,7 @@ use super::{
     uploads::{Standing, Uploads},
 };
 use crate::{
-    load::{Deadline, backfill::Command, decide::Refusal},
+    load::{Deadline, audit::backfill::Command, plan::Refusal},
     report::{Outcome, Report},
     route::Change,
     tests::support::{

@@ -14,14 +14,16 @@ use super::{
     world::{Shared, World},
 };
 use crate::{
-    catalog::Editor,
-    catalog::Listing,
+    catalog::{Editor, Listing},
     error::Result,
+    ledger::{Record, encoding},
     load::{
-        Deadline, Loader, accept,
-        backfill::{Backfill, Command},
-        ledger::{Ledger, LedgerRecord},
-        status::{self, Entry},
+        Deadline, Loader,
+        audit::{
+            Entry, Scope, accept,
+            backfill::{Backfill, Command},
+            status,
+        },
     },
     report::{Audience, Report},
     route::{Change, Service},
@@ -207,7 +209,7 @@ impl Lake {
         let loader = self.service().loader;
         let (listing, served) = Listing::for_table(&loader.definitions, &name()).await?;
         let backfill = Backfill::plan(&loader, &listing, &served, command, scope.map(source), is_forced).await?;
-        Ok([backfill.dry_run(), backfill.dry_run_of_repairs().await?].concat())
+        Ok([backfill.dry_run().await, backfill.dry_run_of_repairs().await?].concat())
     }
 
     /// The time that an object would be given.
@@ -227,7 +229,7 @@ impl Lake {
     pub async fn status(&self) -> Vec<Entry> {
         let loader = self.service().loader;
         let (listing, served) = Listing::for_table(&loader.definitions, &name()).await.unwrap();
-        let mut entries = status::entries(&loader, &listing, &served.recipe, None, None).await.unwrap();
+        let mut entries = status::entries(&loader, &listing, &served.recipe, &Scope::default()).await.unwrap();
         entries.sort_by(|a, b| a.uri.cmp(&b.uri));
         entries
     }
@@ -240,15 +242,15 @@ impl Lake {
         self.world.lock().objects.keys().filter(|uri| uri.key.starts_with(prefix)).cloned().collect()
     }
 
-    pub fn record(&self, name: &str) -> Option<LedgerRecord> {
+    pub fn record(&self, name: &str) -> Option<Record> {
         let uri = record_uri(name);
-        self.world.lock().objects.get(&uri).map(|(bytes, _)| Ledger::parse_record(bytes, &uri).unwrap())
+        self.world.lock().objects.get(&uri).map(|(bytes, _)| encoding::decode(bytes, &uri).unwrap())
     }
 
-    pub fn edit_record(&self, name: &str, edit: impl FnOnce(&mut LedgerRecord)) {
+    pub fn edit_record(&self, name: &str, edit: impl FnOnce(&mut Record)) {
         let mut record = self.record(name).unwrap();
         edit(&mut record);
-        self.world.lock().write(&record_uri(name), Ledger::record_bytes(&record));
+        self.world.lock().write(&record_uri(name), encoding::encode(&record));
     }
 
     pub fn partitions(&self) -> Vec<String> {

@@ -6,12 +6,15 @@ use crate::{
     error::{Fault, Result},
     partition::Partition,
     read::parquet::footer,
-    store::{Store, Version, list_all},
+    store::{Store, Version, each, list_all},
     table::{Recipe, StoredColumn, hive_path},
-    target::{folders, footers, interface::TableFile, naming},
+    target::{
+        folders, footers,
+        holding::{Extent, Holding},
+    },
 };
 
-pub const CONCURRENT_CALLS: usize = 32;
+const CONCURRENT_FOOTERS: usize = 32;
 
 #[derive(Clone, Copy)]
 pub struct Files<'a> {
@@ -19,14 +22,13 @@ pub struct Files<'a> {
     pub recipe: &'a Recipe,
 }
 
-fn table_file(key: &str, version: Version) -> TableFile {
-    let owner = naming::parse_file_name(key).map(|(_, hash)| hash.to_owned());
-    TableFile { key: key.to_owned(), partition: folders::holding(key), version, owner, commit: None }
+fn table_file(key: &str, version: Version) -> Holding {
+    Holding::new(key.to_owned(), version.modified, Extent::File(version))
 }
 
 impl Files<'_> {
     /// The files that Athena would read in a partition. The default partition stands for the whole table.
-    pub async fn within(&self, partition: &Partition) -> Result<Vec<TableFile>> {
+    pub async fn within(&self, partition: &Partition) -> Result<Vec<Holding>> {
         let location = &self.recipe.location;
         let listed = list_all(self.store, &location.join(partition.name())).await?;
         let visible = listed.into_iter().filter_map(|object| {
@@ -40,29 +42,24 @@ impl Files<'_> {
     }
 
     /// In the order of `partitions`.
-    pub async fn within_each(&self, partitions: &[Partition]) -> Result<Vec<Vec<TableFile>>> {
-        stream::iter(partitions).map(|partition| self.within(partition)).buffered(CONCURRENT_CALLS).try_collect().await
+    pub async fn within_each(&self, partitions: &[Partition]) -> Result<Vec<Vec<Holding>>> {
+        each(partitions, |partition| self.within(partition)).await
     }
 
-    pub async fn find(&self, keys: &[&str]) -> Result<Vec<TableFile>> {
+    pub async fn find(&self, keys: &[&str]) -> Result<Vec<Holding>> {
         let head = async |key: &&str| {
             let version = self.store.head(&self.recipe.location.join(key)).await?;
             Ok(version.map(|version| table_file(key, version)))
         };
-        stream::iter(keys)
-            .map(head)
-            .buffered(CONCURRENT_CALLS)
-            .try_filter_map(async |found| Ok(found))
-            .try_collect()
-            .await
+        Ok(each(keys, head).await?.into_iter().flatten().collect())
     }
 
-    pub async fn columns_in(&self, files: &[TableFile]) -> Result<Vec<StoredColumn>> {
-        stream::iter(files).map(|file| self.columns_of(file)).buffered(CONCURRENT_CALLS).try_concat().await
+    pub async fn columns_in(&self, files: &[Holding]) -> Result<Vec<StoredColumn>> {
+        stream::iter(files).map(|file| self.columns_of(file)).buffered(CONCURRENT_FOOTERS).try_concat().await
     }
 
-    pub async fn can_read(&self, files: &[TableFile]) -> Result<bool> {
-        let mut footers = stream::iter(files).map(|file| self.columns_of(file)).buffered(CONCURRENT_CALLS);
+    pub async fn can_read(&self, files: &[Holding]) -> Result<bool> {
+        let mut footers = stream::iter(files).map(|file| self.columns_of(file)).buffered(CONCURRENT_FOOTERS);
         while let Some(columns) = footers.next().await {
             match columns {
                 Ok(columns) if self.recipe.reads_as_they_are(&columns) => {}
@@ -73,14 +70,11 @@ impl Files<'_> {
         Ok(true)
     }
 
-    async fn columns_of(&self, file: &TableFile) -> Result<Vec<StoredColumn>> {
-        // Athena passes over empty objects, which Hadoop leaves behind.
-        if file.version.size == 0 {
-            return Ok(Vec::new());
-        }
+    async fn columns_of(&self, file: &Holding) -> Result<Vec<StoredColumn>> {
+        let Some(version) = file.file().filter(|_| !file.is_empty()) else { return Ok(Vec::new()) };
         let uri = self.recipe.location.join(&file.key);
         let read = async {
-            let (metadata, _) = footers::fetch(self.store, &uri, file.version.size, Some(&file.version.etag)).await?;
+            let (metadata, _) = footers::fetch(self.store, &uri, version.size, Some(&version.etag)).await?;
             footer::columns(&metadata)
         };
         match read.await {

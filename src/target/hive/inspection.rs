@@ -15,13 +15,14 @@ use crate::{
     table::Recipe,
     target::{
         folders,
-        interface::{Flaw, FlawKind, TableFile},
+        holding::Holding,
+        interface::{Flaw, FlawKind},
     },
 };
 
 const INVALID_VALUE: &str = "a value of its partition does not have its key's type, which fails queries once it is registered; load or unload its sources, or drop it";
 
-pub async fn inspect(partitions: Partitions<'_>, files: &[TableFile]) -> Result<Vec<Flaw>> {
+pub async fn inspect(partitions: Partitions<'_>, files: &[Holding]) -> Result<Vec<Flaw>> {
     let recipe = partitions.recipe;
     if recipe.partition_keys().is_empty() {
         return Ok(Vec::new());
@@ -34,8 +35,8 @@ pub async fn inspect(partitions: Partitions<'_>, files: &[TableFile]) -> Result<
         .iter()
         .filter(|file| file.owner.is_some() || (file.is_foreign() && folders::is_partition_of(recipe, &file.partition)))
     {
-        let oldest = filled.entry(&file.partition).or_insert(file.version.modified);
-        *oldest = file.version.modified.min(*oldest);
+        let oldest = filled.entry(&file.partition).or_insert(file.modified);
+        *oldest = file.modified.min(*oldest);
     }
     filled.retain(|partition, written| {
         let reason = why_hidden(recipe, partition, *written);
@@ -86,33 +87,36 @@ fn why_hidden(recipe: &Recipe, partition: &Partition, written: Timestamp) -> Opt
     }
 }
 
-pub async fn repair(
+pub async fn repairable(
     partitions: Partitions<'_>,
     files: Files<'_>,
-    flaws: &[Flaw],
+    flaws: Vec<Flaw>,
     types_may_differ: bool,
 ) -> Result<Vec<Flaw>> {
-    let mut repaired = Vec::new();
+    let lagging = partitions.get(&of_kind(&flaws, FlawKind::OtherTypes)).await?;
+    let mut repairable = Vec::new();
     for flaw in flaws {
+        // The files in its folder are not those of a partition that lies elsewhere.
+        let is_in_place = |registered| partitions.why_foreign(&flaw.partition, registered).is_none();
         let is_harmless = match flaw.kind {
             FlawKind::Unregistered if !types_may_differ => true,
+            FlawKind::OtherTypes if !lagging.get(&flaw.partition).is_some_and(is_in_place) => false,
             FlawKind::Unregistered | FlawKind::OtherTypes => {
                 files.can_read(&files.within(&flaw.partition).await?).await?
             }
             FlawKind::Hidden(_) | FlawKind::Elsewhere(_) => false,
         };
-        if is_harmless {
-            repaired.push(flaw.clone());
-        }
+        repairable.extend(is_harmless.then_some(flaw));
     }
-    let of_kind = |kind| -> Vec<Partition> {
-        repaired.iter().filter(|flaw| flaw.kind == kind).map(|flaw| flaw.partition.clone()).collect()
-    };
-    partitions.create(&of_kind(FlawKind::Unregistered)).await?;
-    let mut lagging = partitions.get(&of_kind(FlawKind::OtherTypes)).await?;
-    // The files that were checked are not those of a partition that lies elsewhere.
-    lagging.retain(|partition, registered| partitions.why_foreign(partition, registered).is_none());
-    repaired.retain(|flaw| flaw.kind == FlawKind::Unregistered || lagging.contains_key(&flaw.partition));
-    partitions.update(&lagging.into_values().collect::<Vec<_>>()).await?;
-    Ok(repaired)
+    Ok(repairable)
+}
+
+pub async fn repair(partitions: Partitions<'_>, flaws: &[Flaw]) -> Result<()> {
+    partitions.create(&of_kind(flaws, FlawKind::Unregistered)).await?;
+    let lagging = partitions.get(&of_kind(flaws, FlawKind::OtherTypes)).await?;
+    partitions.update(&Vec::from_iter(lagging.into_values())).await
+}
+
+fn of_kind(flaws: &[Flaw], kind: FlawKind) -> Vec<Partition> {
+    flaws.iter().filter(|flaw| flaw.kind == kind).map(|flaw| flaw.partition.clone()).collect()
 }

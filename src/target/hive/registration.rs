@@ -1,4 +1,4 @@
-//! Keeps the catalog in step with one source's files, without making a readable table unreadable.
+//! Keeps the catalog in step with the files, without making a readable table unreadable.
 //!
 //! One load may remove an emptied partition while another fills it. The first lists the folder again after removing, and
 //! the second registers after writing, so whichever comes later sees the other.
@@ -15,8 +15,8 @@ use crate::{
     store::{CatalogPartition, MAX_DELETES_PER_CALL},
     table::Recipe,
     target::{
+        change::Precautions,
         folders,
-        interface::Precautions,
         permit::{self, Permit},
     },
 };
@@ -26,9 +26,9 @@ pub struct Registrar<'a> {
     pub files: Files<'a>,
 }
 
-/// The partitions that a source is about to fill.
+/// The partitions that a commit is about to fill.
 #[derive(Default)]
-pub struct Plan {
+pub struct Registration {
     pub missing: Vec<Partition>,
     pub registered: Vec<Partition>,
     /// Those of the registered that need the table's columns.
@@ -36,9 +36,14 @@ pub struct Plan {
 }
 
 impl Registrar<'_> {
-    /// `owner` is the hash of the source, whose own files are about to be replaced.
-    pub async fn plan(&self, filled: Vec<Partition>, owner: &str, precautions: &Precautions) -> Result<Plan> {
-        let mut plan = Plan::default();
+    /// `leaving` are the keys of the files that are about to be replaced or deleted.
+    pub async fn plan(
+        &self,
+        filled: Vec<Partition>,
+        leaving: &BTreeSet<String>,
+        precautions: &Precautions,
+    ) -> Result<Registration> {
+        let mut plan = Registration::default();
         if self.files.recipe.partition_keys().is_empty() {
             return Ok(plan);
         }
@@ -68,12 +73,12 @@ impl Registrar<'_> {
             plan.registered.push(partition);
         }
         doubtful.retain(|partition| !precautions.may_retype.contains(partition));
-        self.check_neighbours(&doubtful, owner).await?;
+        self.check_neighbours(&doubtful, leaving).await?;
         Ok(plan)
     }
 
     /// Call this after the files are written.
-    pub async fn register(&self, plan: &Plan) -> Result<()> {
+    pub async fn register(&self, plan: &Registration) -> Result<()> {
         let found = self.partitions.get(&plan.registered).await?;
         let removed_meanwhile = plan.registered.iter().filter(|partition| !found.contains_key(partition));
         self.partitions.create(&plan.missing.iter().chain(removed_meanwhile).cloned().collect::<Vec<_>>()).await
@@ -125,9 +130,9 @@ impl Registrar<'_> {
         Ok((filled, empty))
     }
 
-    async fn check_neighbours(&self, partitions: &[Partition], owner: &str) -> Result<()> {
+    async fn check_neighbours(&self, partitions: &[Partition], leaving: &BTreeSet<String>) -> Result<()> {
         for (partition, mut files) in partitions.iter().zip(self.files.within_each(partitions).await?) {
-            files.retain(|file| file.owner.as_deref() != Some(owner));
+            files.retain(|file| !leaving.contains(&file.key));
             if !self.files.can_read(&files).await? {
                 return Err(self.refusal(
                     partition,

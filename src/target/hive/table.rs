@@ -1,12 +1,16 @@
 //! A Hive table as a target.
 
-use std::{cell::RefCell, collections::BTreeSet, sync::Arc};
+use std::{cell::RefCell, sync::Arc};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
 
 use super::{
-    clearing, files::Files, inspection, partitions::Partitions, registration::Registrar, transaction::HiveTransaction,
+    commit::HiveCommit,
+    files::Files,
+    inspection,
+    partitions::Partitions,
+    registration::{Registrar, Registration},
 };
 use crate::{
     error::Result,
@@ -14,13 +18,13 @@ use crate::{
     store::{Catalog, Store, with_retries},
     table::{Definition, Recipe, StoredColumn, Uri},
     target::{
-        folders::{self, Folders},
-        interface::{
-            CatalogTable, Cleared, Clearing, Commit, Flaw, Holders, Precautions, TableFile, Target, Transaction,
-        },
+        change::{Committed, TableChange},
+        folders::Folders,
+        holding::Holding,
+        interface::{Flaw, Table, TableFiles, Within},
         naming,
         permit::Permit,
-        staging::{Staging, UploadMemory},
+        stage::{Stage, UploadMemory},
     },
 };
 
@@ -28,8 +32,7 @@ pub struct HiveTable<'a> {
     files: Files<'a>,
     partitions: Partitions<'a>,
     memory: &'a UploadMemory,
-    /// The keys that the next `clear` deletes. A file that is written meanwhile is taken off.
-    displaced: RefCell<BTreeSet<String>>,
+    prepared: RefCell<Registration>,
 }
 
 impl<'a> HiveTable<'a> {
@@ -38,66 +41,43 @@ impl<'a> HiveTable<'a> {
             files: Files { store, recipe },
             partitions: Partitions { catalog, recipe },
             memory,
-            displaced: RefCell::default(),
+            prepared: RefCell::default(),
+        }
+    }
+
+    fn commit_of<'c>(&'c self, change: &'c TableChange<'c>) -> HiveCommit<'c> {
+        HiveCommit {
+            registrar: Registrar { partitions: self.partitions, files: self.files },
+            memory: self.memory,
+            change,
         }
     }
 }
 
-impl Target for HiveTable<'_> {
-    fn begin(&self, source: &Uri, modified: Timestamp) -> Result<Box<dyn Transaction + '_>> {
-        let Files { store, recipe } = self.files;
-        Ok(Box::new(HiveTransaction {
-            registrar: Registrar { partitions: self.partitions, files: self.files },
-            staging: Staging::new(store, self.memory, &recipe.location, naming::file_name(source)),
-            memory: self.memory,
-            partitioning: Arc::new(Folders::new(recipe, source, modified)),
-            owner: naming::source_hash(source),
-            plan: RefCell::default(),
-            displaced: &self.displaced,
-        }))
-    }
-}
-
 #[async_trait(?Send)]
-impl CatalogTable for HiveTable<'_> {
-    fn uri(&self, key: &str) -> Uri {
-        self.files.recipe.location.join(key)
+impl Table for HiveTable<'_> {
+    fn stage(&self, source: &Uri, modified: Timestamp) -> Stage<'_> {
+        let Files { store, recipe } = self.files;
+        let folders = Arc::new(Folders::new(recipe, source, modified));
+        Stage::new(store, self.memory, source, folders, &recipe.location, naming::file_name(source))
     }
 
-    async fn files(&self) -> Result<Vec<TableFile>> {
-        self.files.within(&Partition::default()).await
+    async fn holdings(&self, within: Within<'_>) -> Result<Vec<Holding>> {
+        match within {
+            Within::Table | Within::TableAsStored => self.files.within(&Partition::default()).await,
+            Within::Partitions(partitions) => {
+                Ok(self.files.within_each(&Vec::from_iter(partitions.clone())).await?.concat())
+            }
+        }
     }
 
-    async fn find(&self, keys: &[&str]) -> Result<Vec<TableFile>> {
-        self.files.find(keys).await
+    async fn prepare(&self, change: &TableChange<'_>) -> Result<()> {
+        self.prepared.replace(self.commit_of(change).prepare().await?);
+        Ok(())
     }
 
-    fn partition_of(&self, key: &str) -> Partition {
-        folders::holding(key)
-    }
-
-    async fn files_in(&self, partitions: &BTreeSet<Partition>) -> Result<Vec<TableFile>> {
-        Ok(self.files.within_each(&Vec::from_iter(partitions.iter().cloned())).await?.concat())
-    }
-
-    async fn columns_in(&self, files: &[TableFile]) -> Result<Vec<StoredColumn>> {
-        self.files.columns_in(files).await
-    }
-
-    async fn can_read(&self, files: &[TableFile]) -> Result<bool> {
-        self.files.can_read(files).await
-    }
-
-    async fn inspect(&self, files: &[TableFile]) -> Result<Vec<Flaw>> {
-        inspection::inspect(self.partitions, files).await
-    }
-
-    async fn repair(&self, flaws: &[Flaw], types_may_differ: bool) -> Result<Vec<Flaw>> {
-        inspection::repair(self.partitions, self.files, flaws, types_may_differ).await
-    }
-
-    fn finds_moved_rows(&self) -> bool {
-        false
+    async fn commit(&self, change: &TableChange<'_>, permit: &dyn Permit) -> Result<Option<Committed>> {
+        self.commit_of(change).run(&self.prepared.take(), permit).await
     }
 
     async fn add_columns(&self, grown: &Definition) -> Result<()> {
@@ -112,17 +92,34 @@ impl CatalogTable for HiveTable<'_> {
         with_retries(|| catalog.update_table(&read, &new)).await.map(drop)
     }
 
-    async fn prepare_clearing(&self, clearing: &Clearing, recorded: &Holders, is_forced: bool) -> Result<()> {
-        self.displaced
-            .replace(clearing::displaced(self.files, clearing, recorded, is_forced).await?.into_iter().collect());
-        Ok(())
+    fn files(&self) -> Option<&dyn TableFiles> {
+        Some(self)
+    }
+}
+
+#[async_trait(?Send)]
+impl TableFiles for HiveTable<'_> {
+    async fn find(&self, keys: &[&str]) -> Result<Vec<Holding>> {
+        self.files.find(keys).await
     }
 
-    async fn clear(&self, _: Clearing, permit: &dyn Permit) -> Result<Commit<Cleared>> {
-        let displaced = self.displaced.take();
-        let keys: Vec<&str> = displaced.iter().map(String::as_str).collect();
-        let registrar = Registrar { partitions: self.partitions, files: self.files };
-        let is_deleted = registrar.delete(&keys, &Precautions::default(), permit).await;
-        Commit::of(is_deleted.map(|is_deleted| is_deleted.then(Cleared::default)))
+    async fn columns_in(&self, files: &[Holding]) -> Result<Vec<StoredColumn>> {
+        self.files.columns_in(files).await
+    }
+
+    async fn can_read(&self, files: &[Holding]) -> Result<bool> {
+        self.files.can_read(files).await
+    }
+
+    async fn inspect(&self, files: &[Holding]) -> Result<Vec<Flaw>> {
+        inspection::inspect(self.partitions, files).await
+    }
+
+    async fn repairable(&self, flaws: Vec<Flaw>, types_may_differ: bool) -> Result<Vec<Flaw>> {
+        inspection::repairable(self.partitions, self.files, flaws, types_may_differ).await
+    }
+
+    async fn repair(&self, repairable: &[Flaw]) -> Result<()> {
+        inspection::repair(self.partitions, repairable).await
     }
 }

@@ -17,30 +17,36 @@ use super::{
     manifests::{self, Entry, Kind, Listed},
     matcher::{each_run, partition_under, path_column, sole_path},
     scan::Scan,
-    transaction::rows_key,
 };
 use crate::{
     error::{Error, Fault, Result},
     partition::Partition,
-    store::{Version, list_all},
+    store::list_all,
     table::Uri,
-    target::{folders, interface::TableFile, naming},
+    target::{
+        holding::{Extent, Holding},
+        interface::Within,
+        naming,
+    },
 };
 
 const CONCURRENT_FILES: usize = 4;
 /// The name of the rows whose path is NULL, or no object's.
 const NO_SOURCE: &str = "rows-of-no-source";
 
-/// In `partitions`, or else in all.
-pub async fn count(table: &Committer<'_>, partitions: Option<&BTreeSet<Partition>>) -> Result<Vec<TableFile>> {
+pub async fn count(table: &Committer<'_>, within: Within<'_>) -> Result<Vec<Holding>> {
     let metadata = &*table.current().await?.ok_or_else(table_changed)?.metadata;
     let all = manifests::of_current_snapshot(table.store, metadata).await?;
-    let stored = match partitions {
-        Some(_) => None,
-        None => {
-            Some(list_all(table.store, &table.layout.data_folder).await?.into_iter().map(|object| object.uri).collect())
+    let (mut partitions, mut stored) = (None, None);
+    match within {
+        Within::Table => {}
+        Within::TableAsStored => {
+            stored = Some(
+                list_all(table.store, &table.layout.data_folder).await?.into_iter().map(|object| object.uri).collect(),
+            )
         }
-    };
+        Within::Partitions(wanted) => partitions = Some(wanted),
+    }
     let deletes = Deletes::read(table.store, &all).await?;
     let census = Census {
         table,
@@ -60,22 +66,8 @@ pub async fn count(table: &Committer<'_>, partitions: Option<&BTreeSet<Partition
     };
     let data = all.iter().filter(|manifest| manifest.content == ManifestContentType::Data);
     manifests::read_each(table.store, data).try_for_each_concurrent(CONCURRENT_FILES, count_all).await?;
-    let with_etag = |file: TableFile| TableFile {
-        version: Version { etag: file.version.size.to_string(), ..file.version },
-        ..file
-    };
-    Ok(census.counted.into_inner().into_values().map(with_etag).collect())
-}
-
-/// With its rows for a size.
-pub fn rows_at(key: String) -> TableFile {
-    TableFile {
-        partition: folders::holding(&key),
-        owner: naming::parse_file_name(&key).map(|(_, hash)| hash.to_owned()),
-        key,
-        version: Version { etag: String::new(), modified: Timestamp::MIN, size: 0 },
-        commit: None,
-    }
+    let holding = |(key, (count, commit, modified))| Holding::new(key, modified, Extent::Rows { count, commit });
+    Ok(census.counted.into_inner().into_iter().map(holding).collect())
 }
 
 struct Census<'a> {
@@ -86,7 +78,8 @@ struct Census<'a> {
     stored: Option<BTreeSet<Uri>>,
     deletes: Deletes,
     equality_deletes: EqualityDeletes,
-    counted: RefCell<BTreeMap<String, TableFile>>,
+    /// By output's key: its rows, and the number and the time of their newest commit.
+    counted: RefCell<BTreeMap<String, (u64, i64, Timestamp)>>,
 }
 
 impl Census<'_> {
@@ -98,13 +91,22 @@ impl Census<'_> {
         } else if self.is_unlisted(entry) {
             return pass_over_lost(entry);
         }
-        let deleted = &self.deletes.deleted_rows(store, kind, entry).await?
-            | &self.equality_deletes.deleted_rows(store, kind, entry).await?;
+        let deleted_rows = async || {
+            let by_position = self.deletes.deleted_rows(store, kind, entry).await?;
+            Ok::<_, Error>(&by_position | &self.equality_deletes.deleted_rows(store, kind, entry).await?)
+        };
         let path_column = path_column(recipe, layout);
         let mut rows_by_path: BTreeMap<Option<String>, usize> = BTreeMap::new();
         if let Some(path) = sole_path(&entry.file, &path_column) {
-            rows_by_path.insert(Some(path.to_owned()), deleted.len() - deleted.count_set_bits());
+            let entries_tell = self.equality_deletes.is_empty()
+                && !self.deletes.applying_to(kind, entry).any(|delete| self.is_unlisted(delete));
+            let deleted = match self.deletes.count_by_entries(kind, entry).filter(|_| entries_tell) {
+                Some(deleted) => deleted as usize,
+                None => deleted_rows().await?.count_set_bits(),
+            };
+            rows_by_path.insert(Some(path.to_owned()), (entry.file.record_count() as usize).saturating_sub(deleted));
         } else {
+            let deleted = deleted_rows().await?;
             let count = |first: usize, columns: &[ArrayRef]| {
                 each_run(&columns[0], |path, rows| {
                     let live = rows.filter(|row| first + row < deleted.len() && !deleted.value(first + row)).count();
@@ -122,11 +124,11 @@ impl Census<'_> {
             let source = path.as_ref().and_then(|path| path.parse().ok());
             let source = source.filter(|source: &Uri| Some(source.to_string()) == path);
             let name = source.map_or(NO_SOURCE.to_owned(), |source| naming::file_name(&source));
-            let file =
-                counted.entry(rows_key(recipe, &partition, &name)).or_insert_with_key(|key| rows_at(key.clone()));
-            file.version.size += rows as u64;
-            file.version.modified = file.version.modified.max(self.time_of(entry));
-            file.commit = file.commit.max(Some(entry.file_sequence));
+            let key = naming::output_key(recipe, &partition, &name);
+            let (count, commit, modified) = counted.entry(key).or_insert((0, i64::MIN, Timestamp::MIN));
+            *count += rows as u64;
+            *commit = entry.file_sequence.max(*commit);
+            *modified = self.time_of(entry).max(*modified);
         }
         Ok(())
     }

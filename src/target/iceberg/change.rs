@@ -1,28 +1,19 @@
 //! What one commit is asked to do.
 
+use std::{collections::BTreeMap, sync::Arc};
+
 use iceberg::spec::DataFile;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::{
-    table::Uri,
-    target::interface::{Cleared, Clearing},
-};
-
-pub enum Removal {
-    /// A source's rows, which are in no file older than this sequence number.
-    Source {
-        source: Uri,
-        since: i64,
-    },
-    /// The source is new, so it has rows only if this very change has landed.
-    NothingOf(Uri),
-    Clearing(Clearing),
-}
+use crate::target::change::{Cleared, Clearing};
 
 pub struct Change {
     pub files: Vec<DataFile>,
-    pub removal: Removal,
+    /// The sources whose rows go, each with the commit of the oldest file that may hold any. One with none is new, so it
+    /// has rows only if this very change has landed.
+    pub paths: BTreeMap<String, Option<i64>>,
+    pub clearing: Option<Arc<Clearing>>,
     /// Whether to commit even if no row changes, so that an earlier writer's update can no longer land.
     pub must_commit: bool,
     /// That of its permit, kept up to date by the load that holds it.
@@ -38,8 +29,13 @@ pub struct Landed {
 }
 
 impl Change {
-    pub fn new(files: Vec<DataFile>, removal: Removal, must_commit: bool) -> Self {
-        Self { files, removal, must_commit, expiry: None.into(), doubtful: Mutex::default() }
+    pub fn new(
+        files: Vec<DataFile>,
+        paths: BTreeMap<String, Option<i64>>,
+        clearing: Option<Arc<Clearing>>,
+        must_commit: bool,
+    ) -> Self {
+        Self { files, paths, clearing, must_commit, expiry: None.into(), doubtful: Mutex::default() }
     }
 
     pub fn is_in_doubt(&self) -> bool {

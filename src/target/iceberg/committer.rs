@@ -46,7 +46,7 @@ type Submitted = (Arc<IcebergLayout>, Arc<Change>);
 #[derive(Default)]
 pub struct Shared {
     commits: Batcher<Submitted, Result<Option<Landed>>>,
-    pub(super) open_transactions: AtomicUsize,
+    pub(super) open_changes: AtomicUsize,
 }
 
 #[derive(Clone)]
@@ -76,7 +76,7 @@ impl Committer<'_> {
     }
 
     /// `None` if the permit has passed to another. An error with `Fault::Unanswered` means that it may yet land.
-    pub async fn commit(&self, change: Change, linger: bool, permit: &dyn Permit) -> Result<Option<Landed>> {
+    pub async fn commit(&self, change: Change, permit: &dyn Permit) -> Result<Option<Landed>> {
         let change = Arc::new(change);
         let follow_permit = async {
             loop {
@@ -87,18 +87,13 @@ impl Committer<'_> {
         let ended = tokio::select! {
             biased;
             () = follow_permit => Ok(None),
-            ended = self.submit_until_answered(&change, linger, permit) => ended,
+            ended = self.submit_until_answered(&change, permit) => ended,
         };
         ended.map_err(|error| if change.is_in_doubt() { Error::new(Fault::Unanswered, &error.message) } else { error })
     }
 
-    async fn submit_until_answered(
-        &self,
-        change: &Arc<Change>,
-        lingers: bool,
-        permit: &dyn Permit,
-    ) -> Result<Option<Landed>> {
-        let Shared { commits, open_transactions, .. } = &*self.shared;
+    async fn submit_until_answered(&self, change: &Arc<Change>, permit: &dyn Permit) -> Result<Option<Landed>> {
+        let Shared { commits, open_changes, .. } = &*self.shared;
         loop {
             if permit.expiry().is_some_and(|expiry| expiry <= Instant::now() + EXPIRY_INTERVAL)
                 && !permit.confirm().await?
@@ -114,7 +109,7 @@ impl Committer<'_> {
             }
             let linger = async {
                 let until = Instant::now() + LINGER;
-                while lingers && commits.waiting() < open_transactions.load(Relaxed) && Instant::now() < until {
+                while commits.waiting() < open_changes.load(Relaxed) && Instant::now() < until {
                     sleep(LINGER_STEP).await;
                 }
             };

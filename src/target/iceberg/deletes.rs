@@ -28,40 +28,59 @@ const FILE_PATH: i32 = 2_147_483_546;
 const POSITION: i32 = 2_147_483_545;
 const BATCH_ROWS: usize = 8192;
 
+/// Ends the name of each delete file of ours.
+pub const OUR_ENDING: &str = "-hivedrop-deletes.parquet";
+
 /// All the delete files of a snapshot.
 pub struct Deletes {
     pub manifests: Vec<Listed>,
+    /// Where the position deletes are in `manifests`, by the one data file that they name, if their entries show that.
+    by_sole_file: HashMap<Option<String>, Vec<(usize, usize)>>,
 }
 
 impl Deletes {
     pub async fn read(store: &dyn Store, all: &[ManifestFile]) -> Result<Self> {
         let wanted = all.iter().filter(|manifest| manifest.content == ManifestContentType::Deletes);
-        Ok(Self { manifests: manifests::read_each(store, wanted).try_collect().await? })
+        let manifests: Vec<Listed> = manifests::read_each(store, wanted).try_collect().await?;
+        let mut by_sole_file: HashMap<_, Vec<_>> = HashMap::new();
+        for (manifest, listed) in manifests.iter().enumerate() {
+            for (index, Entry { file, .. }) in listed.entries.iter().enumerate() {
+                if file.content_type() == DataContentType::PositionDeletes {
+                    by_sole_file.entry(sole_file(file).map(str::to_owned)).or_default().push((manifest, index));
+                }
+            }
+        }
+        Ok(Self { manifests, by_sole_file })
     }
 
     /// The position deletes that may name rows of `data`.
-    pub fn applying_to<'a>(&'a self, kind: &Kind, data: &'a Entry) -> impl Iterator<Item = &'a DataFile> {
-        let spec_id = kind.spec.spec_id();
-        let same_spec = self.manifests.iter().filter(move |listed| listed.kind.spec.spec_id() == spec_id);
-        let applies = |delete: &&Entry| {
-            let path = data.file.file_path();
-            delete.file.content_type() == DataContentType::PositionDeletes
-                && delete.data_sequence >= data.data_sequence
+    pub fn applying_to<'a>(&'a self, kind: &Kind, data: &'a Entry) -> impl Iterator<Item = &'a Entry> {
+        let (spec_id, path) = (kind.spec.spec_id(), data.file.file_path());
+        let places = [Some(path.to_owned()), None].into_iter().flat_map(|file| self.by_sole_file.get(&file)).flatten();
+        let same_spec = places.filter(move |(manifest, _)| self.manifests[*manifest].kind.spec.spec_id() == spec_id);
+        same_spec.map(|(manifest, index)| &self.manifests[*manifest].entries[*index]).filter(move |delete| {
+            delete.data_sequence >= data.data_sequence
                 && match text_bounds(&delete.file, FILE_PATH) {
                     Some((least, greatest)) => (least..=greatest).contains(&path),
                     None => delete.file.partition() == data.file.partition(),
                 }
-        };
-        same_spec.flat_map(|listed| &listed.entries).filter(applies).map(|delete| &delete.file)
+        })
     }
 
     /// Those that name no other file, and so can go when it does. The smallest come first.
     pub fn only_of<'a>(&'a self, kind: &Kind, data: &'a Entry) -> Vec<&'a DataFile> {
-        let names_one =
-            |delete: &&DataFile| text_bounds(delete, FILE_PATH).is_some_and(|(least, greatest)| least == greatest);
-        let mut found: Vec<&DataFile> = self.applying_to(kind, data).filter(names_one).collect();
+        let mut found: Vec<&DataFile> = self.applying_to(kind, data).map(|delete| &delete.file).collect();
+        found.retain(|delete| sole_file(delete).is_some());
         found.sort_by_key(|delete| delete.record_count());
         found
+    }
+
+    /// How many rows of `data` are deleted, if no file need be read for that. Each of ours repeats all earlier deletes.
+    pub fn count_by_entries(&self, kind: &Kind, data: &Entry) -> Option<u64> {
+        match self.applying_to(kind, data).max_by_key(|delete| (delete.file_sequence, delete.file.record_count())) {
+            Some(Entry { file, .. }) => file.file_path().ends_with(OUR_ENDING).then(|| file.record_count()),
+            None => Some(0),
+        }
     }
 
     /// A bit for each row of `data`.
@@ -80,10 +99,14 @@ impl Deletes {
                 }
                 Ok(())
             };
-            Scan::open(store, &kind.spec, delete).await?.each(&wanted, mark).await?;
+            Scan::open(store, &kind.spec, &delete.file).await?.each(&wanted, mark).await?;
         }
         Ok(deleted.finish())
     }
+}
+
+fn sole_file(delete: &DataFile) -> Option<&str> {
+    text_bounds(delete, FILE_PATH).and_then(|(least, greatest)| (least == greatest).then_some(least))
 }
 
 pub fn text_bounds(file: &DataFile, field_id: i32) -> Option<(&str, &str)> {

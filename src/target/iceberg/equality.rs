@@ -60,6 +60,10 @@ impl EqualityDeletes {
         Ok(Self(all))
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// A bit for each row of `data`.
     pub async fn deleted_rows(&self, store: &dyn Store, kind: &Kind, data: &Entry) -> Result<BooleanBuffer> {
         let mut gone = BooleanBufferBuilder::new(0);

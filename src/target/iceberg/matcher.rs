@@ -1,6 +1,6 @@
 //! Tells which rows some changes remove: from a file's entry where it can, and else from a few of its columns.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, ops::Bound, sync::Arc};
 
 use arrow::{
     array::{ArrayRef, AsArray},
@@ -13,7 +13,7 @@ use iceberg::{
 };
 
 use super::{
-    change::{Change, Removal},
+    change::Change,
     deletes::text_bounds,
     manifests::{Entry, Kind},
     scan::Wanted,
@@ -21,10 +21,10 @@ use super::{
 use crate::{
     error::{Error, Result},
     partition::Partition,
-    row_keys,
+    row_keys::{self, KeySet},
     table::{IcebergLayout, Origin, Recipe, WriteMode, iceberg::REWRITE_ALL},
     target::{
-        interface::{Clearing, Holders, KeyClearing},
+        change::{Clearing, Holders},
         naming,
     },
 };
@@ -35,22 +35,21 @@ pub enum Verdict<'a> {
     Search(Test<'a>),
 }
 
+/// A row goes if any part picks it.
 #[derive(Clone, Copy)]
-pub enum Test<'a> {
-    FromSources(&'a BTreeSet<String>),
-    NotFromHolders(&'a Holders),
-    WithKeys(&'a KeyClearing),
+pub struct Test<'a> {
+    from_sources: Option<&'a BTreeSet<String>>,
+    not_from: Option<&'a Holders>,
+    pub keys: Option<&'a KeySet>,
 }
 
 pub struct Matcher<'a> {
     layout: &'a IcebergLayout,
     path_column: Wanted,
-    /// The path follows them, if rows go by both.
     key_columns: Vec<Wanted>,
-    /// The sources whose rows go.
+    /// The sources whose rows go, and the commit of the oldest file that may hold any.
     paths: BTreeSet<String>,
-    /// No file older than this is concerned.
-    pub since: i64,
+    paths_since: i64,
     clearing: Option<&'a Clearing>,
 }
 
@@ -85,70 +84,64 @@ impl<'a> Matcher<'a> {
             path_column: path_column(recipe, layout),
             key_columns: key.iter().map(|column| wanted(recipe, layout, *column)).collect(),
             paths: BTreeSet::new(),
-            since: i64::MAX,
-            clearing: None,
+            paths_since: i64::MAX,
+            clearing: changes.iter().find_map(|change| change.clearing.as_deref()),
         };
         for change in changes {
-            let (source, since) = match &change.removal {
-                Removal::Source { source, since } => (Some(source), *since),
-                Removal::NothingOf(source) if change.is_in_doubt() => (Some(source), 0),
-                Removal::NothingOf(_) => continue,
-                Removal::Clearing(clearing) => {
-                    matcher.clearing = Some(clearing);
-                    if matches!(clearing, Clearing::Keys(keys) if !keys.paths.is_empty()) {
-                        matcher.key_columns.push(path_column(recipe, layout));
-                    }
-                    (None, 0)
+            for (path, since) in &change.paths {
+                if let Some(since) = since.or(change.is_in_doubt().then_some(0)) {
+                    matcher.paths.insert(path.clone());
+                    matcher.paths_since = matcher.paths_since.min(since);
                 }
-            };
-            matcher.paths.extend(source.map(ToString::to_string));
-            matcher.since = matcher.since.min(since);
+            }
         }
-        (matcher.since < i64::MAX).then_some(matcher)
+        (matcher.oldest_commit() < i64::MAX).then_some(matcher)
+    }
+
+    /// No older file is concerned.
+    pub fn oldest_commit(&self) -> i64 {
+        if self.clearing.is_some() { 0 } else { self.paths_since }
     }
 
     pub fn judge(&self, kind: &Kind, entry: &Entry) -> Result<Verdict<'_>> {
         let file = &entry.file;
-        let sole_path = sole_path(file, &self.path_column);
-        let whole_if = |goes| if goes { Verdict::Whole } else { Verdict::Untouched };
-        let holders = match self.clearing {
-            None if entry.file_sequence < self.since => return Ok(Verdict::Untouched),
-            None if let Some(path) = sole_path => return Ok(whole_if(self.paths.contains(path))),
-            None => {
-                let may_hold =
-                    |(least, greatest)| self.paths.iter().any(|path| (least..=greatest).contains(&path.as_str()));
-                let is_possible = text_bounds(file, self.path_column.id).is_none_or(may_hold);
-                return Ok(if is_possible {
-                    Verdict::Search(Test::FromSources(&self.paths))
-                } else {
-                    Verdict::Untouched
-                });
-            }
-            Some(Clearing::Keys(keys)) if !keys.paths.is_empty() || self.may_hold_keys(file, keys)? => {
-                return Ok(Verdict::Search(Test::WithKeys(keys)));
-            }
-            Some(Clearing::Keys(_)) => None,
-            Some(clearing) => {
+        let has_path_within = |(least, greatest): (&str, &str)| {
+            let first = self.paths.range::<str, _>((Bound::Included(least), Bound::Unbounded)).next();
+            first.is_some_and(|path| path.as_str() <= greatest)
+        };
+        let may_hold_sources = entry.file_sequence >= self.paths_since
+            && text_bounds(file, self.path_column.id).is_none_or(has_path_within);
+        let mut test = Test { from_sources: may_hold_sources.then_some(&self.paths), not_from: None, keys: None };
+        match self.clearing {
+            Some(Clearing::Table(holders)) => test.not_from = Some(holders),
+            Some(Clearing::Partitions(holders)) => {
                 let partition = partition_under(self.layout, kind, file)?;
-                let holders = clearing.holders_of(&partition);
-                if holders.is_none() && partition == Partition::unknown() {
+                test.not_from = holders.get(&partition);
+                if test.not_from.is_none() && partition == Partition::unknown() {
                     return Err(Error::usage(format!(
                         "the table has files of an earlier partition spec; {REWRITE_ALL}"
                     )));
                 }
-                holders
             }
-        };
-        Ok(match (holders, sole_path) {
-            (None, _) => Verdict::Untouched,
-            (Some(holders), Some(path)) => whole_if(!holders.contains(&naming::path_hash(path))),
-            (Some(holders), None) if holders.is_empty() => Verdict::Whole,
-            (Some(holders), None) => Verdict::Search(Test::NotFromHolders(holders)),
+            // A source's own files are searched for keys too, to tell an update from an insertion.
+            Some(Clearing::Keys { keys, extremes }) if may_hold_sources || self.may_hold_keys(file, extremes)? => {
+                return Ok(Verdict::Search(Test { keys: Some(keys), ..test }));
+            }
+            Some(Clearing::Keys { .. }) | None => {}
+        }
+        Ok(match sole_path(file, &self.path_column) {
+            Some(path) if test.picks_path(Some(path)) => Verdict::Whole,
+            None if test.not_from.is_some_and(Holders::is_empty) => Verdict::Whole,
+            None if test.goes_by_path() => Verdict::Search(test),
+            _ => Verdict::Untouched,
         })
     }
 
-    fn may_hold_keys(&self, file: &DataFile, keys: &KeyClearing) -> Result<bool> {
-        for (column, extremes) in self.key_columns.iter().zip(&keys.extremes) {
+    fn may_hold_keys(&self, file: &DataFile, extremes: &[ArrayRef]) -> Result<bool> {
+        if extremes.is_empty() {
+            return Ok(false);
+        }
+        for (column, extremes) in self.key_columns.iter().zip(extremes) {
             let Some((field, (lower, upper))) = self
                 .layout
                 .schema
@@ -176,59 +169,47 @@ impl<'a> Matcher<'a> {
         Ok(true)
     }
 
-    pub fn columns_for(&self, test: Test) -> &[Wanted] {
-        if matches!(test, Test::WithKeys(_)) { &self.key_columns } else { std::slice::from_ref(&self.path_column) }
+    /// The key's, then the path, as far as `test` needs them.
+    pub fn columns_for(&self, test: Test) -> Vec<Wanted> {
+        let key = self.key_columns.iter().filter(|_| test.keys.is_some());
+        key.chain(test.goes_by_path().then_some(&self.path_column)).cloned().collect()
     }
 }
 
 impl Test<'_> {
+    fn goes_by_path(self) -> bool {
+        self.from_sources.is_some() || self.not_from.is_some()
+    }
+
+    fn picks_path(self, path: Option<&str>) -> bool {
+        self.from_sources.zip(path).is_some_and(|(paths, path)| paths.contains(path))
+            || self.not_from.is_some_and(|holders| path.is_none_or(|path| !holders.contains(&naming::path_hash(path))))
+    }
+
     /// Whether a file that is listed and was deleted goes, by its name: there is no more to go by, and no row to lose.
     pub fn picks_lost(self, file: &DataFile) -> Option<bool> {
         let (_, hash) = naming::parse_file_name(file.file_path())?;
-        let is_among = |paths: &BTreeSet<String>| paths.iter().any(|path| naming::path_hash(path) == hash);
-        match self {
-            Self::FromSources(paths) => Some(is_among(paths)),
-            Self::NotFromHolders(holders) => Some(!holders.contains(hash)),
-            Self::WithKeys(clearing) => is_among(&clearing.paths).then_some(true),
-        }
+        let goes = self.from_sources.is_some_and(|paths| paths.iter().any(|path| naming::path_hash(path) == hash))
+            || self.not_from.is_some_and(|holders| !holders.contains(hash));
+        (goes || self.keys.is_none()).then_some(goes)
     }
 
     /// Tells `found` of each row that goes, with its key's number if it goes by its key.
     pub fn run(self, columns: &[ArrayRef], found: &mut dyn FnMut(usize, Option<u32>)) -> Result<()> {
-        match self {
-            Self::FromSources(paths) => {
-                rows_by_path(&columns[0], |path| path.is_some_and(|path| paths.contains(path)), |row| found(row, None))
-            }
-            Self::NotFromHolders(holders) => rows_by_path(
-                &columns[0],
-                |path| path.is_none_or(|path| !holders.contains(&naming::path_hash(path))),
-                |row| found(row, None),
-            ),
-            Self::WithKeys(KeyClearing { keys, is_cleared, paths, .. }) => {
-                let (key_columns, path_column) = columns.split_at(columns.len() - usize::from(!paths.is_empty()));
-                let mut goes_by_path = vec![false; columns[0].len()];
-                for column in path_column {
-                    Self::FromSources(paths)
-                        .run(std::slice::from_ref(column), &mut |row, _| goes_by_path[row] = true)?;
-                }
-                for (row, key) in row_keys::of_rows(key_columns)?.into_iter().enumerate() {
-                    let number = key.and_then(|key| keys.number_of(key)).filter(|number| is_cleared[*number]);
-                    if number.is_some() || goes_by_path[row] {
-                        found(row, number.map(|number| number as u32));
-                    }
-                }
-                Ok(())
+        let (key_columns, path_column) = columns.split_at(columns.len() - usize::from(self.goes_by_path()));
+        let mut goes_by_path = vec![false; columns[0].len()];
+        for paths in path_column {
+            each_run(paths, |path, rows| goes_by_path[rows].fill(self.picks_path(path)))?;
+        }
+        let row_keys = row_keys::of_rows(key_columns)?;
+        for (row, goes_by_path) in goes_by_path.into_iter().enumerate() {
+            let number = self.keys.and_then(|keys| keys.number_of(row_keys[row]?));
+            if number.is_some() || goes_by_path {
+                found(row, number.map(|number| number as u32));
             }
         }
+        Ok(())
     }
-}
-
-fn rows_by_path(paths: &ArrayRef, goes: impl Fn(Option<&str>) -> bool, mut found: impl FnMut(usize)) -> Result<()> {
-    each_run(paths, |path, rows| {
-        if goes(path) {
-            rows.for_each(&mut found);
-        }
-    })
 }
 
 /// A source's rows mostly lie together, so each run of one path is looked up once.

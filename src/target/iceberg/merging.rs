@@ -6,8 +6,8 @@ use iceberg::spec::{ManifestContentType, ManifestFile};
 use super::manifests::{self, Listed};
 use crate::{error::Result, store::Store};
 
-/// As in Iceberg's Java library.
-const MANIFESTS_TO_MERGE: usize = 100;
+/// Far fewer than Iceberg's Java library waits for, since an upsert's every load reads them all.
+const MANIFESTS_TO_MERGE: usize = 10;
 /// A larger one is left alone, so that a merge costs the same however large the table is.
 const SMALL_BYTES: i64 = 256 << 10;
 /// Bounds the memory that one merge takes.

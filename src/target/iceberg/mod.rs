@@ -14,7 +14,6 @@ mod removal;
 mod scan;
 mod snapshot;
 mod table;
-mod transaction;
 mod transforms;
 mod upkeep;
 

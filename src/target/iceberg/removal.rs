@@ -21,7 +21,7 @@ use crate::{
     error::{Error, Fault, Result},
     store::Store,
     table::Uri,
-    target::interface::Cleared,
+    target::Cleared,
 };
 
 const CONCURRENT_FILES: usize = 4;
@@ -71,7 +71,7 @@ impl Remover<'_> {
             RefCell::new(Removed { cleared: Cleared { rows: Some(0), ..Cleared::default() }, ..Removed::default() });
         let is_wanted = |manifest: &&ManifestFile| {
             manifest.content == ManifestContentType::Data
-                && manifest.sequence_number >= self.matcher.since
+                && manifest.sequence_number >= self.matcher.oldest_commit()
                 && !self.searched.untouched_manifests.borrow().contains(&manifest.manifest_path)
         };
         let search = async |listed: Listed| {
@@ -143,7 +143,7 @@ impl Remover<'_> {
         rows: impl Iterator<Item = usize>,
     ) -> Result<(Kind, DataFile)> {
         let folder = kind.partition_of(&entry.file)?;
-        let uri = self.data_folder.join(&format!("{}{}-deletes.parquet", folder.name(), unique_name()));
+        let uri = self.data_folder.join(&format!("{}{}{}", folder.name(), unique_name(), deletes::OUR_ENDING));
         let (file, bytes) = deletes::write(&uri, &entry.file, rows)?;
         write_file(self.store, &uri, bytes).await?;
         Ok((Kind { content: ManifestContentType::Deletes, ..kind.clone() }, file))
@@ -161,11 +161,12 @@ impl Remover<'_> {
             }
             scan => scan?,
         };
-        let scanned = scan.each(self.matcher.columns_for(test), |first, columns| {
+        let wanted = self.matcher.columns_for(test);
+        let scanned = scan.each(&wanted, |first, columns| {
             rows.append_n(columns[0].len(), false);
             test.run(columns, &mut |row, key| {
                 rows.set_bit(first + row, true);
-                if matches!(test, Test::WithKeys(_)) {
+                if test.keys.is_some() {
                     keys.push(key);
                 }
             })

@@ -1,6 +1,10 @@
-//! An Iceberg table as a target. A source's rows stand in for its files, since compaction moves them.
+//! An Iceberg table as a target. New files get names that are never used again, and no reader sees them before a commit.
 
-use std::{cell::RefCell, collections::BTreeSet, sync::Arc};
+use std::{
+    cell::Cell,
+    collections::BTreeMap,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
 
 use async_trait::async_trait;
 use iceberg::spec::DataFile;
@@ -8,29 +12,35 @@ use jiff::Timestamp;
 
 use super::{
     census,
-    change::{Change, Landed, Removal},
+    change::{Change, Landed},
     committer::{Committer, Shared},
+    data_file,
+    matcher::path_column,
     metadata::{MetadataCache, write_file},
-    transaction::IcebergTransaction,
+    transforms::Transforms,
     upkeep,
 };
 use crate::{
     error::Result,
     partition::Partition,
-    store::{Catalog, Store, with_retries},
-    table::{Definition, IcebergLayout, Recipe, StoredColumn, Uri, iceberg::with_text_columns},
+    store::{Catalog, Condition, Store, each, with_retries},
+    table::{Definition, IcebergLayout, Recipe, Uri, iceberg::with_text_columns},
     target::{
-        folders,
-        interface::{CatalogTable, Cleared, Clearing, Commit, Commits, Flaw, Holders, TableFile, Target, Transaction},
+        change::{Addition, Committed, EarlierRows, Precautions, TableChange},
+        holding::{Commits, Holding, OutputFile},
+        interface::{Table, Within},
+        naming,
         permit::Permit,
-        staging::UploadMemory,
+        stage::{Stage, Staged, UploadMemory},
     },
 };
 
 pub struct IcebergTable<'a> {
     committer: Committer<'a>,
     memory: &'a UploadMemory,
-    added: RefCell<Vec<DataFile>>,
+    transforms: Arc<Transforms>,
+    /// From then on, the process's other commits wait a little for this one.
+    has_staged: Cell<bool>,
 }
 
 impl<'a> IcebergTable<'a> {
@@ -46,58 +56,100 @@ impl<'a> IcebergTable<'a> {
         Self {
             committer: Committer { recipe, layout, store, catalog, metadata, shared },
             memory,
-            added: RefCell::default(),
+            transforms: Arc::new(Transforms::new(recipe, layout)),
+            has_staged: Cell::new(false),
         }
+    }
+
+    async fn upload(&self, stage: &Stage<'_>, partition: &Partition) -> Result<()> {
+        let store = self.committer.store;
+        let uri = stage.uri(partition);
+        match stage.take(partition)? {
+            Staged::Whole(blobs) => {
+                let (body, _room) = self.memory.join(blobs).await?;
+                write_file(store, &uri, body).await?;
+            }
+            Staged::InParts(upload) => {
+                let completed =
+                    with_retries(|| store.complete_upload(&uri, &upload.id, &upload.parts, Condition::Always)).await;
+                // An attempt that got no answer may have completed it.
+                if completed.is_err() && store.head(&uri).await?.is_none() {
+                    completed?;
+                }
+            }
+        }
+        stage.mark_published(partition);
+        Ok(())
+    }
+
+    fn entries(&self, additions: &[Addition]) -> Result<Vec<DataFile>> {
+        let Committer { recipe, layout, .. } = self.committer;
+        let path_id = path_column(recipe, layout).id;
+        let mut entries = Vec::new();
+        for Addition { stage, files } in additions {
+            let path = stage.source.to_string();
+            for file in *files {
+                let (uri, values) = (stage.uri(&file.partition), self.transforms.values_of(&file.partition));
+                entries.push(data_file::describe(layout, &uri, values, file, (path_id, &path))?);
+            }
+        }
+        Ok(entries)
+    }
+
+    /// No file older than this commit holds a row of the source. `None` if none does.
+    fn first_commit(&self, earlier: &EarlierRows, precautions: &Precautions) -> Option<i64> {
+        let uuid = self.committer.layout.uuid.to_string();
+        let first = |file: &OutputFile| Some(file.commits.as_ref().filter(|commits| commits.table_uuid == uuid)?.first);
+        let recorded = earlier.outputs.iter().map(first).min().flatten().filter(|_| !precautions.is_forced);
+        (!earlier.is_new).then_some(recorded.unwrap_or(0))
     }
 }
 
-impl Target for IcebergTable<'_> {
-    fn begin(&self, source: &Uri, _: Timestamp) -> Result<Box<dyn Transaction + '_>> {
-        Ok(Box::new(IcebergTransaction::new(self.committer.clone(), source, self.memory, &self.added)))
+impl Drop for IcebergTable<'_> {
+    fn drop(&mut self) {
+        self.committer.shared.open_changes.fetch_sub(self.has_staged.get().into(), Relaxed);
     }
 }
 
 #[async_trait(?Send)]
-impl CatalogTable for IcebergTable<'_> {
-    fn uri(&self, key: &str) -> Uri {
-        self.committer.recipe.location.join(key)
+impl Table for IcebergTable<'_> {
+    fn stage(&self, source: &Uri, _: Timestamp) -> Stage<'_> {
+        let Committer { layout, store, shared, .. } = &self.committer;
+        shared.open_changes.fetch_add((!self.has_staged.replace(true)).into(), Relaxed);
+        let file_name = format!("{}-{}", uuid::Uuid::new_v4().simple(), naming::file_name(source));
+        Stage::new(*store, self.memory, source, self.transforms.clone(), &layout.data_folder, file_name)
     }
 
-    async fn files(&self) -> Result<Vec<TableFile>> {
-        census::count(&self.committer, None).await
+    async fn holdings(&self, within: Within<'_>) -> Result<Vec<Holding>> {
+        census::count(&self.committer, within).await
     }
 
-    /// Any of them may exist, and the commit finds out.
-    async fn find(&self, keys: &[&str]) -> Result<Vec<TableFile>> {
-        Ok(keys.iter().map(|key| census::rows_at((*key).to_owned())).collect())
+    async fn prepare(&self, change: &TableChange<'_>) -> Result<()> {
+        let files = change.add.iter().flat_map(|addition| addition.files.iter().map(|file| (addition.stage, file)));
+        each(files, |(stage, file)| self.upload(stage, &file.partition)).await.map(drop)
     }
 
-    fn partition_of(&self, key: &str) -> Partition {
-        folders::holding(key)
-    }
+    async fn commit(&self, change: &TableChange<'_>, permit: &dyn Permit) -> Result<Option<Committed>> {
+        let TableChange { add, remove, precautions } = change;
+        let Committer { recipe, layout, .. } = self.committer;
+        let first_commit =
+            |earlier: &EarlierRows| (earlier.source.to_string(), self.first_commit(earlier, precautions));
+        let paths: BTreeMap<String, Option<i64>> = remove.sources.iter().map(first_commit).collect();
+        let asked =
+            Change::new(self.entries(add)?, paths.clone(), remove.clearing.clone(), precautions.follows_cut_short);
+        let Some(Landed { sequence, cleared }) = self.committer.commit(asked, permit).await? else { return Ok(None) };
 
-    async fn files_in(&self, partitions: &BTreeSet<Partition>) -> Result<Vec<TableFile>> {
-        if partitions.is_empty() { Ok(Vec::new()) } else { census::count(&self.committer, Some(partitions)).await }
-    }
-
-    async fn columns_in(&self, _: &[TableFile]) -> Result<Vec<StoredColumn>> {
-        Ok(Vec::new())
-    }
-
-    async fn can_read(&self, _: &[TableFile]) -> Result<bool> {
-        Ok(true)
-    }
-
-    async fn inspect(&self, _: &[TableFile]) -> Result<Vec<Flaw>> {
-        Ok(Vec::new())
-    }
-
-    async fn repair(&self, _: &[Flaw], _: bool) -> Result<Vec<Flaw>> {
-        Ok(Vec::new())
-    }
-
-    fn finds_moved_rows(&self) -> bool {
-        true
+        let mut outputs = BTreeMap::new();
+        for Addition { stage, files } in add {
+            let first = paths.get(&stage.source.to_string()).copied().flatten().unwrap_or(sequence);
+            let commits = Some(Commits { table_uuid: layout.uuid.to_string(), first, last: sequence });
+            for output in
+                OutputFile::counted(recipe, &stage.source, files.iter().map(|file| (&file.partition, file.rows)))
+            {
+                outputs.insert(output.key.clone(), OutputFile { commits: commits.clone(), ..output });
+            }
+        }
+        Ok(Some(Committed { outputs, cleared }))
     }
 
     async fn warnings(&self) -> Result<Vec<String>> {
@@ -125,18 +177,5 @@ impl CatalogTable for IcebergTable<'_> {
             next.settle(store, self.committer.metadata, layout).await;
         }
         Ok(())
-    }
-
-    async fn prepare_clearing(&self, _: &Clearing, _: &Holders, _: bool) -> Result<()> {
-        Ok(())
-    }
-
-    async fn clear(&self, clearing: Clearing, permit: &dyn Permit) -> Result<Commit<Cleared>> {
-        let change = Change::new(self.added.take(), Removal::Clearing(clearing), false);
-        let cleared = |Landed { sequence, cleared }| {
-            let commits = Commits { table_uuid: self.committer.layout.uuid.to_string(), first: 0, last: sequence };
-            Cleared { commits: Some(commits), ..cleared }
-        };
-        Commit::of(self.committer.commit(change, false, permit).await.map(|landed| landed.map(cleared)))
     }
 }

@@ -1,0 +1,74 @@
+//! The ledger's objects other than records and keys.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Not,
+};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::record::Lock;
+use crate::table::{Ranking, Recipe, Uri};
+
+/// Says that every file of ours in the table has a record, so that a source with no record has no rows there.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Marker {
+    /// The time of the newest file that another writer had put in the table.
+    pub foreign_until: Option<Timestamp>,
+    /// A hash of columns as which every file could be read.
+    pub columns: Option<String>,
+    /// The write mode that the table's rows follow, unless that is `append`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ranking: Option<Ranking>,
+    /// Whether they follow none, since a change of mode has begun.
+    #[serde(rename = "changing_mode", default, skip_serializing_if = "Not::not")]
+    pub is_changing_mode: bool,
+}
+
+impl Marker {
+    pub fn follows(&self, recipe: &Recipe) -> bool {
+        self.ranking == recipe.ranking && !self.is_changing_mode
+    }
+}
+
+/// The right to make a change that concerns several sources.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct TableLease {
+    #[serde(flatten)]
+    pub lock: Lock,
+    /// The sources of the changes that were begun under it and not finished, for whoever comes after a crash.
+    #[serde(default)]
+    pub unfinished: BTreeSet<Uri>,
+}
+
+/// The sources that may hold the rows of one content. Their own records have the last word.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ContentHolders {
+    pub sources: Vec<Uri>,
+    /// Makes every write differ from the last, and so its ETag.
+    pub writer: String,
+}
+
+/// What the hourly check remembers of a table.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Watch {
+    /// When it first saw the table. It loads no object older than that.
+    pub since: Timestamp,
+    /// By their hashes, the times of the recent sources that it had too little time for. It does not try those again.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub too_slow: BTreeMap<String, Timestamp>,
+}
+
+/// What `hivedrop accept` was shown.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Acceptance {
+    /// The ETags of files that no record owns, or in Iceberg their numbers of rows, by their keys below the table's location.
+    pub files: BTreeMap<String, String>,
+    /// The locations of partitions that lie outside the table's.
+    pub locations: Vec<String>,
+    /// The hashes of sources whose outputs are missing, or that are gone and rejected, each with its version, rows stamp and shortfall then.
+    pub sources: BTreeMap<String, (String, String, i64)>,
+    /// A hash of columns as which all of `files` could be read.
+    pub columns: Option<String>,
+}

@@ -1,0 +1,253 @@
+//! `hivedrop load` and `hivedrop unload`: the function's protocol, for every source within a scope that needs it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use futures::{StreamExt, stream};
+
+use super::{
+    assessment::take_survey,
+    mode_change, mode_risks, retype,
+    survey::{Assessment, Scope, Survey},
+    tidying,
+};
+use crate::{
+    catalog::{Listing, Served},
+    error::{Error, Result},
+    ledger::checkpoint::Upkeep,
+    load::{
+        deadline::Deadline,
+        loader::{CONCURRENT_LOADS, Loader},
+        plan::{Action, Intent, Refusal, Request, decide},
+        run::{self, Context, reports},
+    },
+    partition::Partition,
+    report::{Outcome, Report},
+    store::each,
+    table::{Uri, WriteMode},
+};
+
+/// Under `append` each load has its own lease and connections.
+const MAX_CONCURRENT_LOADS: u64 = 100;
+/// In the other modes, those that are waiting go together as one change.
+const MAX_LOADS_IN_A_CHANGE: u64 = 1000;
+/// Of the sources that are being loaded, about. Their Parquet waits in the spool.
+const BYTES_AT_ONCE: u64 = 256 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Command {
+    Load,
+    Unload,
+}
+
+pub struct Backfill<'a> {
+    loader: &'a Loader,
+    served: &'a Served,
+    survey: Survey<'a>,
+    command: Command,
+    intent: Intent,
+    changes_mode: bool,
+}
+
+impl<'a> Backfill<'a> {
+    /// Writes nothing.
+    pub async fn plan(
+        loader: &'a Loader,
+        listing: &Listing,
+        served: &'a Served,
+        command: Command,
+        uri: Option<Uri>,
+        is_forced: bool,
+    ) -> Result<Self> {
+        let recipe = &served.recipe;
+        let mut survey = take_survey(loader, listing, recipe, &Scope { uri, since: None }, Upkeep::ReadOnly).await?;
+        let is_named = survey.named_source().is_some();
+        if let Some(uri) = survey.scope.uri.as_ref().filter(|_| survey.sources.is_empty() && !is_named) {
+            return Err(Error::usage(format!(
+                "{uri} holds no source of {}, whose files arrive in {}",
+                recipe.name(),
+                recipe.source
+            )));
+        }
+        let intent = match command {
+            Command::Load if is_forced => Intent::Force { is_named },
+            Command::Load => Intent::Load,
+            Command::Unload => Intent::Unload { is_forced },
+        };
+        let changes_mode = mode_change::is_asked_by(&survey, intent)?;
+        if recipe.ranking.is_some() {
+            survey.sources.sort_by_cached_key(|source| source.facts.rank(recipe));
+            // Nothing is then written only to be displaced. An upsert of new sources is cheaper in their own order.
+            if command == Command::Load && (changes_mode || !matches!(recipe.write, WriteMode::Upsert(_))) {
+                survey.sources.reverse();
+            }
+        }
+        Ok(Self { loader, served, survey, command, intent, changes_mode })
+    }
+
+    /// For a change of mode that may not end right.
+    pub fn warning(&self) -> Option<&'static str> {
+        mode_risks::what_is_forgotten(&self.survey).filter(|_| self.changes_mode)
+    }
+
+    /// How many sources are reported on.
+    pub fn source_count(&self) -> usize {
+        self.sources().count() + self.survey.unreadable.len()
+    }
+
+    /// The planner's answer for each source, and for the rivals that would change with it.
+    pub async fn dry_run(&self) -> Vec<Report> {
+        let (due, others): (Vec<_>, Vec<_>) = self.sources().partition(|source| self.is_due(source));
+        let changed =
+            if self.changes_mode { mode_change::records_of_gone_sources(&self.survey) } else { BTreeMap::new() };
+        let requests: Vec<Request> = due.into_iter().map(|source| self.request(source)).collect();
+        let foretold = if requests.is_empty() {
+            Vec::new()
+        } else {
+            run::foretell(self.loader, self.served, requests, &changed).await
+        };
+        let unchanged = others.into_iter().map(|source| self.without_loading(source));
+        let by_source =
+            self.unreadable().chain(unchanged).chain(foretold).map(|report| (report.source.clone(), report));
+        BTreeMap::from_iter(by_source).into_values().collect()
+    }
+
+    pub async fn dry_run_of_repairs(&self) -> Result<Vec<Report>> {
+        let survey = &self.survey;
+        let flaws = if self.command == Command::Load { survey.flaws.clone() } else { Vec::new() };
+        let flaws = tidying::repairable(survey, flaws, &survey.holdings, &survey.marker.value).await?;
+        Ok(flaws
+            .iter()
+            .map(|flaw| tidying::report_of(survey.recipe, flaw, Outcome::Skipped, "dry run; would repair it: "))
+            .collect())
+    }
+
+    /// Tells the reports of each source as it is finished, and then those of repairs.
+    pub async fn run(&self, deadline: &Deadline, mut tell: impl FnMut(Vec<Report>)) -> Result<()> {
+        let survey = &self.survey;
+        self.unreadable().for_each(|report| tell(vec![report]));
+        if self.changes_mode {
+            deadline.bound(mode_change::begin(survey)).await?;
+        }
+        let mut may_retype = Arc::default();
+        if self.command == Command::Load {
+            let context = Context::new(self.loader, self.served, deadline);
+            may_retype = Arc::new(deadline.bound(retype::partitions_to_retype(&context, survey, self.intent)).await?);
+        }
+        // Loading starts with the sources that have rows, so that their copies are recognised. Unloading ends with
+        // them, so that no copy takes their place.
+        let goes_first = |source: &&Assessment| {
+            survey.recipe.ranking.is_some() || source.facts.holdings.is_empty() == (self.command == Command::Unload)
+        };
+        let (first, second): (Vec<_>, Vec<_>) = self.sources().partition(goes_first);
+        let mut are_types_settled = survey.unreadable.is_empty()
+            && survey.sources.iter().all(|source| !source.facts.have_types_changed || self.action(source).writes());
+        let mut has_any_failed = false;
+        for sources in [first, second] {
+            let at_once = self.loads_at_once(&sources);
+            let started = stream::iter(sources.into_iter().take_while(|_| !deadline.is_interrupted()));
+            let mut loads = started.map(|source| self.load(source, &may_retype, deadline)).buffer_unordered(at_once);
+            while let Some((reports, has_settled_types)) = loads.next().await {
+                are_types_settled &= has_settled_types;
+                has_any_failed |= reports.iter().any(is_unfinished);
+                tell(reports);
+            }
+        }
+        if self.command == Command::Unload {
+            return Ok(());
+        }
+        let repairs = deadline.bound(tidying::repair_partitions(survey)).await?;
+        tell(repairs.clone());
+        each(&repairs, |repair| run::announce_repair(self.loader, repair)).await?;
+        if survey.scope.uri.is_none() {
+            deadline
+                .bound(tidying::complete_ledger(survey, are_types_settled, !(self.changes_mode && has_any_failed)))
+                .await?;
+            tidying::tidy_keys(survey, deadline).await?;
+            tidying::tidy_records(&survey.ledger, deadline).await?;
+        }
+        Ok(())
+    }
+
+    fn loads_at_once(&self, sources: &[&Assessment]) -> usize {
+        let sizes = sources.iter().filter_map(|source| Some(source.facts.presence.version()?.size));
+        let mean_size = sizes.sum::<u64>() / sources.len().max(1) as u64;
+        let most = if self.survey.recipe.ranking.is_some() { MAX_LOADS_IN_A_CHANGE } else { MAX_CONCURRENT_LOADS };
+        (BYTES_AT_ONCE / mean_size.max(1)).clamp(CONCURRENT_LOADS as u64, most) as usize
+    }
+
+    /// Also tells whether it has left no file with other types than the table.
+    async fn load(
+        &self,
+        source: &Assessment,
+        may_retype: &Arc<BTreeSet<Partition>>,
+        deadline: &Deadline,
+    ) -> (Vec<Report>, bool) {
+        let owes_event = self.loader.event_bus.is_some() && source.record().is_unannounced;
+        if !self.is_due(source) && !owes_event {
+            return (vec![self.without_loading(source)], true);
+        }
+        let request = Request { may_retype: Arc::clone(may_retype), ..self.request(source) };
+        let load = |request| run::load(self.loader, self.served.clone(), request, deadline);
+        let mut reports = load(request.clone()).await;
+        let mut outcome = reports[0].outcome;
+        // Now that the rejection is recorded, its earlier files can be rewritten instead.
+        if outcome == Outcome::Rejected && source.facts.have_types_changed && self.action(source) != Action::Rewrite {
+            let rewritten = load(Request { intent: Intent::Load, ..request }).await;
+            outcome = rewritten[0].outcome;
+            reports.extend(rewritten.into_iter().filter(|report| report.outcome != Outcome::Rejected));
+        }
+        (
+            reports,
+            !source.facts.have_types_changed
+                || !matches!(outcome, Outcome::Waiting | Outcome::Rejected | Outcome::Failed),
+        )
+    }
+
+    fn action(&self, source: &Assessment) -> Action {
+        decide(self.survey.recipe, &source.facts, self.intent)
+    }
+
+    /// Whether the survey alone cannot answer for it.
+    fn is_due(&self, source: &Assessment) -> bool {
+        let may_be_displaced =
+            self.changes_mode && self.survey.recipe.ranking.is_some() && !source.facts.holdings.is_empty();
+        self.action(source).writes() || source.record().incomplete || source.has_unsettled_rivals() || may_be_displaced
+    }
+
+    /// `load` leaves out what is not a source now, unless there is work to do for it or it is named.
+    fn sources(&self) -> impl Iterator<Item = &Assessment> {
+        let is_asked_for = self.command == Command::Unload || self.survey.named_source().is_some();
+        let has_work =
+            |source: &Assessment| self.action(source).writes() || (self.is_due(source) && !source.record().incomplete);
+        self.survey.sources.iter().filter(move |source| is_asked_for || source.facts.is_present() || has_work(source))
+    }
+
+    fn request(&self, Assessment { facts, .. }: &Assessment) -> Request {
+        Request {
+            seen_files: facts.holdings.iter().map(|holding| holding.key.clone()).collect(),
+            may_be_in_other_files: Some(facts.may_be_in_other_files),
+            changes_mode: self.changes_mode,
+            ..Request::new(facts.uri.clone(), self.intent, self.served.read)
+        }
+    }
+
+    fn without_loading(&self, source: &Assessment) -> Report {
+        reports::of_action(self.survey.recipe, &self.survey.ledger, &source.facts, self.action(source))
+    }
+
+    fn unreadable(&self) -> impl Iterator<Item = Report> {
+        let Survey { recipe, unreadable, .. } = &self.survey;
+        let report = |hash| Report::new(self.survey.address_of(hash), Some(recipe.name()), Outcome::Failed);
+        unreadable.iter().map(move |(hash, error)| report(hash).failing(error.clone()))
+    }
+}
+
+/// A source that is gone has no work left, whatever is said of it.
+fn is_unfinished(report: &Report) -> bool {
+    let gone = [Refusal::GoneAndRejected, Refusal::GoneAndCutShort, Refusal::GoneAndNeverLoaded].map(Refusal::error);
+    matches!(report.outcome, Outcome::Failed | Outcome::Waiting)
+        && !report.error.as_ref().is_some_and(|error| gone.contains(error))
+}

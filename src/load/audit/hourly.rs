@@ -1,0 +1,119 @@
+//! The hourly check of one table. It counts what `status --since 24h` would, and picks out what a lost event has left undone.
+
+use std::collections::{BTreeMap, HashMap};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    assessment::take_survey,
+    entry::{Entry, State},
+    status,
+    survey::{Assessment, Scope, Survey},
+    tidying,
+};
+use crate::{
+    catalog::Listing,
+    error::Result,
+    ledger::{Ledger, Watch, checkpoint::Upkeep},
+    load::{
+        plan::{Action, FileState, Reason},
+        run::{self, Context},
+    },
+    report::{Outcome, Report},
+    store::{Object, each},
+    table::Uri,
+    target::naming::source_hash,
+};
+
+const RECENT: SignedDuration = SignedDuration::from_hours(24);
+/// An object this new may have its event, or its load, still under way.
+pub const GRACE: SignedDuration = SignedDuration::from_mins(15);
+
+#[derive(Default)]
+pub struct Findings {
+    /// How many entries need attention, apart from lateness and the sources that are due.
+    pub troubled: usize,
+    pub is_late: bool,
+    /// The sources to load, each with its size, the smallest first.
+    pub due: Vec<(u64, Uri)>,
+    /// Of the events that were owed, and could not be sent.
+    pub unsent: Vec<Report>,
+}
+
+/// Also sends the events that are owed, and keeps the ledger's checkpoint and keys in order.
+pub async fn examine(context: &Context<'_>, listing: &Listing, now: Timestamp) -> Result<Findings> {
+    let Context { loader, recipe, ledger, deadline, .. } = context;
+    let (mut watch, lease_before) = futures::try_join!(ledger.read(ledger.watch()), ledger.read(ledger.table_lease()))?;
+    if !watch.exists() {
+        watch.value.since = now;
+        ledger.swap(&mut watch.clone(), watch.value.clone()).await?;
+    }
+    let mut survey =
+        take_survey(loader, listing, recipe, &Scope { uri: None, since: Some(now - RECENT) }, Upkeep::Refresh).await?;
+    let entries = status::of_survey(&survey, now).await?;
+    let were_rivals_changing =
+        lease_before.value.lock.leased || ledger.read(ledger.table_lease()).await?.etag != lease_before.etag;
+
+    let mut findings = Findings::default();
+    let sources: HashMap<&Uri, &Assessment> = survey.sources.iter().map(|source| (&source.facts.uri, source)).collect();
+    for entry in entries.iter().filter(|entry| entry.state.needs_attention()) {
+        match sources.get(&entry.uri) {
+            _ if entry.state == State::Late => findings.is_late = true,
+            Some(source) if is_under_way(&survey, source, entry, were_rivals_changing, now) => {}
+            Some(source) if has_lost_its_event(source, &watch.value) => findings
+                .due
+                .push((source.facts.presence.version().map_or(0, |version| version.size), entry.uri.clone())),
+            _ => findings.troubled += 1,
+        }
+    }
+    findings.due.sort();
+
+    let send = async |Assessment { facts, .. }: &mut Assessment| {
+        let report = Report::new(&facts.uri, Some(recipe.name()), Outcome::Unchanged);
+        Ok(run::announce(context, &mut facts.stored, &report).await)
+    };
+    findings.unsent.extend(
+        each(survey.sources.iter_mut().filter(|source| !source.record().incomplete), send).await?.into_iter().flatten(),
+    );
+    if let Err(error) = tidying::tidy_keys(&survey, &deadline.to_spare()).await {
+        tracing::warn!(table = %recipe.name(), "its keys were not merged: {error}");
+    }
+    Ok(findings)
+}
+
+/// A survey is not taken in one moment, so it can see a load half made.
+fn is_under_way(
+    survey: &Survey,
+    source: &Assessment,
+    entry: &Entry,
+    were_rivals_changing: bool,
+    now: Timestamp,
+) -> bool {
+    let is_new = |objects: &BTreeMap<String, Object>| {
+        objects.get(&source.facts.hash).is_some_and(|object| now.duration_since(object.version.modified) < GRACE)
+    };
+    let is_about_files = matches!(entry.state, State::MissingOutputs | State::Unregistered)
+        || source.has_displaced_rows
+        || source.facts.files == FileState::Unlisted;
+    is_new(&survey.objects)
+        || (is_new(&survey.listed_records) && (is_about_files || source.record().incomplete))
+        || (were_rivals_changing && is_about_files && entry.state != State::Unregistered)
+}
+
+/// The check never loads history, nor tries again what it had too little time for.
+fn has_lost_its_event(source: &Assessment, watch: &Watch) -> bool {
+    match (source.action, source.facts.presence.version()) {
+        (Action::Convert(Reason::New | Reason::NewVersion | Reason::CutShort), Some(version)) => {
+            version.modified >= watch.since && watch.too_slow.get(&source.facts.hash) != Some(&version.modified)
+        }
+        (action, _) => matches!(action, Action::Remove(_)) && source.record().incomplete,
+    }
+}
+
+pub async fn note_too_slow(ledger: &Ledger<'_>, source: &Uri, now: Timestamp) -> Result<()> {
+    let (mut watch, version) = futures::try_join!(ledger.read(ledger.watch()), ledger.store.head(source))?;
+    let mut noted = watch.value.clone();
+    noted.too_slow.retain(|_, modified| now.duration_since(*modified) < RECENT);
+    noted.too_slow.extend(version.map(|version| (source_hash(source), version.modified)));
+    ledger.swap(&mut watch, noted).await.map(drop)
+}

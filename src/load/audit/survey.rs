@@ -1,0 +1,196 @@
+//! What listings tell of a whole table: its sources, holdings and records, joined by the hash in their names.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use crate::{
+    catalog::Listing,
+    error::{Error, Result},
+    ledger::{
+        Acceptance, Ledger, Marker, Record, Stored,
+        checkpoint::{self, Listed},
+    },
+    load::{
+        loader::Loader,
+        plan::{Action, SourceFacts},
+        run::lookups::Lookups,
+    },
+    store::{Object, list_all},
+    table::{Recipe, Uri},
+    target::{Flaw, Holding, OutputFile, Table, Within, naming::source_hash},
+};
+
+/// Which of a table's sources are wanted.
+#[derive(Clone, Default)]
+pub struct Scope {
+    /// One source, or a folder.
+    pub uri: Option<Uri>,
+    /// Only those uploaded or loaded at this time or later.
+    pub since: Option<Timestamp>,
+}
+
+impl Scope {
+    pub fn is_recent(&self, time: Timestamp) -> bool {
+        self.since.is_none_or(|since| time >= since)
+    }
+
+    pub fn holds(&self, source: &Uri) -> bool {
+        self.uri.as_ref().is_none_or(|uri| source.is_within(uri))
+    }
+}
+
+pub struct Survey<'a> {
+    pub recipe: &'a Recipe,
+    pub table: Box<dyn Table + 'a>,
+    pub ledger: Ledger<'a>,
+    pub scope: Scope,
+    /// The objects within the scope's folder that are sources, or would be but for their age. By hash, as are the others.
+    pub objects: BTreeMap<String, Object>,
+    /// Those that no table takes.
+    pub unrouted: Vec<Object>,
+    /// All of the table's, in the order of their owners.
+    pub holdings: Vec<Holding>,
+    pub flaws: Vec<Flaw>,
+    pub listed_records: Listed,
+    pub acceptance: Stored<Acceptance>,
+    pub marker: Stored<Marker>,
+    pub lookups: Lookups,
+
+    /// These come from the records. The sources within the scope, in the order of their keys.
+    pub sources: Vec<Assessment>,
+    pub unreadable: BTreeMap<String, Error>,
+    /// The hashes of sources that left rows, and of which nothing else is known.
+    pub orphans: BTreeSet<String>,
+}
+
+/// One source, as it stands.
+pub struct Assessment {
+    pub facts: SourceFacts,
+    /// What `hivedrop load` would do with it, taken alone.
+    pub action: Action,
+    /// The outputs that the table should have of it, and how many of those are gone or replaced.
+    pub expected: Vec<OutputFile>,
+    pub missing: usize,
+    /// Whether it has rows that a newer source's should have replaced.
+    pub has_displaced_rows: bool,
+    /// For a copy, the source that holds its rows.
+    pub original: Option<Uri>,
+}
+
+impl Assessment {
+    pub fn record(&self) -> &Record {
+        self.facts.record()
+    }
+
+    /// Whether its rivals need seeing to, whatever its own action.
+    pub fn has_unsettled_rivals(&self) -> bool {
+        self.has_displaced_rows || !self.record().moved_from.is_empty()
+    }
+}
+
+impl<'a> Survey<'a> {
+    /// With no record read yet.
+    pub async fn list(loader: &'a Loader, listing: &Listing, recipe: &'a Recipe, scope: Scope) -> Result<Self> {
+        let store = &*loader.store;
+        let (table, ledger) = (loader.table(recipe), Ledger::of(store, &recipe.location));
+        let prefix = scope.uri.as_ref().filter(|uri| uri.below(&recipe.source).is_some()).unwrap_or(&recipe.source);
+        // Files are listed before records, and a record lists a file before it exists, so none seems unowned by a race.
+        let (listed, mut holdings) =
+            futures::try_join!(list_all(store, prefix), table.holdings(Within::TableAsStored))?;
+        let (listed_records, flaws, acceptance, marker, lookups) = futures::try_join!(
+            checkpoint::list(&ledger),
+            flaws_in(&*table, &holdings),
+            ledger.read(ledger.acceptance()),
+            ledger.read(ledger.marker()),
+            Lookups::list(store, recipe.lookups()),
+        )?;
+        holdings.sort_by(|a, b| a.owner.cmp(&b.owner));
+
+        let (mut objects, mut unrouted) = (BTreeMap::new(), Vec::new());
+        for object in listed.into_iter().filter(|object| scope.holds(&object.uri) && !listing.is_own(&object.uri)) {
+            if recipe.exclusion(&object.uri).is_none() {
+                objects.insert(source_hash(&object.uri), object);
+            } else if listing.is_unmatched(recipe, &object) {
+                unrouted.push(object);
+            }
+        }
+        let (sources, unreadable, orphans) = Default::default();
+        Ok(Self {
+            recipe,
+            table,
+            ledger,
+            scope,
+            objects,
+            unrouted,
+            holdings,
+            flaws,
+            listed_records,
+            acceptance,
+            marker,
+            lookups,
+            sources,
+            unreadable,
+            orphans,
+        })
+    }
+
+    /// The hash of the source that the scope names, if it names one.
+    pub fn named_source(&self) -> Option<String> {
+        self.scope.uri.as_ref().map(source_hash).filter(|hash| {
+            self.objects.contains_key(hash)
+                || self.listed_records.contains_key(hash)
+                || !self.holdings_of(hash).is_empty()
+        })
+    }
+
+    pub fn holdings_of(&self, hash: &str) -> &[Holding] {
+        let rest = &self.holdings[self.holdings.partition_point(|holding| holding.owner.as_deref() < Some(hash))..];
+        &rest[..rest.partition_point(|holding| holding.owner.as_deref() == Some(hash))]
+    }
+
+    /// The hashes of all that have holdings, each with those.
+    pub fn owners(&self) -> impl Iterator<Item = (&String, &[Holding])> {
+        self.holdings.chunk_by(|a, b| a.owner == b.owner).filter_map(|own| Some((own[0].owner.as_ref()?, own)))
+    }
+
+    /// For a hash that has a record: its source if that is listed, and else the record.
+    pub fn address_of(&self, hash: &str) -> &Uri {
+        &self.objects.get(hash).unwrap_or(&self.listed_records[hash]).uri
+    }
+
+    /// Whether it is known not to be there. One outside the scope was not listed.
+    pub fn is_gone(&self, source: &Uri) -> bool {
+        self.scope.holds(source) && !self.objects.contains_key(&source_hash(source))
+    }
+
+    pub fn is_accepted(&self, holding: &Holding) -> bool {
+        self.acceptance.value.files.get(&holding.key) == Some(&holding.stamp())
+    }
+
+    /// What Athena reads, and no record gives to a source.
+    pub fn unowned(&self) -> impl Iterator<Item = &Holding> {
+        let is_orphan = |holding: &Holding| holding.owner.as_ref().is_some_and(|owner| self.orphans.contains(owner));
+        self.holdings.iter().filter(move |holding| holding.is_foreign() || is_orphan(holding))
+    }
+
+    /// The time of the newest of those.
+    pub fn foreign_until(&self) -> Option<Timestamp> {
+        self.unowned().map(|holding| holding.modified).max()
+    }
+
+    /// Whether Athena reads all of these as the table's types.
+    pub async fn can_read(&self, holdings: &[Holding]) -> Result<bool> {
+        match self.table.files() {
+            Some(files) => files.can_read(holdings).await,
+            None => Ok(true),
+        }
+    }
+}
+
+pub async fn flaws_in(table: &dyn Table, holdings: &[Holding]) -> Result<Vec<Flaw>> {
+    match table.files() {
+        Some(files) => files.inspect(holdings).await,
+        None => Ok(Vec::new()),
+    }
+}

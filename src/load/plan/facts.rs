@@ -1,0 +1,207 @@
+//! All that the planner is told of a change. The executor adds to it whatever the planner asks for.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use arrow::{
+    array::ArrayRef,
+    compute::{SortOptions, concat, sort_limit},
+};
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use super::{
+    contest::{Contest, KeyedRow},
+    decide::{Action, Intent},
+    source_facts::{Reason, SourceFacts},
+    winners::Winners,
+};
+use crate::{
+    convert::Conversion,
+    error::Result,
+    ledger::{ContentHolders, Record, RecordedOutcome, Stored},
+    memory::Blob,
+    partition::Partition,
+    row_keys::KeySet,
+    table::{Rank, Uri},
+    target::{Holding, OutputFile, naming::source_hash},
+};
+
+/// A request to look at one source.
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub source: Uri,
+    pub intent: Intent,
+    /// No answer may rest on a table definition read before this.
+    pub asked: Instant,
+    /// The keys of files that the source may have, whatever its record says.
+    pub seen_files: Vec<String>,
+    /// Whether an earlier attempt lost its lease, so that its files may be mixed with another's.
+    pub has_lost_lease: bool,
+    /// Whether an earlier attempt met a rival, so that it needs the table's lease.
+    pub has_rival: bool,
+    /// What a survey of the whole table found, which an event goes without.
+    pub may_be_in_other_files: Option<bool>,
+    pub may_retype: Arc<BTreeSet<Partition>>,
+    /// Whether it is part of a load of the whole table that changes its write mode.
+    pub changes_mode: bool,
+}
+
+impl Request {
+    pub fn new(source: Uri, intent: Intent, asked: Instant) -> Self {
+        Self {
+            source,
+            intent,
+            asked,
+            seen_files: Vec::new(),
+            has_lost_lease: false,
+            has_rival: false,
+            may_be_in_other_files: None,
+            may_retype: Arc::default(),
+            changes_mode: false,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Facts {
+    /// The sources that were asked for, then the rivals that the change turned out to concern.
+    pub members: Vec<Member>,
+    /// How many were asked for.
+    pub requested: usize,
+    /// The members' numbers, by their hashes.
+    pub numbers: HashMap<String, usize>,
+    pub now: Timestamp,
+    /// The stamp of the table's lookups.
+    pub lookups: Option<String>,
+    /// Present under the table's lease: the sources that it lists as unfinished.
+    pub unfinished: Option<BTreeSet<Uri>>,
+
+    /// By content, under `append`.
+    pub holders: BTreeMap<String, Stored<ContentHolders>>,
+    /// All of the table's, by their hashes, under `replace_table` and `replace_partitions`.
+    pub records: Option<BTreeMap<String, Stored<Record>>>,
+    /// What the table has in the slots that have been `listed`.
+    pub holdings: Vec<Holding>,
+    pub listed: BTreeSet<Partition>,
+    /// Under `upsert`.
+    pub contest: Option<Contest>,
+}
+
+impl Facts {
+    pub fn member(&self, hash: &str) -> Option<&Member> {
+        self.numbers.get(hash).map(|number| &self.members[*number])
+    }
+
+    pub fn number_of(&self, source: &Uri) -> Option<usize> {
+        self.numbers.get(&source_hash(source)).copied()
+    }
+
+    pub fn numbered(&self) -> impl Iterator<Item = (usize, &Member)> + Clone {
+        self.members.iter().enumerate()
+    }
+
+    pub fn is_forced(&self) -> bool {
+        self.members.iter().any(|member| member.request.intent.is_forced())
+    }
+}
+
+/// One source in a change.
+pub struct Member {
+    pub request: Request,
+    pub source: SourceFacts,
+    pub action: Action,
+    pub read: Option<Read>,
+    /// Its record, once the change has written that.
+    pub written: Option<Stored<Record>>,
+}
+
+impl Member {
+    pub fn record(&self) -> &Record {
+        self.source.record()
+    }
+
+    /// Whether it is an event that needs nothing done.
+    pub fn is_settled(&self) -> bool {
+        let is_known = self.source.stored.exists() || matches!(self.action, Action::Skip(_));
+        is_known && self.request.intent.is_event() && !self.action.writes()
+    }
+
+    /// What was read of it, if that is its rows.
+    pub fn rows(&self) -> Option<&Read> {
+        let is_rows = !matches!(self.action, Action::Rewrite | Action::Index);
+        self.read.as_ref().filter(|read| is_rows && read.conversion.error.is_none())
+    }
+
+    /// Whether it would give the rows that its record tells of.
+    pub fn can_be_read_again(&self) -> bool {
+        let is_loaded = matches!(self.record().outcome(), Some(RecordedOutcome::Loaded | RecordedOutcome::Superseded));
+        self.action == Action::Keep && is_loaded && self.source.is_present()
+    }
+
+    /// Why it is read: for its own sake, or else because rows of it must come back.
+    pub fn reason(&self) -> Reason {
+        match self.action {
+            Action::Convert(reason) => reason,
+            _ if self.record().copied_content().is_some() => Reason::OriginalChanged,
+            _ => Reason::Restored,
+        }
+    }
+}
+
+/// Which of a source's rows are to be written.
+#[derive(Clone)]
+pub enum Wanted {
+    All,
+    /// Those of the partitions that a source of this rank would win.
+    Winnable(Arc<Winners>, Option<Rank>),
+    /// Every row that is no deletion, and of these keys if any are given. Their keys are noted.
+    Keyed(Option<Arc<KeySet>>),
+    /// Exactly these, in the order of their rows.
+    Exactly(Arc<[KeyedRow]>),
+}
+
+/// What came of reading a source, or its own files, or of only hashing it.
+#[derive(Default)]
+pub struct Read {
+    /// Its outputs are staged. Its error, if it has one, is the file's fault.
+    pub conversion: Conversion,
+    /// Stands for the source's bytes and its key's values. Absent if copies of it need not be recognised.
+    pub content: Option<String>,
+    /// The outputs that it would have if no source were newer.
+    pub claims: Vec<OutputFile>,
+    pub keys: NotedKeys,
+    /// Whether it ended before the download's checksum could be compared.
+    pub is_unverified: bool,
+    /// The conversion's JSON lines, if it has any. Many loads may be holding theirs.
+    pub rejects: Option<Blob>,
+    /// A dry run reads nothing, and takes a source to give what it gave last time.
+    pub is_assumed: bool,
+    /// Whether it was read again for `Wanted::Exactly`.
+    pub is_second_pass: bool,
+}
+
+#[derive(Default)]
+pub struct NotedKeys {
+    /// How many rows were wanted, whether or not there was the memory to keep them in `rows`.
+    pub count: usize,
+    /// The last of each key, in the order of their keys.
+    pub rows: Vec<KeyedRow>,
+    /// For each column of the key, its least and greatest value.
+    pub extremes: Vec<ArrayRef>,
+}
+
+/// The least and greatest of each column, in either.
+pub fn widen(extremes: &[ArrayRef], columns: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
+    let of_column = |(index, column): (usize, &ArrayRef)| {
+        let all = match extremes.get(index) {
+            Some(known) => concat(&[known, column])?,
+            None => Arc::clone(column),
+        };
+        let first = |descending| sort_limit(&all, Some(SortOptions { descending, nulls_first: false }), Some(1));
+        Ok(concat(&[&first(false)?, &first(true)?])?)
+    };
+    if columns.is_empty() { Ok(extremes.to_vec()) } else { columns.iter().enumerate().map(of_column).collect() }
+}

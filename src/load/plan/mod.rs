@@ -1,0 +1,33 @@
+//! Decides what a change does to a table. Pure: no I/O and no clock.
+//!
+//! A source *claims* slots. Each slot has one winner, and the table holds the winners' rows.
+//!
+//! | `hivedrop.write` | A slot is | Its winner | Planned in |
+//! |---|---|---|---|
+//! | `append` | A content | One of the sources that have it | `append.rs` |
+//! | `replace_table` | The table | The newest whole source | `replace.rs` |
+//! | `replace_partitions` | A partition | The newest whole source with rows there | `replace.rs` |
+//! | `upsert` | A key | The newest source's last row | `upsert.rs` |
+//!
+//! `decide` says what one source needs, taken alone. `plan` says what that means for its rivals.
+
+mod append;
+pub mod comparison;
+mod contest;
+mod decide;
+mod facts;
+mod planner;
+pub mod records;
+mod replace;
+mod source_facts;
+mod step;
+mod upsert;
+mod winners;
+
+pub use contest::{Contest, KeyedRow, Referee};
+pub use decide::{Action, Intent, Refusal, decide};
+pub use facts::{Facts, Member, NotedKeys, Read, Request, Wanted, widen};
+pub use planner::plan;
+pub use source_facts::{FileState, Presence, Reason, SourceFacts, Standing};
+pub use step::{Change, Plan, Rivals, Step};
+pub use winners::{Contender, Winners, slot_of};

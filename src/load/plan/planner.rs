@@ -1,0 +1,30 @@
+//! The one entry to the planner. Events, `load`, `unload`, their dry runs and the hourly check all come here.
+
+use super::{
+    append,
+    facts::Facts,
+    replace,
+    step::{Change, Plan, Step},
+    upsert,
+};
+use crate::{
+    error::{Error, Result},
+    table::{Recipe, WriteMode},
+};
+
+/// The same facts always give the same step, so the plan after a crash is the one that was cut short, or a better one.
+pub fn plan(recipe: &Recipe, facts: &Facts) -> Result<Step> {
+    let step = match recipe.write {
+        WriteMode::Append => append::plan(facts),
+        WriteMode::ReplaceTable | WriteMode::ReplacePartitions => replace::plan(recipe, facts),
+        WriteMode::Upsert(_) => upsert::plan(facts),
+    };
+    step.or_else(|refusal| only_rejections(facts, refusal))
+}
+
+/// A file that is bad is recorded as such, whatever becomes of the rest.
+fn only_rejections(facts: &Facts, refusal: Error) -> Result<Step> {
+    let if_rejected = |member| if Change::of(member) == Change::Reject { Change::Reject } else { Change::None };
+    let plan = Plan { changes: facts.members.iter().map(if_rejected).collect(), ..Plan::default() };
+    if plan.is_empty() { Err(refusal) } else { Ok(Plan { refusal: Some(refusal), ..plan }.ready()) }
+}

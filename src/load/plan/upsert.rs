@@ -1,0 +1,115 @@
+//! Plans a change under `upsert`.
+//!
+//! A file is written as its keys are noted. Only if some of those rows turn out to be beaten is it read a second time.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use super::{
+    contest::Contest,
+    decide::Action,
+    facts::{Facts, Member, Wanted, widen},
+    step::{Change, Plan, Rivals, Step, cannot_restore},
+};
+use crate::{
+    error::{Error, Result},
+    row_keys::KeySet,
+    target::Clearing,
+};
+
+pub fn plan(facts: &Facts) -> Result<Step> {
+    let due =
+        facts.numbered().filter(|(_, member)| matches!(member.action, Action::Convert(_)) && member.read.is_none());
+    if let Some(step) = Step::need_to_read(due.map(|(number, _)| (number, Wanted::Keyed(None)))) {
+        return Ok(step);
+    }
+    let changing: Vec<usize> =
+        facts.numbered().filter(|(_, member)| changes_keys(member)).map(|(number, _)| number).collect();
+    if changing.is_empty() {
+        return Ok(Plan::without_rivals(facts).ready());
+    }
+    let Some(contest) = facts.contest.as_ref().filter(|contest| contest.changing == changing) else {
+        return Ok(Step::NeedRivals(Rivals::KeysOf(changing)));
+    };
+    // Nobody knows whether the table has the rows of a load that was cut short, so it is done again before it can win.
+    let cut_short = || facts.unfinished.iter().flat_map(|unfinished| unfinished.intersection(&contest.other_winners));
+    if let Some(step) = Step::need_sources(facts, cut_short().chain(contest.restored.keys())) {
+        return Ok(step);
+    } else if !facts.is_forced() {
+        check_can_be_restored(facts, contest)?;
+    }
+    match need_to_read_winning_rows(facts, contest)? {
+        Some(step) => Ok(step),
+        None => settle(facts, contest).map(Plan::ready),
+    }
+}
+
+fn changes_keys(member: &Member) -> bool {
+    member.action.writes()
+        && Change::of(member).replaces_rows()
+        && !member.read.as_ref().is_some_and(|read| read.is_assumed)
+}
+
+fn check_can_be_restored(facts: &Facts, contest: &Contest) -> Result<()> {
+    if let Some(source) = &contest.dropped_beneath {
+        return Err(Error::usage(format!(
+            "the table would need the rows of sources older than {source}, which are gone, so it is left as it is; use --force to go without their rows"
+        )));
+    }
+    let is_in_the_way = |member: &&Member| {
+        let source = &member.source.uri;
+        let is_needed = contest.restored.contains_key(source)
+            || (member.record().incomplete && contest.other_winners.contains(source));
+        is_needed && !member.can_be_read_again() && member.rows().is_none()
+    };
+    facts.members.iter().find(is_in_the_way).map_or(Ok(()), |member| Err(cannot_restore(&member.source.uri)))
+}
+
+fn need_to_read_winning_rows(facts: &Facts, contest: &Contest) -> Result<Option<Step>> {
+    let mut reads = Vec::new();
+    for (number, member) in facts.numbered() {
+        let restored = contest.restored.get(&member.source.uri).filter(|_| member.can_be_read_again());
+        let (read, winning) = match (&member.read, restored) {
+            (Some(read), _) if read.is_assumed => continue,
+            (Some(read), None) if changes_keys(member) => {
+                (read, contest.winning.get(&number).map_or(&[][..], Vec::as_slice))
+            }
+            (Some(read), Some(keys)) if read.conversion.error.is_none() && read.keys.rows.len() == keys.len() => {
+                (read, &read.keys.rows[..])
+            }
+            (Some(_), Some(_)) => return Err(cannot_restore(&member.source.uri)),
+            (None, Some(keys)) => {
+                reads.push((number, Wanted::Keyed(Some(Arc::new(KeySet::new(keys.clone()))))));
+                continue;
+            }
+            (_, None) => continue,
+        };
+        let to_write = || winning.iter().copied().filter(|row| !row.is_deletion());
+        if read.conversion.counts.rows_written == to_write().count() as u64 {
+            continue;
+        } else if read.is_second_pass {
+            return Err(Error::usage(
+                "it gave other rows when it was read again; if the table has a query, give that an ORDER BY and no random values",
+            ));
+        }
+        let mut rows = Vec::from_iter(to_write());
+        rows.sort_unstable_by_key(|row| row.row());
+        reads.push((number, Wanted::Exactly(rows.into())));
+    }
+    Ok(Step::need_to_read(reads))
+}
+
+fn settle(facts: &Facts, contest: &Contest) -> Result<Plan> {
+    let mut plan = Plan::without_rivals(facts);
+    let mut extremes = Vec::new();
+    for (number, member) in facts.numbered() {
+        let Some(read) = member.rows() else { continue };
+        extremes = widen(&extremes, &read.keys.extremes)?;
+        let is_superseded = !read.keys.rows.is_empty() && !contest.winning.contains_key(&number);
+        plan.changes[number] = if member.action.writes() {
+            Change::Load { lost: BTreeSet::new(), is_superseded }
+        } else {
+            Change::Restore
+        };
+    }
+    Ok(Plan { clearing: Some(Arc::new(Clearing::Keys { keys: Arc::clone(&contest.keys), extremes })), ..plan })
+}

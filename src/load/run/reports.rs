@@ -1,0 +1,152 @@
+//! What is told of each member of a change.
+
+use std::collections::{BTreeSet, HashSet};
+
+use super::context::Context;
+use crate::{
+    ledger::{Ledger, RecordedOutcome},
+    load::plan::{Action, Change, Facts, Member, Plan, SourceFacts},
+    report::{Counts, Outcome, Report, RowChanges},
+    table::{Recipe, WriteMode},
+    target::Cleared,
+};
+
+const SUPERSEDED: &str =
+    "a newer source holds all that it would, or its batch has a rejected file; check its name if that is not meant";
+const KEYS_SUPERSEDED: &str = "newer sources have all of its keys; check its name if that is not meant";
+
+/// For an action that writes nothing. Only a rejection is reported again in full.
+pub fn of_action(recipe: &Recipe, ledger: &Ledger, source: &SourceFacts, action: Action) -> Report {
+    let report = |outcome| Report::new(&source.uri, Some(recipe.name()), outcome);
+    match (action, &source.record().last) {
+        (Action::Skip(reason), _) => report(Outcome::Skipped).because(reason),
+        (Action::Refuse(refusal), _) => report(Outcome::Failed).failing(refusal.error()),
+        (Action::Replay, Some(last)) if let Some(error) = &last.error => {
+            let report = Report {
+                counts: last.counts,
+                ignored_columns: last.ignored_columns.clone(),
+                new_columns: recipe.new_columns(&last.ignored_columns),
+                rejects: Some(ledger.rejects(&source.uri).to_string()),
+                ..report(Outcome::Rejected)
+            };
+            report.failing(error.clone())
+        }
+        _ => report(Outcome::Unchanged),
+    }
+}
+
+fn of_unchanged(context: &Context, facts: &Facts, plan: &Plan, number: usize) -> Report {
+    let Member { source, action, .. } = &facts.members[number];
+    let report = of_action(
+        context.recipe,
+        &context.ledger,
+        source,
+        if number < facts.requested { *action } else { Action::Keep },
+    );
+    Report { reason: report.reason.clone().or_else(|| same_bytes_as(plan, number)), ..report }
+}
+
+fn same_bytes_as(plan: &Plan, number: usize) -> Option<String> {
+    plan.originals.get(&number).map(|original| format!("it has the same bytes as {original}"))
+}
+
+pub fn of_change(context: &Context, facts: &Facts, plan: &Plan, cleared: &Cleared) -> Vec<Report> {
+    let mut reports = Vec::from_iter((0..facts.members.len()).map(|number| of_member(context, facts, plan, number)));
+    match &facts.contest {
+        Some(contest) if plan.clearing.is_some() => {
+            let changes = contest.row_changes(reports.len(), &cleared.keys);
+            reports.iter_mut().zip(changes).for_each(|(report, changes)| report.changes = changes);
+        }
+        _ if context.recipe.ranking.is_none() => {
+            for (number, member) in facts.numbered().filter(|(number, _)| plan.changes[*number].replaces_rows()) {
+                reports[number].changes.deleted = member.record().rows();
+            }
+        }
+        // The rows that give way are told once.
+        _ => {
+            let cause = reports.iter().position(|report| matches!(report.outcome, Outcome::Loaded | Outcome::Removed));
+            reports[cause.unwrap_or(0)].changes.deleted = cleared.rows.unwrap_or_else(|| rows_displaced(facts, plan));
+        }
+    }
+    reports
+}
+
+fn rows_displaced(facts: &Facts, plan: &Plan) -> u64 {
+    let owners: BTreeSet<&String> = plan.displaced.iter().flat_map(|holding| &holding.owner).collect();
+    let keys: HashSet<&String> = plan.displaced.iter().map(|holding| &holding.key).collect();
+    let records = owners.into_iter().filter_map(|owner| facts.records.as_ref()?.get(owner));
+    records
+        .flat_map(|stored| &stored.value.outputs)
+        .filter(|output| keys.contains(&output.key))
+        .filter_map(|output| output.rows)
+        .sum()
+}
+
+fn of_member(context: &Context, facts: &Facts, plan: &Plan, number: usize) -> Report {
+    let (Member { source, read, .. }, change) = (&facts.members[number], &plan.changes[number]);
+    let Context { recipe, ledger, .. } = context;
+    let blank = |outcome| Report::new(&source.uri, Some(recipe.name()), outcome);
+    let bytes_read = source.presence.version().map_or(0, |version| version.size);
+    let of_read = |outcome| match read {
+        Some(read) => {
+            let rejects = read.rejects.as_ref().map(|_| ledger.rejects(&source.uri).to_string());
+            read.conversion.report(recipe, Report { bytes_read, rejects, ..blank(outcome) })
+        }
+        None => blank(outcome),
+    };
+    let adding_nothing = |report: Report| Report {
+        counts: Counts { rows_written: 0, ..report.counts },
+        changes: RowChanges::default(),
+        partitions: 0,
+        ..report
+    };
+    match change {
+        _ if change.is_superseded() => adding_nothing(of_read(Outcome::Superseded))
+            .because(if facts.contest.is_some() { KEYS_SUPERSEDED } else { SUPERSEDED }),
+        Change::Load { .. } | Change::Restore | Change::Reject => of_read(Outcome::Loaded),
+        Change::Duplicate => {
+            Report { reason: same_bytes_as(plan, number), ..adding_nothing(of_read(Outcome::Duplicate)) }
+        }
+        Change::Rewrite => Report { counts: of_read(Outcome::Loaded).counts, ..blank(Outcome::Loaded) }
+            .because("rewritten from its own Parquet"),
+        Change::Remove(RecordedOutcome::Moved) => blank(Outcome::Removed).because("the file has moved to another key"),
+        Change::Remove(_) => blank(Outcome::Removed),
+        Change::Index => Report { bytes_read, ..blank(Outcome::Unchanged) },
+        Change::None | Change::Relink => of_unchanged(context, facts, plan, number),
+    }
+}
+
+/// For a dry run. What would change rows is `Skipped`, with why.
+pub fn foretold(context: &Context, facts: &Facts, plan: &Plan) -> Vec<Report> {
+    let losers: HashSet<&String> = plan.displaced.iter().flat_map(|holding| &holding.owner).collect();
+    let (loses, only_reading_tells) = match context.recipe.write {
+        WriteMode::Append | WriteMode::ReplaceTable => ("remove its rows", ""),
+        WriteMode::ReplacePartitions => (
+            "remove its rows from each partition that a newer source fills",
+            "; only reading it tells which of its partitions a newer source fills",
+        ),
+        WriteMode::Upsert(_) => ("", "; only reading it tells which of its keys a newer source has"),
+    };
+    let foretell = |(number, member): (usize, &Member)| {
+        let report = |outcome, what: &str| {
+            Report::new(&member.source.uri, Some(context.recipe.name()), outcome)
+                .because(format!("dry run; would {what}"))
+        };
+        match &plan.changes[number] {
+            Change::None | Change::Remove(RecordedOutcome::Superseded) if losers.contains(&member.source.hash) => {
+                report(Outcome::Skipped, loses)
+            }
+            Change::None | Change::Relink | Change::Reject => of_unchanged(context, facts, plan, number),
+            Change::Remove(RecordedOutcome::Superseded) => {
+                report(Outcome::Superseded, "not read it, as a newer source has the whole table")
+            }
+            Change::Remove(_) => report(Outcome::Skipped, "remove its rows"),
+            Change::Rewrite => report(Outcome::Skipped, "load: its files have other types than the table"),
+            Change::Index => report(Outcome::Unchanged, "read it once, to recognise copies of it"),
+            Change::Load { .. } | Change::Duplicate | Change::Restore => {
+                report(Outcome::Skipped, &format!("load: {}{only_reading_tells}", member.reason().describe()))
+            }
+        }
+    };
+    facts.numbered().map(foretell).collect()
+}

@@ -1,0 +1,133 @@
+//! Chooses the rows of a file that are written, and notes what the file claims.
+
+use std::{
+    cmp::Reverse,
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
+
+use arrow::array::ArrayRef;
+use parking_lot::Mutex;
+
+use crate::{
+    convert::Selection,
+    error::{Error, Result},
+    load::plan::{KeyedRow, NotedKeys, Read, Wanted, widen},
+    memory::{Ceiling, too_little_memory},
+    partition::Partition,
+    read::batch::Batch,
+    row_keys::{self, Deletions},
+    table::{Recipe, Uri, WriteMode},
+    target::OutputFile,
+};
+
+/// The most that a change holds for one key: in its row, among the winners, in the set of all, and for its cause.
+pub const BYTES_PER_KEY: usize = 56;
+
+pub struct RowChooser {
+    wanted: Wanted,
+    key_columns: Vec<usize>,
+    deletions: Deletions,
+    ceiling: Ceiling,
+    /// By all the files that are read together.
+    keys_noted: Arc<AtomicUsize>,
+    noted: Mutex<Noted>,
+}
+
+#[derive(Default)]
+struct Noted {
+    rows_seen: usize,
+    rows_by_partition: BTreeMap<Partition, u64>,
+    keys: NotedKeys,
+}
+
+impl RowChooser {
+    pub fn new(recipe: &Recipe, wanted: Wanted, ceiling: Ceiling, keys_noted: &Arc<AtomicUsize>) -> Self {
+        let key_columns = if let WriteMode::Upsert(upsert) = &recipe.write { upsert.key.clone() } else { Vec::new() };
+        let (deletions, keys_noted) = (Deletions::of(recipe), Arc::clone(keys_noted));
+        Self { wanted, key_columns, deletions, ceiling, keys_noted, noted: Mutex::default() }
+    }
+
+    pub fn selection(self: &Arc<Self>) -> Option<Arc<dyn Selection>> {
+        (!matches!(self.wanted, Wanted::All)).then(|| Arc::clone(self) as _)
+    }
+
+    /// Adds what was noted to `read`.
+    pub fn finish(&self, recipe: &Recipe, source: &Uri, read: &mut Read) -> Result<()> {
+        let Noted { mut rows_by_partition, mut keys, .. } = std::mem::take(&mut *self.noted.lock());
+        match &self.wanted {
+            Wanted::All => {
+                rows_by_partition.extend(read.conversion.outputs.iter().map(|file| (file.partition.clone(), file.rows)))
+            }
+            // For a member's own keys, the contest tells how much is needed.
+            Wanted::Keyed(Some(_)) if keys.rows.len() < keys.count => {
+                return Err(too_many_keys(self.keys_noted.load(Relaxed)));
+            }
+            Wanted::Keyed(_) => rows_by_partition.extend((keys.count > 0).then(|| (Partition::default(), 0))),
+            Wanted::Exactly(_) => read.is_second_pass = true,
+            Wanted::Winnable(..) => {}
+        }
+        read.claims =
+            OutputFile::counted(recipe, source, rows_by_partition.iter().map(|(partition, rows)| (partition, *rows)));
+        keys.rows.sort_unstable_by_key(|row| (row.key(), Reverse(row.row())));
+        keys.rows.dedup_by_key(|row| row.key());
+        keys.rows.shrink_to_fit();
+        read.keys = keys;
+        Ok(())
+    }
+
+    fn choose_by_key(&self, batch: &mut Batch, noted: &mut Noted) -> Result<()> {
+        let columns: Vec<ArrayRef> = self.key_columns.iter().map(|column| Arc::clone(&batch.arrays[*column])).collect();
+        let (keys, first) = (row_keys::of_rows(&columns)?, noted.rows_seen);
+        noted.rows_seen += keys.len();
+        if u32::try_from(noted.rows_seen).is_err() {
+            return Err(Error::data("an upsert takes at most 4 billion rows in a file; split it"));
+        }
+        let NotedKeys { count, rows, extremes } = &mut noted.keys;
+        let kept_before = rows.len();
+        batch.grouping.retain(|_, row| {
+            let Some(key) = keys[row as usize] else { return false };
+            let keyed = KeyedRow::new(key, first as u32 + row, self.deletions.has(&batch.arrays, row as usize));
+            match &self.wanted {
+                Wanted::Exactly(wanted) => {
+                    return wanted
+                        .binary_search_by_key(&keyed.row(), |row| row.row())
+                        .is_ok_and(|index| wanted[index] == keyed);
+                }
+                Wanted::Keyed(Some(wanted)) if wanted.number_of(key).is_none() => return false,
+                _ => rows.push(keyed),
+            }
+            !keyed.is_deletion()
+        });
+        *extremes = widen(extremes, &columns)?;
+        let more = rows.len() - kept_before;
+        *count += more;
+        // The rest is then only counted, so that the memory which is asked for will do.
+        if !self.ceiling.allows((self.keys_noted.fetch_add(more, Relaxed) + more) * BYTES_PER_KEY) {
+            *rows = Vec::new();
+            batch.grouping.partitions.clear();
+        }
+        Ok(())
+    }
+}
+
+impl Selection for RowChooser {
+    fn select(&self, batch: &mut Batch) -> Result<()> {
+        let noted = &mut *self.noted.lock();
+        let Wanted::Winnable(winners, rank) = &self.wanted else {
+            return if batch.arrays.is_empty() { Ok(()) } else { self.choose_by_key(batch, noted) };
+        };
+        for (partition, rows) in &batch.grouping.partitions {
+            *noted.rows_by_partition.entry(partition.clone()).or_default() += rows.len() as u64;
+        }
+        batch.grouping.partitions.retain(|(partition, _)| !winners.beats(rank.as_ref(), partition));
+        Ok(())
+    }
+}
+
+pub fn too_many_keys(keys: usize) -> Error {
+    too_little_memory(keys * BYTES_PER_KEY, &format!("{keys} keys"))
+}
