@@ -2,10 +2,12 @@
 
 mod columns;
 mod copies;
+mod costs;
 mod decisions;
 mod feeds;
 mod foreign_files;
 mod iceberg;
+mod key_runs;
 mod ledger;
 #[cfg(feature = "sql")]
 mod lookups;

@@ -2,50 +2,19 @@
 
 use std::{sync::Arc, time::Duration};
 
-use async_trait::async_trait;
-use parking_lot::Mutex;
-use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    error::{Error, Result},
     load::Deadline,
     route::{Change, Checked, Service},
-    store::EventBus,
     table::{Definition, TableName, Uri},
     tests::support::{
+        bus::Bus,
         client::Client,
         definition,
         lake::{COLUMNS, Lake, outcomes, record_uri, service, source},
     },
 };
-
-#[derive(Default)]
-struct Bus {
-    sent: Mutex<Vec<Value>>,
-    is_down: Mutex<bool>,
-}
-
-#[async_trait]
-impl EventBus for Bus {
-    async fn send(&self, detail: &Value) -> Result<()> {
-        if *self.is_down.lock() {
-            return Err(Error::service("the bus is down"));
-        }
-        self.sent.lock().push(detail.clone());
-        Ok(())
-    }
-}
-
-impl Bus {
-    fn take(&self) -> Vec<String> {
-        self.sent
-            .lock()
-            .drain(..)
-            .map(|detail| format!("{} {}", detail["outcome"].as_str().unwrap(), detail["rows_written"]))
-            .collect()
-    }
-}
 
 async fn check(lake: &Lake, service: &Service) -> Checked {
     check_all(lake, service, &Deadline::none()).await.remove(0)

@@ -307,12 +307,10 @@ impl Store for Client {
     async fn list(&self, prefix: &Uri, token: Option<String>) -> Result<Page<Object>> {
         let prefix = prefix.clone();
         self.call("list", move |world| {
-            let listed = world.objects.range(&prefix..).take_while(|(uri, _)| uri.below(&prefix).is_some());
-            Ok(page(
-                listed.map(|(uri, (_, version))| Object { uri: uri.clone(), version: version.clone() }).collect(),
-                token.clone(),
-                1000,
-            ))
+            let start = token.clone().map_or(prefix.clone(), |key| Uri::new(&prefix.bucket, key));
+            let listed = world.objects.range(start..).take_while(|(uri, _)| uri.below(&prefix).is_some());
+            let mut objects = listed.map(|(uri, (_, version))| Object { uri: uri.clone(), version: version.clone() });
+            Ok(Page { items: objects.by_ref().take(1000).collect(), next: objects.next().map(|next| next.uri.key) })
         })
         .await
     }

@@ -1,5 +1,6 @@
 //! Converts text in memory, and reads the Parquet back with the `parquet` crate's reader.
 
+pub mod bus;
 pub mod client;
 pub mod files;
 pub mod iceberg;
