@@ -1,8 +1,10 @@
 //! The keys of an upsert, as hashes. The ledger stores them, so they must never change with the program.
 
+use std::sync::Arc;
+
 use arrow::{
     array::{Array, ArrayRef, AsArray},
-    compute::cast,
+    compute::{SortOptions, cast, concat, sort_limit},
     datatypes::{DataType, Decimal128Type, Int64Type},
 };
 use xxhash_rust::xxh3::xxh3_128_with_seed;
@@ -44,6 +46,34 @@ pub fn of_rows(columns: &[ArrayRef]) -> Result<Vec<Option<RowKey>>> {
 fn mix(hashes: &mut [Option<u128>], values: impl Iterator<Item = Option<impl AsRef<[u8]>>>) {
     for (hash, value) in hashes.iter_mut().zip(values) {
         *hash = hash.zip(value).map(|(hash, value)| xxh3_128_with_seed(value.as_ref(), hash as u64) ^ hash);
+    }
+}
+
+/// The values of some keys, to compare with a data file's bounds. Of many, only the least and the greatest are kept.
+#[derive(Clone, Default)]
+pub struct KeyValues {
+    /// One for each column of the key, in no order. None if there are no keys.
+    pub columns: Vec<ArrayRef>,
+    /// Whether the values between them count too.
+    pub is_range: bool,
+}
+
+impl KeyValues {
+    const MAX_LISTED: usize = 10_000;
+
+    pub fn add(&mut self, more: &Self) -> Result<()> {
+        for (index, column) in more.columns.iter().enumerate() {
+            match self.columns.get_mut(index) {
+                Some(known) => *known = concat(&[known, column])?,
+                None => self.columns.push(Arc::clone(column)),
+            }
+        }
+        self.is_range |= more.is_range || self.columns.iter().any(|column| column.len() > Self::MAX_LISTED);
+        for column in self.columns.iter_mut().filter(|_| self.is_range) {
+            let first = |descending| sort_limit(column, Some(SortOptions { descending, nulls_first: false }), Some(1));
+            *column = concat(&[&first(false)?, &first(true)?])?;
+        }
+        Ok(())
     }
 }
 
@@ -103,8 +133,6 @@ impl KeySet {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use arrow::array::{Int32Array, Int64Array, StringArray};
 
     use super::*;

@@ -164,6 +164,7 @@ Resources:
                   - glue:GetTables
                   - glue:BatchGetPartition
                   - glue:GetPartition
+                  - glue:GetPartitions
                   - glue:BatchCreatePartition
                   - glue:BatchUpdatePartition
                   - glue:UpdatePartition

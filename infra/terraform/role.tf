@@ -40,6 +40,7 @@ locals {
     {
       Action = [
         "glue:GetDatabase", "glue:GetTable", "glue:GetTables", "glue:BatchGetPartition", "glue:GetPartition",
+        "glue:GetPartitions",
         "glue:BatchCreatePartition", "glue:BatchUpdatePartition", "glue:UpdatePartition", "glue:BatchDeletePartition",
         "glue:DeletePartition",
       ]

@@ -5,13 +5,16 @@ use std::{
     sync::Arc,
 };
 
-use arrow::array::ArrayRef;
-
 use super::{
     holding::{Holding, OutputFile},
     stage::Stage,
 };
-use crate::{partition::Partition, row_keys::KeySet, table::Uri, write::DataFile};
+use crate::{
+    partition::Partition,
+    row_keys::{KeySet, KeyValues},
+    table::Uri,
+    write::DataFile,
+};
 
 pub struct TableChange<'a> {
     pub add: Vec<Addition<'a>>,
@@ -55,8 +58,8 @@ pub enum Clearing {
     Partitions(BTreeMap<Partition, Holders>),
     Keys {
         keys: Arc<KeySet>,
-        /// For each column of the key, an array with its least and greatest among the rows that replace others.
-        extremes: Vec<ArrayRef>,
+        /// Those of the rows that replace others.
+        values: KeyValues,
     },
 }
 

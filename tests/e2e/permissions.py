@@ -15,6 +15,7 @@ USED = {
     "glue:GetDatabase",
     "glue:GetTable",
     "glue:GetTables",
+    "glue:GetPartitions",
     "glue:BatchGetPartition",
     "glue:BatchCreatePartition",
     "glue:BatchUpdatePartition",

@@ -42,7 +42,7 @@ GRAPH = {module: {file_defining(path) for path in imports(module, "use")} for mo
 
 
 def test_no_file_imports_itself_through_others():
-    assert ("table", "recipe") in GRAPH[("convert",)]
+    assert ("table", "recipe") in GRAPH[("convert", "converter")]
     graphlib.TopologicalSorter(GRAPH).prepare()
 
 

@@ -135,3 +135,17 @@ async fn the_memory_that_a_refusal_asks_for_is_enough_for_a_file_and_for_its_cor
         assert_eq!(within(advised).await.counts.rows_written, 100_000);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_file_is_searched_if_its_bounds_hold_any_of_few_keys_or_meet_the_range_of_many() {
+    let rows = |ids: &mut dyn Iterator<Item = i32>, p| Vec::from_iter(ids.map(|id| format!("{id},{p}"))).join(" ");
+    for (changed, searched) in [(vec![0, 30_001], 2), (Vec::from_iter((-10_000..=0).chain([30_001])), 3)] {
+        let lake = Lake::iceberg("id int, p int", &["write=upsert", "key=id"]).await;
+        for first in [0, 15_000, 30_000] {
+            lake.drop_file(&format!("{first}.csv"), &rows(&mut (first..first + 2), 1)).await;
+        }
+        lake.world.lock().calls.clear();
+        assert_eq!(lake.drop_file("99999.csv", &rows(&mut changed.into_iter(), 2)).await.changes.updated, 2);
+        assert_eq!(lake.world.lock().calls.iter().filter(|call| **call == "get_range").count(), searched);
+    }
+}

@@ -12,7 +12,10 @@ mod oracle;
 mod scripts;
 mod uploads;
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::Duration,
+};
 
 use chance::Trouble;
 use failure::{Failure, Kind};
@@ -20,6 +23,9 @@ use history::run;
 use modes::Mode;
 
 use super::support::client::{Mishap, Sabotage};
+
+/// A long run goes on after a failure, to find others.
+const MAX_FAILURES: usize = 20;
 
 fn trouble_for(seed: u64) -> Trouble {
     Trouble::Random([0, 10, 40, 120][seed as usize % 4])
@@ -31,12 +37,20 @@ fn run_many(usual: u64, history: impl Fn(u64) -> Result<usize, Failure> + Sync) 
     let first: u64 = setting("HIVEDROP_SEED", 0);
     let seeds = first..first + (setting("HIVEDROP_HISTORIES", 1000) * usual).div_ceil(1000);
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let failures = AtomicUsize::new(0);
+    let play = |seed| {
+        if let Err(failure) = history(seed) {
+            failures.fetch_add(1, Relaxed);
+            println!("{failure:?}");
+        }
+    };
     std::thread::scope(|scope| {
         for thread in 0..threads {
             let seeds = seeds.clone().skip(thread).step_by(threads);
-            scope.spawn(|| seeds.for_each(|seed| _ = history(seed).unwrap()));
+            scope.spawn(|| seeds.take_while(|_| failures.load(Relaxed) < MAX_FAILURES).for_each(play));
         }
     });
+    assert_eq!(failures.into_inner(), 0, "histories that ended wrong");
 }
 
 #[test]

@@ -1,6 +1,11 @@
 //! Another engine on the Iceberg table in memory: it reads the rows, and compacts them. It shares no code with ours.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    any::Any,
+    cell::RefCell,
+    collections::{HashSet, VecDeque},
+    sync::Arc,
+};
 
 use arrow::{
     array::{AsArray, BooleanArray, RecordBatch},
@@ -38,22 +43,43 @@ fn read(world: &World, path: &str) -> Bytes {
     world.objects.get(&path.parse().unwrap()).unwrap_or_else(|| panic!("{path} is missing")).0.clone()
 }
 
+/// The simulation meets the same few files again and again.
+fn parsed<T: Clone + 'static>(world: &World, path: &str, parse: impl FnOnce(Bytes) -> T) -> T {
+    thread_local! {
+        static RECENT: RefCell<VecDeque<(Bytes, Box<dyn Any>)>> = RefCell::default();
+    }
+    let bytes = read(world, path);
+    RECENT.with_borrow_mut(|recent| {
+        if let Some((_, known)) = recent.iter().find(|(known, _)| *known == bytes) {
+            return known.downcast_ref::<T>().unwrap().clone();
+        }
+        let value = parse(bytes.clone());
+        recent.push_front((bytes, Box::new(value.clone())));
+        recent.truncate(128);
+        value
+    })
+}
+
 fn batches(world: &World, file: &DataFile) -> Vec<RecordBatch> {
-    let reader = ParquetRecordBatchReaderBuilder::try_new(read(world, file.file_path())).unwrap();
-    reader.with_batch_size(1 << 20).build().unwrap().map(Result::unwrap).collect()
+    parsed(world, file.file_path(), |bytes| {
+        let reader = ParquetRecordBatchReaderBuilder::try_new(bytes).unwrap();
+        reader.with_batch_size(1 << 20).build().unwrap().map(Result::unwrap).collect()
+    })
 }
 
 impl Snapshot {
     pub fn current(world: &World) -> Self {
         let pointer = world.tables[&name()].parameter(POINTER).unwrap().to_owned();
-        let metadata: TableMetadata = serde_json::from_slice(&read(world, &pointer)).unwrap();
+        let metadata: TableMetadata = parsed(world, &pointer, |bytes| serde_json::from_slice(&bytes).unwrap());
         let list = metadata.current_snapshot().map(|snapshot| {
-            ManifestList::parse_with_version(&read(world, snapshot.manifest_list()), FormatVersion::V2).unwrap()
+            parsed(world, snapshot.manifest_list(), |bytes| {
+                ManifestList::parse_with_version(&bytes, FormatVersion::V2).unwrap()
+            })
         });
         let manifests = list
             .iter()
             .flat_map(ManifestList::entries)
-            .map(|listed| Manifest::parse_avro(&read(world, &listed.manifest_path)).unwrap());
+            .map(|listed| parsed(world, &listed.manifest_path, |bytes| Manifest::parse_avro(&bytes).unwrap()));
         let entries: Vec<_> =
             manifests.flat_map(|manifest| manifest.into_parts().0).filter(|entry| entry.is_alive()).collect();
         let of_kind =

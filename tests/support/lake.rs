@@ -301,7 +301,12 @@ impl ParquetFile {
         thread_local! {
             static READ: RefCell<HashMap<String, Rc<ParquetFile>>> = RefCell::default();
         }
-        READ.with_borrow_mut(|read| Rc::clone(read.entry(etag.to_owned()).or_insert_with(|| Self::parse(bytes).into())))
+        READ.with_borrow_mut(|read| {
+            if read.len() > 1000 {
+                read.clear();
+            }
+            Rc::clone(read.entry(etag.to_owned()).or_insert_with(|| Self::parse(bytes).into()))
+        })
     }
 
     fn parse(bytes: &Bytes) -> Self {

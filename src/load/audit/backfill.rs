@@ -31,7 +31,7 @@ use crate::{
 
 /// Under `append` each load has its own lease and connections.
 const MAX_CONCURRENT_LOADS: u64 = 100;
-/// In the other modes, those that are waiting go together as one change.
+/// In the other modes, sources go together as one change.
 const MAX_LOADS_IN_A_CHANGE: u64 = 1000;
 /// Of the sources that are being loaded, about. Their Parquet waits in the spool.
 const BYTES_AT_ONCE: u64 = 256 << 20;
@@ -103,11 +103,7 @@ impl<'a> Backfill<'a> {
         let changed =
             if self.changes_mode { mode_change::records_of_gone_sources(&self.survey) } else { BTreeMap::new() };
         let requests: Vec<Request> = due.into_iter().map(|source| self.request(source)).collect();
-        let foretold = if requests.is_empty() {
-            Vec::new()
-        } else {
-            run::foretell(self.loader, self.served, requests, &changed).await
-        };
+        let foretold = run::foretell(self.loader, self.served, requests, &changed).await;
         let unchanged = others.into_iter().map(|source| self.without_loading(source));
         let by_source =
             self.unreadable().chain(unchanged).chain(foretold).map(|report| (report.source.clone(), report));
@@ -136,23 +132,43 @@ impl<'a> Backfill<'a> {
             let context = Context::new(self.loader, self.served, deadline);
             may_retype = Arc::new(deadline.bound(retype::partitions_to_retype(&context, survey, self.intent)).await?);
         }
-        // Loading starts with the sources that have rows, so that their copies are recognised. Unloading ends with
-        // them, so that no copy takes their place.
-        let goes_first = |source: &&Assessment| {
-            survey.recipe.ranking.is_some() || source.facts.holdings.is_empty() == (self.command == Command::Unload)
-        };
-        let (first, second): (Vec<_>, Vec<_>) = self.sources().partition(goes_first);
+        let owes_event = |source: &Assessment| self.loader.event_bus.is_some() && source.record().is_unannounced;
+        let (due, others): (Vec<_>, Vec<_>) =
+            self.sources().partition(|source| self.is_due(source) || owes_event(source));
+        others.into_iter().for_each(|source| tell(vec![self.without_loading(source)]));
         let mut are_types_settled = survey.unreadable.is_empty()
             && survey.sources.iter().all(|source| !source.facts.have_types_changed || self.action(source).writes());
         let mut has_any_failed = false;
-        for sources in [first, second] {
-            let at_once = self.loads_at_once(&sources);
-            let started = stream::iter(sources.into_iter().take_while(|_| !deadline.is_interrupted()));
-            let mut loads = started.map(|source| self.load(source, &may_retype, deadline)).buffer_unordered(at_once);
-            while let Some((reports, has_settled_types)) = loads.next().await {
-                are_types_settled &= has_settled_types;
-                has_any_failed |= reports.iter().any(is_unfinished);
-                tell(reports);
+        let mut tell_of_source = |reports: Vec<Report>| {
+            let is_unfinished = reports.iter().any(is_unfinished);
+            tell(reports);
+            is_unfinished
+        };
+        if survey.recipe.ranking.is_some() {
+            for sources in due.chunks(loads_at_once(&due, MAX_LOADS_IN_A_CHANGE)) {
+                if deadline.is_interrupted() || (self.changes_mode && has_any_failed) {
+                    break;
+                }
+                let requests = sources.iter().map(|source| self.request(source)).collect();
+                for reports in run::load_together(self.loader, self.served.clone(), requests, deadline).await {
+                    are_types_settled &= reports[0].error.is_none();
+                    has_any_failed |= tell_of_source(reports);
+                }
+            }
+        } else {
+            // Loading starts with the sources that have rows, so that their copies are recognised. Unloading ends with
+            // them, so that no copy takes their place.
+            let goes_first =
+                |source: &&Assessment| source.facts.holdings.is_empty() == (self.command == Command::Unload);
+            for sources in <[Vec<_>; 2]>::from(due.into_iter().partition::<Vec<_>, _>(goes_first)) {
+                let at_once = loads_at_once(&sources, MAX_CONCURRENT_LOADS);
+                let started = stream::iter(sources.into_iter().take_while(|_| !deadline.is_interrupted()));
+                let mut loads =
+                    started.map(|source| self.append(source, &may_retype, deadline)).buffer_unordered(at_once);
+                while let Some((reports, has_settled_types)) = loads.next().await {
+                    are_types_settled &= has_settled_types;
+                    has_any_failed |= tell_of_source(reports);
+                }
             }
         }
         if self.command == Command::Unload {
@@ -171,24 +187,13 @@ impl<'a> Backfill<'a> {
         Ok(())
     }
 
-    fn loads_at_once(&self, sources: &[&Assessment]) -> usize {
-        let sizes = sources.iter().filter_map(|source| Some(source.facts.presence.version()?.size));
-        let mean_size = sizes.sum::<u64>() / sources.len().max(1) as u64;
-        let most = if self.survey.recipe.ranking.is_some() { MAX_LOADS_IN_A_CHANGE } else { MAX_CONCURRENT_LOADS };
-        (BYTES_AT_ONCE / mean_size.max(1)).clamp(CONCURRENT_LOADS as u64, most) as usize
-    }
-
     /// Also tells whether it has left no file with other types than the table.
-    async fn load(
+    async fn append(
         &self,
         source: &Assessment,
         may_retype: &Arc<BTreeSet<Partition>>,
         deadline: &Deadline,
     ) -> (Vec<Report>, bool) {
-        let owes_event = self.loader.event_bus.is_some() && source.record().is_unannounced;
-        if !self.is_due(source) && !owes_event {
-            return (vec![self.without_loading(source)], true);
-        }
         let request = Request { may_retype: Arc::clone(may_retype), ..self.request(source) };
         let load = |request| run::load(self.loader, self.served.clone(), request, deadline);
         let mut reports = load(request.clone()).await;
@@ -243,6 +248,11 @@ impl<'a> Backfill<'a> {
         let report = |hash| Report::new(self.survey.address_of(hash), Some(recipe.name()), Outcome::Failed);
         unreadable.iter().map(move |(hash, error)| report(hash).failing(error.clone()))
     }
+}
+
+fn loads_at_once(sources: &[&Assessment], most: u64) -> usize {
+    let bytes: u64 = sources.iter().filter_map(|source| Some(source.facts.presence.version()?.size)).sum();
+    (BYTES_AT_ONCE * sources.len() as u64 / bytes.max(1)).clamp(CONCURRENT_LOADS as u64, most) as usize
 }
 
 /// A source that is gone has no work left, whatever is said of it.

@@ -5,10 +5,6 @@ use std::{
     sync::Arc,
 };
 
-use arrow::{
-    array::ArrayRef,
-    compute::{SortOptions, concat, sort_limit},
-};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
@@ -20,11 +16,10 @@ use super::{
 };
 use crate::{
     convert::Conversion,
-    error::Result,
     ledger::{ContentHolders, Record, RecordedOutcome, Stored},
     memory::Blob,
     partition::Partition,
-    row_keys::KeySet,
+    row_keys::{KeySet, KeyValues},
     table::{Rank, Uri},
     target::{Holding, OutputFile, naming::source_hash},
 };
@@ -189,19 +184,5 @@ pub struct NotedKeys {
     pub count: usize,
     /// The last of each key, in the order of their keys.
     pub rows: Vec<KeyedRow>,
-    /// For each column of the key, its least and greatest value.
-    pub extremes: Vec<ArrayRef>,
-}
-
-/// The least and greatest of each column, in either.
-pub fn widen(extremes: &[ArrayRef], columns: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
-    let of_column = |(index, column): (usize, &ArrayRef)| {
-        let all = match extremes.get(index) {
-            Some(known) => concat(&[known, column])?,
-            None => Arc::clone(column),
-        };
-        let first = |descending| sort_limit(&all, Some(SortOptions { descending, nulls_first: false }), Some(1));
-        Ok(concat(&[&first(false)?, &first(true)?])?)
-    };
-    if columns.is_empty() { Ok(extremes.to_vec()) } else { columns.iter().enumerate().map(of_column).collect() }
+    pub values: KeyValues,
 }

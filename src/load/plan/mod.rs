@@ -26,7 +26,7 @@ mod winners;
 
 pub use contest::{Contest, KeyedRow, Referee};
 pub use decide::{Action, Intent, Refusal, decide};
-pub use facts::{Facts, Member, NotedKeys, Read, Request, Wanted, widen};
+pub use facts::{Facts, Member, NotedKeys, Read, Request, Wanted};
 pub use planner::plan;
 pub use source_facts::{FileState, Presence, Reason, SourceFacts, Standing};
 pub use step::{Change, Plan, Rivals, Step};

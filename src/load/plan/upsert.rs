@@ -7,12 +7,12 @@ use std::{collections::BTreeSet, sync::Arc};
 use super::{
     contest::Contest,
     decide::Action,
-    facts::{Facts, Member, Wanted, widen},
+    facts::{Facts, Member, Wanted},
     step::{Change, Plan, Rivals, Step, cannot_restore},
 };
 use crate::{
     error::{Error, Result},
-    row_keys::KeySet,
+    row_keys::{KeySet, KeyValues},
     target::Clearing,
 };
 
@@ -100,10 +100,10 @@ fn need_to_read_winning_rows(facts: &Facts, contest: &Contest) -> Result<Option<
 
 fn settle(facts: &Facts, contest: &Contest) -> Result<Plan> {
     let mut plan = Plan::without_rivals(facts);
-    let mut extremes = Vec::new();
+    let mut values = KeyValues::default();
     for (number, member) in facts.numbered() {
         let Some(read) = member.rows() else { continue };
-        extremes = widen(&extremes, &read.keys.extremes)?;
+        values.add(&read.keys.values)?;
         let is_superseded = !read.keys.rows.is_empty() && !contest.winning.contains_key(&number);
         plan.changes[number] = if member.action.writes() {
             Change::Load { lost: BTreeSet::new(), is_superseded }
@@ -111,5 +111,5 @@ fn settle(facts: &Facts, contest: &Contest) -> Result<Plan> {
             Change::Restore
         };
     }
-    Ok(Plan { clearing: Some(Arc::new(Clearing::Keys { keys: Arc::clone(&contest.keys), extremes })), ..plan })
+    Ok(Plan { clearing: Some(Arc::new(Clearing::Keys { keys: Arc::clone(&contest.keys), values })), ..plan })
 }

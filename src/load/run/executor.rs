@@ -98,7 +98,7 @@ impl<'a> Executor<'a> {
             self.facts.unfinished = Some(ledger.read(ledger.table_lease()).await?.value.unfinished);
             self.plan_and_publish(requests, None).await?
         } else {
-            if recipe.ranking.is_none() && requests.iter().all(|request| !request.has_rival) {
+            if recipe.ranking.is_none() && matches!(requests, [request] if !request.has_rival) {
                 if let Some(ended) = Box::pin(self.plan_and_publish(requests, None)).await? {
                     return Ok(ended);
                 }

@@ -18,5 +18,5 @@ pub mod reports;
 mod selection;
 
 pub use announcing::{announce, announce_repair};
-pub use attempts::{foretell, load};
+pub use attempts::{foretell, load, load_together};
 pub use context::Context;

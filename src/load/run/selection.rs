@@ -15,11 +15,11 @@ use parking_lot::Mutex;
 use crate::{
     convert::Selection,
     error::{Error, Result},
-    load::plan::{KeyedRow, NotedKeys, Read, Wanted, widen},
+    load::plan::{KeyedRow, NotedKeys, Read, Wanted},
     memory::{Ceiling, too_little_memory},
     partition::Partition,
     read::batch::Batch,
-    row_keys::{self, Deletions},
+    row_keys::{self, Deletions, KeyValues},
     table::{Recipe, Uri, WriteMode},
     target::OutputFile,
 };
@@ -86,7 +86,7 @@ impl RowChooser {
         if u32::try_from(noted.rows_seen).is_err() {
             return Err(Error::data("an upsert takes at most 4 billion rows in a file; split it"));
         }
-        let NotedKeys { count, rows, extremes } = &mut noted.keys;
+        let NotedKeys { count, rows, values } = &mut noted.keys;
         let kept_before = rows.len();
         batch.grouping.retain(|_, row| {
             let Some(key) = keys[row as usize] else { return false };
@@ -102,7 +102,7 @@ impl RowChooser {
             }
             !keyed.is_deletion()
         });
-        *extremes = widen(extremes, &columns)?;
+        values.add(&KeyValues { columns, is_range: false })?;
         let more = rows.len() - kept_before;
         *count += more;
         // The rest is then only counted, so that the memory which is asked for will do.

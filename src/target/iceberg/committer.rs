@@ -156,7 +156,7 @@ impl Committer<'_> {
             return Ok(Attempt::Resubmit);
         }
         let manifests = manifests::of_current_snapshot(store, &current.metadata).await?;
-        let removed = match &Matcher::of(self.recipe, layout, changes) {
+        let removed = match &Matcher::of(self.recipe, layout, changes)? {
             Some(matcher) => {
                 Remover { store, matcher, searched, data_folder: &layout.data_folder }.remove(&manifests).await?
             }

@@ -1,6 +1,10 @@
 //! Reads and writes the lists of a snapshot's files. They are made in memory, and uploaded by the caller.
 
-use std::sync::{Arc, Once};
+use std::{
+    cell::RefCell,
+    collections::VecDeque,
+    sync::{Arc, Once},
+};
 
 use apache_avro::{AvroResult, validator};
 use bytes::Bytes;
@@ -25,6 +29,8 @@ use crate::{
 };
 
 const CONCURRENT_READS: usize = 8;
+const KEPT_MANIFESTS: usize = 24;
+const MAX_KEPT_BYTES: usize = 16 << 10;
 
 /// Iceberg's Java library writes a Japanese partition field's name as it is, which Avro's own rule forbids.
 fn allow_any_field_name() {
@@ -89,7 +95,7 @@ pub fn read_each<'a>(
 }
 
 async fn read(store: &dyn Store, manifest: &ManifestFile) -> Result<Listed> {
-    let (entries, metadata) = Manifest::parse_avro(&read_file(store, &manifest.manifest_path).await?)?.into_parts();
+    let (entries, metadata) = parse(read_file(store, &manifest.manifest_path).await?)?.into_parts();
     // Its values would be read as NULL, and written back so.
     if let Some(field) = metadata.partition_spec.fields().iter().find(|field| !is_avro_name(&field.name)) {
         return Err(Error::usage(format!(
@@ -105,6 +111,24 @@ async fn read(store: &dyn Store, manifest: &ManifestFile) -> Result<Listed> {
     });
     let kind = Kind { content: manifest.content, schema: metadata.schema, spec: metadata.partition_spec };
     Ok(Listed { manifest: manifest.clone(), kind, entries: live.collect() })
+}
+
+/// A small manifest takes far longer to parse than its entries do, for its schema, and one load reads it several times.
+fn parse(bytes: Bytes) -> Result<Manifest> {
+    thread_local! {
+        static RECENT: RefCell<VecDeque<(Bytes, Manifest)>> = RefCell::default();
+    }
+    RECENT.with_borrow_mut(|recent| {
+        if let Some((_, manifest)) = recent.iter().find(|(known, _)| *known == bytes) {
+            return Ok(manifest.clone());
+        }
+        let manifest = Manifest::parse_avro(&bytes)?;
+        if bytes.len() <= MAX_KEPT_BYTES {
+            recent.push_front((bytes, manifest.clone()));
+            recent.truncate(KEPT_MANIFESTS);
+        }
+        Ok(manifest)
+    })
 }
 
 /// One manifest of a new snapshot.

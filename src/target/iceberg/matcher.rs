@@ -1,6 +1,6 @@
 //! Tells which rows some changes remove: from a file's entry where it can, and else from a few of its columns.
 
-use std::{collections::BTreeSet, ops::Bound, sync::Arc};
+use std::{cmp::Ordering, collections::BTreeSet, mem::discriminant, ops::Bound, sync::Arc};
 
 use arrow::{
     array::{ArrayRef, AsArray},
@@ -47,6 +47,8 @@ pub struct Matcher<'a> {
     layout: &'a IcebergLayout,
     path_column: Wanted,
     key_columns: Vec<Wanted>,
+    /// For each of those, the values that are looked for, in order.
+    key_values: Vec<Vec<PrimitiveLiteral>>,
     /// The sources whose rows go, and the commit of the oldest file that may hold any.
     paths: BTreeSet<String>,
     paths_since: i64,
@@ -77,12 +79,13 @@ pub fn partition_under(layout: &IcebergLayout, kind: &Kind, file: &DataFile) -> 
 
 impl<'a> Matcher<'a> {
     /// `None` if the changes remove nothing.
-    pub fn of(recipe: &Recipe, layout: &'a IcebergLayout, changes: &'a [Arc<Change>]) -> Option<Self> {
+    pub fn of(recipe: &Recipe, layout: &'a IcebergLayout, changes: &'a [Arc<Change>]) -> Result<Option<Self>> {
         let key = if let WriteMode::Upsert(upsert) = &recipe.write { &upsert.key[..] } else { &[] };
         let mut matcher = Self {
             layout,
             path_column: path_column(recipe, layout),
             key_columns: key.iter().map(|column| wanted(recipe, layout, *column)).collect(),
+            key_values: Vec::new(),
             paths: BTreeSet::new(),
             paths_since: i64::MAX,
             clearing: changes.iter().find_map(|change| change.clearing.as_deref()),
@@ -95,7 +98,17 @@ impl<'a> Matcher<'a> {
                 }
             }
         }
-        (matcher.oldest_commit() < i64::MAX).then_some(matcher)
+        if let Some(Clearing::Keys { values, .. }) = matcher.clearing {
+            for (column, values) in key.iter().zip(&values.columns) {
+                let ty = &layout.schema.as_struct().fields()[*column].field_type;
+                let literals = arrow_primitive_to_literal(&cast(values, &type_to_arrow_type(ty)?)?, ty)?;
+                let mut literals =
+                    Vec::from_iter(literals.iter().flatten().filter_map(|literal| literal.as_primitive_literal()));
+                literals.sort_by(|a, b| a.partial_cmp(b).unwrap_or(Ordering::Equal));
+                matcher.key_values.push(literals);
+            }
+        }
+        Ok((matcher.oldest_commit() < i64::MAX).then_some(matcher))
     }
 
     /// No older file is concerned.
@@ -124,7 +137,7 @@ impl<'a> Matcher<'a> {
                 }
             }
             // A source's own files are searched for keys too, to tell an update from an insertion.
-            Some(Clearing::Keys { keys, extremes }) if may_hold_sources || self.may_hold_keys(file, extremes)? => {
+            Some(Clearing::Keys { keys, values }) if may_hold_sources || self.may_hold_keys(file, values.is_range) => {
                 return Ok(Verdict::Search(Test { keys: Some(keys), ..test }));
             }
             Some(Clearing::Keys { .. }) | None => {}
@@ -137,36 +150,17 @@ impl<'a> Matcher<'a> {
         })
     }
 
-    fn may_hold_keys(&self, file: &DataFile, extremes: &[ArrayRef]) -> Result<bool> {
-        if extremes.is_empty() {
-            return Ok(false);
-        }
-        for (column, extremes) in self.key_columns.iter().zip(extremes) {
-            let Some((field, (lower, upper))) = self
-                .layout
-                .schema
-                .field_by_id(column.id)
-                .zip(file.lower_bounds().get(&column.id).zip(file.upper_bounds().get(&column.id)))
-            else {
-                continue;
-            };
-            let literals = arrow_primitive_to_literal(
-                &cast(extremes, &type_to_arrow_type(&field.field_type)?)?,
-                &field.field_type,
-            )?;
-            let extremes: Vec<PrimitiveLiteral> =
-                literals.iter().flatten().filter_map(|literal| literal.as_primitive_literal()).collect();
-            // The bounds of a column that has been widened since are of another kind, and do not compare.
-            let is_below = |a: &PrimitiveLiteral, b: &PrimitiveLiteral| {
-                std::mem::discriminant(a) == std::mem::discriminant(b) && a < b
-            };
-            if extremes.iter().all(|key| is_below(key, lower.literal()))
-                || extremes.iter().all(|key| is_below(upper.literal(), key))
-            {
-                return Ok(false);
-            }
-        }
-        Ok(true)
+    fn may_hold_keys(&self, file: &DataFile, is_range: bool) -> bool {
+        // The bounds of a column that has been widened since are of another kind, and do not compare.
+        let is_below = |a: &PrimitiveLiteral, b: &PrimitiveLiteral| discriminant(a) == discriminant(b) && a < b;
+        let may_hold = |(column, values): (&Wanted, &Vec<PrimitiveLiteral>)| {
+            file.lower_bounds().get(&column.id).zip(file.upper_bounds().get(&column.id)).is_none_or(|(lower, upper)| {
+                let below = values.partition_point(|value| is_below(value, lower.literal()));
+                let not_above = values.partition_point(|value| !is_below(upper.literal(), value));
+                if is_range { below < values.len() && not_above > 0 } else { below < not_above }
+            })
+        };
+        !self.key_values.is_empty() && self.key_columns.iter().zip(&self.key_values).all(may_hold)
     }
 
     /// The key's, then the path, as far as `test` needs them.
