@@ -14,7 +14,10 @@ use crate::{
     error::{Error, Fault, Result},
     store::{Condition, MAX_DELETES_PER_CALL, Store, read_whole, with_retries},
     table::Uri,
-    target::naming::{OWN_FOLDER, source_hash},
+    target::{
+        RowCounts,
+        naming::{OWN_FOLDER, source_hash},
+    },
 };
 
 /// An object of the ledger as it was last seen, with what a swap needs. One that does not exist has its type's default.
@@ -90,6 +93,10 @@ impl<'a> Ledger<'a> {
 
     pub fn acceptance(&self) -> Address<Acceptance> {
         self.at("accepted.json")
+    }
+
+    pub fn row_counts(&self) -> Address<RowCounts> {
+        self.at("row_counts.json")
     }
 
     pub fn rejects(&self, source: &Uri) -> Uri {

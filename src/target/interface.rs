@@ -1,9 +1,13 @@
 //! What loading needs from a table, whatever its kind.
 
-use std::collections::BTreeSet;
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::{
     change::{Committed, TableChange},
@@ -46,8 +50,17 @@ pub trait Table {
 pub enum Within<'a> {
     Table,
     /// The same, and slower, since a file that is listed is not taken to exist.
-    TableAsStored,
+    TableAsStored(&'a RefCell<RowCounts>),
     Partitions(&'a BTreeSet<Partition>),
+}
+
+/// How many rows each source has in the Iceberg files that had to be read for that, as compacted ones must.
+///
+/// Each is under a hash of the names of the file and its delete files, which never change. So it can be kept as a cache.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RowCounts {
+    /// Each source is told by the name of its outputs.
+    pub files: BTreeMap<String, BTreeMap<String, u64>>,
 }
 
 /// What only a Hive table needs: its files have their own types, and its partitions are registered apart from them.

@@ -16,7 +16,7 @@ mod stage;
 pub use change::{Addition, Cleared, Clearing, Committed, EarlierRows, Holders, Precautions, Removal, TableChange};
 pub use hive::HiveTable;
 pub use holding::{Holding, OutputFile};
-pub use interface::{Flaw, FlawKind, Table, Within};
+pub use interface::{Flaw, FlawKind, RowCounts, Table, Within};
 pub use local::LocalFolder;
 pub use partitioning::partitioning;
 pub use stage::{Stage, UploadMemory};

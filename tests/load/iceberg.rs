@@ -263,3 +263,25 @@ async fn a_key_finer_than_a_millisecond_needs_a_choice() {
     lake.load().await;
     assert_eq!(lake.rows(), "2024-03-05 10:00:00.123,2");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_compacted_file_is_counted_once_until_rows_are_deleted_from_it() {
+    let lake = Lake::iceberg("id string, p int", &["write.data.path=s3://lake/t/rival"]).await;
+    let files_read = async || {
+        lake.world.lock().calls.clear();
+        assert!(lake.status().await.iter().all(|entry| !entry.state.needs_attention()));
+        lake.world.lock().calls.iter().filter(|call| **call == "get_range").count()
+    };
+    lake.drop_file("a.csv", "a,1").await;
+    lake.drop_file("b.csv", "b,1").await;
+    compact(&lake.world).await;
+    assert_eq!(files_read().await, 1);
+    lake.service().check(lake.now(), &Deadline::none(), |_| ()).await.unwrap();
+    assert_eq!(files_read().await, 0);
+    lake.unload("a.csv").await;
+    assert_eq!(files_read().await, 3);
+    lake.load().await;
+    assert_eq!(files_read().await, 0);
+    lake.keys("t/rival/").iter().filter(|uri| uri.key.contains("-part-")).for_each(|uri| lake.delete(uri));
+    assert_eq!(lake.states().await, ["unloaded", "missing outputs"]);
+}

@@ -1,5 +1,6 @@
 //! Loads and `status` through a table's life, one case at a time, in memory.
 
+mod agreement;
 mod columns;
 mod copies;
 mod costs;

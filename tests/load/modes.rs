@@ -7,12 +7,8 @@ use crate::{
     report::Outcome,
     route::Change,
     table::Uri,
-    tests::support::lake::{Lake, command, let_time_pass, message, outcomes, source},
+    tests::support::lake::{Lake, both, command, let_time_pass, message, outcomes, source},
 };
-
-async fn both(properties: &[&str]) -> [Lake; 2] {
-    [Lake::new(properties), Lake::iceberg("id string, p int) PARTITIONED BY (p", properties).await]
-}
 
 #[tokio::test(start_paused = true)]
 async fn the_greatest_key_wins_and_a_bad_or_empty_file_changes_nothing() {

@@ -1,7 +1,7 @@
 //! Tables as the releases of formats 1 and 2 stored them, in `fixtures/`.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     load::audit::backfill::Command,
@@ -10,7 +10,7 @@ use crate::{
     store::{CatalogPartition, Version},
     table::{DatabaseSettings, Uri, ddl},
     tests::support::{
-        lake::{Lake, command, message, outcomes, source},
+        lake::{Lake, command, message, outcomes, record_uri, source},
         world::World,
     },
 };
@@ -154,4 +154,32 @@ async fn sources_of_format_2_are_corrected_and_unloaded() {
     lake.drop_lines("1.csv", "Op,id,p I,a,9 I,b,9 I,c,9").await;
     lake.unload("3.csv").await;
     assert_eq!((lake.rows().as_str(), lake.states().await), ("a,2 c,9", vec!["loaded", "loaded", "unloaded"]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn key_files_of_format_2_are_merged_into_runs() {
+    let lake = of_format_2("upsert");
+    let key_files = lake.keys("_hivedrop/t/keys/");
+    for number in 4..12 {
+        lake.drop_lines(&format!("{number}.csv"), "Op,id,p U,e,5").await;
+    }
+    assert!(key_files.len() == 3 && lake.keys("_hivedrop/t/keys/").iter().all(|uri| !key_files.contains(uri)));
+    lake.drop_lines("1.csv", "Op,id,p I,a,9 I,b,9 I,c,9").await;
+    lake.unload("3.csv").await;
+    assert_eq!(lake.rows(), "a,2 c,9 e,5");
+    assert!(lake.status().await.iter().all(|entry| !entry.state.needs_attention()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_move_that_format_2_left_half_made_is_finished() {
+    let lake = of_format_2("copies");
+    lake.drop_file("old.csv", "moved,7").await;
+    lake.delete(&source("old.csv"));
+    let mut record: Value = serde_json::from_slice(&lake.world.lock().objects[&record_uri("done/b.csv")].0).unwrap();
+    record["follow_ups"] = json!([{ "source": "s3://lake/in/old.csv", "release": "its publication", "asked_by": "" }]);
+    record["last"]["finished"] = json!(jiff::Timestamp::now());
+    lake.world.lock().write(&record_uri("done/b.csv"), record.to_string().into());
+    assert!(lake.states().await.contains(&"incomplete"));
+    lake.load().await;
+    assert!(lake.rows() == "a,1 a,2 b,1" && !lake.states().await.contains(&"incomplete"));
 }

@@ -109,6 +109,35 @@ impl History {
         Ok(())
     }
 
+    /// The dry run must fail if the real one does, and name the same sources.
+    async fn unload_as_foretold(&self, name: usize) -> Result<(), Failure> {
+        if !matches!(self.uploads.borrow().0[name].standing, Standing::Present | Standing::Expired) {
+            return Ok(());
+        }
+        let foretold = Box::pin(self.lake.dry_run(Command::Unload, Some(NAMES[name]))).await;
+        let done = Box::pin(self.lake.unload(NAMES[name])).await;
+        let has_failed = |reports: &[Report]| reports.iter().any(|report| report.outcome == Outcome::Failed);
+        if !has_failed(&done) {
+            self.stand(name, Standing::Unloaded);
+        }
+        // Only reading tells that a superseded file is bad, and what is needed then.
+        let is_named = |report: &Report| foretold.iter().any(|named| named.source == report.source);
+        let agrees = has_failed(&foretold) == has_failed(&done) && done.iter().all(is_named);
+        let may_have_met_a_bad_file =
+            self.uploads.borrow().0.iter().any(|sent| sent.standing == Standing::Present && !sent.is_good());
+        if agrees || may_have_met_a_bad_file {
+            Ok(())
+        } else {
+            Kind::Disagreement.because(format!("{foretold:?} was foretold, and {done:?} done"))
+        }
+    }
+
+    async fn by_the_hourly_check(&self) -> usize {
+        sleep(Duration::from_hours(1)).await;
+        let (service, deadline) = (self.lake.service(), Deadline::none());
+        Box::pin(service.check(self.lake.now(), &deadline, |_| ())).await.unwrap()[0].needing_attention()
+    }
+
     /// `status` is clean, so the dry run, the hourly check and `load` must find nothing either.
     async fn check_that_nothing_is_left(&self) -> Result<(), Failure> {
         let (before, entries) = (self.rows()?, Box::pin(self.lake.status()).await);
@@ -116,12 +145,9 @@ impl History {
         if let Some(report) = foretold.iter().find(|report| report.outcome == Outcome::Skipped) {
             return Kind::Disagreement.because(format!("status is clean, but the dry run says {report:?}"));
         }
-        sleep(Duration::from_hours(1)).await;
-        let (service, deadline) = (self.lake.service(), Deadline::none());
-        let checked = Box::pin(service.check(self.lake.now(), &deadline, |_| ())).await.unwrap().remove(0);
+        let by_check = self.by_the_hourly_check().await;
         let by_status = entries.iter().filter(|entry| entry.state.needs_attention()).count();
-        if (checked.needing_attention() == 0) != (by_status == 0) {
-            let by_check = checked.needing_attention();
+        if by_check != by_status {
             return Kind::Disagreement.because(format!("status counts {by_status}, and the hourly check {by_check}"));
         }
         Box::pin(self.lake.load()).await;
@@ -139,7 +165,16 @@ impl History {
                     self.lake.delete(&source(NAMES[name]));
                     self.stand(name, Standing::Expired);
                 }
-                return self.check_that_nothing_is_left().await;
+                self.check_that_nothing_is_left().await?;
+                return if script.bool() { self.unload_as_foretold(script.usize(..NAMES.len())).await } else { Ok(()) };
+            }
+            3 if !setting.is_iceberg && !before.is_empty() && script.bool() => {
+                self.note("the partitions are dropped".into());
+                self.lake.world.lock().partitions.clear();
+                if self.by_the_hourly_check().await == 0 {
+                    return Kind::Disagreement.because("the hourly check misses dropped partitions");
+                }
+                false
             }
             3 => {
                 self.work(Work::Events(vec![self.upload(script, name, true)])).await;

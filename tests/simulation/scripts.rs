@@ -8,13 +8,16 @@ use std::{
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use crate::{
+    load::audit::backfill::Command,
     route::Change,
     tests::support::{
         client::{Client, Mishap},
-        lake::{Lake, let_time_pass, source},
+        iceberg::Reader,
+        lake::{Lake, command, let_time_pass, message, source},
     },
 };
 
@@ -25,13 +28,17 @@ struct Unlucky {
     mishap: Mishap,
     call: usize,
     calls_made: Arc<AtomicUsize>,
+    reader: Arc<Mutex<Reader>>,
 }
 
 impl Unlucky {
     async fn announce(&self, lake: &Lake, name: &str, change: Change) {
         let (call, made) = (self.call, Arc::clone(&self.calls_made));
-        let client =
-            Client::with_mishap(&lake.world, self.mishap, move |_, _| made.fetch_add(1, Ordering::Relaxed) == call);
+        let (reader, world) = (Arc::clone(&self.reader), Arc::clone(&lake.world));
+        let client = Client::with_mishap(&lake.world, self.mishap, move |_, _| {
+            reader.lock().look(&world.lock());
+            made.fetch_add(1, Ordering::Relaxed) == call
+        });
         client.run(Box::pin(lake.announce_through(Arc::clone(&client), name, change))).await;
     }
 }
@@ -39,7 +46,7 @@ impl Unlucky {
 async fn at_every_call(mishap: Mishap, script: impl AsyncFn(&Unlucky)) {
     for call in 0.. {
         println!("{mishap:?} at call {call}");
-        let unlucky = Unlucky { mishap, call, calls_made: Arc::default() };
+        let unlucky = Unlucky { mishap, call, calls_made: Arc::default(), reader: Arc::default() };
         Box::pin(script(&unlucky)).await;
         if unlucky.calls_made.load(Ordering::Relaxed) <= call {
             return assert!(call > 0, "the script made no call");
@@ -138,4 +145,57 @@ async fn a_delete_that_was_cut_short_while_loading_a_restored_version_does_not_e
         }
     })
     .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_snapshot_has_the_rows_of_a_renamed_or_archived_file_twice_or_not_at_all() {
+    for mishap in [Mishap::CrashBefore, Mishap::ErrorAfter, Mishap::Pause(OUTLASTS_A_LEASE)] {
+        at_every_call(mishap, async |unlucky| {
+            let lake = Lake::iceberg("id string, p int", &[]).await;
+            lake.drop_file("today.csv", "monday,1").await;
+            lake.drop_file("done.csv", "monday,1").await;
+            lake.upload("today.csv", "tuesday,2");
+            lake.delete(&source("done.csv"));
+            lake.upload("renamed.csv", "monday,1");
+            for name in ["renamed.csv", "today.csv"] {
+                unlucky.announce(&lake, name, Change::Created).await;
+                lake.announce(name, Change::Created).await;
+            }
+            lake.delete(&source("today.csv"));
+            lake.upload("last.csv", "tuesday,2");
+            unlucky.announce(&lake, "last.csv", Change::Created).await;
+            lake.announce("last.csv", Change::Created).await;
+            let snapshots = unlucky.reader.lock().take(&lake.world.lock());
+            assert!(
+                snapshots.iter().all(|rows| rows == &["monday,1"] || rows == &["monday,1", "tuesday,2"]),
+                "{snapshots:?}"
+            );
+            assert_eq!(lake.states().await, ["duplicate", "loaded", "loaded", "moved"]);
+        })
+        .await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_first_load_that_was_cut_short_keeps_no_older_source_out_of_its_partitions() {
+    at_every_call(Mishap::CrashAfter, async |unlucky| {
+        let lake = Lake::iceberg("id string, p int) PARTITIONED BY (p", &["write=replace_partitions"]).await;
+        lake.upload("2.csv", "new,1");
+        unlucky.announce(&lake, "2.csv", Change::Created).await;
+        lake.delete(&source("2.csv"));
+        lake.drop_file("1.csv", "old,1 old,2").await;
+        assert!(["old,1 old,2", "new,1 old,2"].contains(&lake.rows().as_str()), "{}", lake.rows());
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rebuild_that_fails_at_a_newer_source_does_not_go_on_to_an_older_one() {
+    let lake = Lake::iceberg("id string, p int", &["write=upsert", "key=id"]).await;
+    lake.drop_file("1.csv", "a,1").await;
+    lake.drop_file("2.csv", "a,2").await;
+    lake.lose_ledger();
+    let refused = Client::with_mishap(&lake.world, Mishap::ErrorBefore, |_, key| key == "in/2.csv");
+    let reports = command(refused, Command::Load, None, false).await.unwrap();
+    assert!(message(&reports[0]).contains("wait for s3://lake/in/2.csv") && lake.rows() == "a,2");
 }

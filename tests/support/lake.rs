@@ -87,6 +87,11 @@ pub async fn command(
     Ok(all)
 }
 
+/// A Hive table and an Iceberg one.
+pub async fn both(properties: &[&str]) -> [Lake; 2] {
+    [Lake::new(properties), Lake::iceberg("id string, p int) PARTITIONED BY (p", properties).await]
+}
+
 pub fn iceberg_statement(name: &str, columns: &str, properties: &[&str]) -> CreateTable {
     let text = format!(
         "CREATE TABLE db.{name} (file string, {columns}) LOCATION 's3://lake/{name}/' TBLPROPERTIES ('table_type'='ICEBERG', 'write_compression'='none')"

@@ -51,11 +51,19 @@ pub async fn take_survey<'a>(
 
 async fn assess(mut survey: Survey<'_>, upkeep: Upkeep) -> Result<Survey<'_>> {
     let wanted = wanted_hashes(&survey);
+    let Survey { recipe, ledger, listed_records, objects, .. } = &survey;
+    let replaces = matches!(recipe.write, WriteMode::ReplaceTable | WriteMode::ReplacePartitions);
+    let mut records =
+        checkpoint::read(ledger, listed_records, |hash| replaces || wanted.contains(hash), upkeep).await?;
     // A new source is compared with those that have left, though not each time that somebody asks what is recent.
-    let checks_traces = survey.recipe.ranking.is_none() && survey.scope.since.is_none();
-    let replaces = matches!(survey.recipe.write, WriteMode::ReplaceTable | WriteMode::ReplacePartitions);
-    let is_needed = |hash: &str| replaces || checks_traces || wanted.contains(hash);
-    let mut records = checkpoint::read(&survey.ledger, &survey.listed_records, is_needed, upkeep).await?;
+    let is_new = |hash: &String| {
+        objects.contains_key(hash) && !matches!(records.get(hash), Some(Ok(stored)) if stored.value.last.is_some())
+    };
+    let checks_traces = recipe.ranking.is_none() && survey.scope.since.is_none() && wanted.iter().any(is_new);
+    if checks_traces {
+        records
+            .extend(checkpoint::read(ledger, listed_records, |hash| !wanted.contains(hash), Upkeep::ReadOnly).await?);
+    }
     let shares = Shares::of(&survey, &records, &wanted).await?;
     let others_files = others_files(&survey, &records);
     let traces = if checks_traces { Traces::of(&survey, &records, &others_files) } else { Traces::default() };

@@ -181,6 +181,7 @@ impl<'a> Backfill<'a> {
             deadline
                 .bound(tidying::complete_ledger(survey, are_types_settled, !(self.changes_mode && has_any_failed)))
                 .await?;
+            tidying::keep_row_counts(survey).await;
             tidying::tidy_keys(survey, deadline).await?;
             tidying::tidy_records(&survey.ledger, deadline).await?;
         }

@@ -43,7 +43,7 @@ pub struct Findings {
 /// Also sends the events that are owed, and keeps the ledger's checkpoint and keys in order.
 pub async fn examine(context: &Context<'_>, listing: &Listing, now: Timestamp) -> Result<Findings> {
     let Context { loader, recipe, ledger, deadline, .. } = context;
-    let (mut watch, lease_before) = futures::try_join!(ledger.read(ledger.watch()), ledger.read(ledger.table_lease()))?;
+    let mut watch = ledger.read(ledger.watch()).await?;
     if !watch.exists() {
         watch.value.since = now;
         ledger.swap(&mut watch.clone(), watch.value.clone()).await?;
@@ -51,8 +51,10 @@ pub async fn examine(context: &Context<'_>, listing: &Listing, now: Timestamp) -
     let mut survey =
         take_survey(loader, listing, recipe, &Scope { uri: None, since: Some(now - RECENT) }, Upkeep::Refresh).await?;
     let entries = status::of_survey(&survey, now).await?;
+    // Its holder writes it every few seconds.
+    let lease = ledger.store.head(&ledger.table_lease().0).await?;
     let were_rivals_changing =
-        lease_before.value.lock.leased || ledger.read(ledger.table_lease()).await?.etag != lease_before.etag;
+        lease.is_some_and(|lease| now.duration_since(lease.modified) < SignedDuration::from_mins(1));
 
     let mut findings = Findings::default();
     let sources: HashMap<&Uri, &Assessment> = survey.sources.iter().map(|source| (&source.facts.uri, source)).collect();
@@ -75,6 +77,7 @@ pub async fn examine(context: &Context<'_>, listing: &Listing, now: Timestamp) -
     findings.unsent.extend(
         each(survey.sources.iter_mut().filter(|source| !source.record().incomplete), send).await?.into_iter().flatten(),
     );
+    tidying::keep_row_counts(&survey).await;
     if let Err(error) = tidying::tidy_keys(&survey, &deadline.to_spare()).await {
         tracing::warn!(table = %recipe.name(), "its keys were not merged: {error}");
     }

@@ -1,6 +1,9 @@
 //! What listings tell of a whole table: its sources, holdings and records, joined by the hash in their names.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use jiff::Timestamp;
 
@@ -18,7 +21,7 @@ use crate::{
     },
     store::{Object, list_all},
     table::{Recipe, Uri},
-    target::{Flaw, Holding, OutputFile, Table, Within, naming::source_hash},
+    target::{Flaw, Holding, OutputFile, RowCounts, Table, Within, naming::source_hash},
 };
 
 /// Which of a table's sources are wanted.
@@ -51,6 +54,8 @@ pub struct Survey<'a> {
     pub unrouted: Vec<Object>,
     /// All of the table's, in the order of their owners.
     pub holdings: Vec<Holding>,
+    /// Present if they differ from those in the ledger.
+    pub new_row_counts: Option<RowCounts>,
     pub flaws: Vec<Flaw>,
     pub listed_records: Listed,
     pub acceptance: Stored<Acceptance>,
@@ -95,9 +100,15 @@ impl<'a> Survey<'a> {
         let store = &*loader.store;
         let (table, ledger) = (loader.table(recipe), Ledger::of(store, &recipe.location));
         let prefix = scope.uri.as_ref().filter(|uri| uri.below(&recipe.source).is_some()).unwrap_or(&recipe.source);
+        let mut known_counts = RowCounts::default();
+        if table.files().is_none() {
+            // They are a cache, so any that cannot be read are counted again.
+            known_counts = ledger.read(ledger.row_counts()).await.map(|stored| stored.value).unwrap_or_default();
+        }
+        let counts = RefCell::new(known_counts.clone());
         // Files are listed before records, and a record lists a file before it exists, so none seems unowned by a race.
         let (listed, mut holdings) =
-            futures::try_join!(list_all(store, prefix), table.holdings(Within::TableAsStored))?;
+            futures::try_join!(list_all(store, prefix), table.holdings(Within::TableAsStored(&counts)))?;
         let (listed_records, flaws, acceptance, marker, lookups) = futures::try_join!(
             checkpoint::list(&ledger),
             flaws_in(&*table, &holdings),
@@ -124,6 +135,7 @@ impl<'a> Survey<'a> {
             objects,
             unrouted,
             holdings,
+            new_row_counts: Some(counts.take()).filter(|counts| *counts != known_counts),
             flaws,
             listed_records,
             acceptance,

@@ -10,6 +10,7 @@ use crate::{
     ledger::{
         Ledger, Marker, Record, TableLease,
         checkpoint::{self, Upkeep},
+        encoding,
         keys::{self, Effort, KeyIndex},
     },
     load::{
@@ -123,6 +124,13 @@ pub async fn record_keys_before_start(survey: &Survey<'_>) -> Result<()> {
         ledger.swap(&mut ledger.record(hash).absent(), record).await
     };
     each(old, write).await.map(drop)
+}
+
+/// If this fails, they are counted again.
+pub async fn keep_row_counts(Survey { ledger, new_row_counts, .. }: &Survey<'_>) {
+    if let Some(counts) = new_row_counts {
+        let _ = ledger.put(&ledger.row_counts().0, encoding::encode(counts)).await;
+    }
 }
 
 /// Merges an upsert's keys, and deletes the key files that nothing refers to. `survey` is of the whole table.

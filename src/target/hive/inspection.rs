@@ -11,7 +11,7 @@ use super::{
 use crate::{
     error::Result,
     partition::Partition,
-    store::all_pages,
+    store::{CatalogPartition, Page},
     table::Recipe,
     target::{
         folders,
@@ -46,7 +46,7 @@ pub async fn inspect(partitions: Partitions<'_>, files: &[Holding]) -> Result<Ve
     if recipe.projection.is_some() {
         return Ok(flaws);
     }
-    for registered in all_pages(|page| partitions.catalog.all_partitions(recipe.name(), page)).await? {
+    let mut check = |registered: CatalogPartition| {
         let partition = folders::with_values(recipe, &registered.values);
         let has_files = filled.remove(&partition).is_some();
         let mut flag = |kind| flaws.push(Flaw { partition: partition.clone(), kind });
@@ -63,6 +63,14 @@ pub async fn inspect(partitions: Partitions<'_>, files: &[Holding]) -> Result<Ve
         } else if partitions.compare_columns(&registered) == Columns::OtherTypes {
             flag(FlawKind::OtherTypes);
         }
+    };
+    // A page at a time, since each partition comes with all its columns.
+    let mut token = None;
+    loop {
+        let Page { items, next } = partitions.catalog.all_partitions(recipe.name(), token).await?;
+        items.into_iter().for_each(&mut check);
+        let Some(next) = next else { break };
+        token = Some(next);
     }
     flaws.extend(
         filled.into_keys().map(|partition| Flaw { partition: partition.clone(), kind: FlawKind::Unregistered }),

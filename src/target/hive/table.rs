@@ -64,7 +64,7 @@ impl Table for HiveTable<'_> {
 
     async fn holdings(&self, within: Within<'_>) -> Result<Vec<Holding>> {
         match within {
-            Within::Table | Within::TableAsStored => self.files.within(&Partition::default()).await,
+            Within::Table | Within::TableAsStored(_) => self.files.within(&Partition::default()).await,
             Within::Partitions(partitions) => {
                 Ok(self.files.within_each(&Vec::from_iter(partitions.clone())).await?.concat())
             }

@@ -24,6 +24,7 @@ use crate::{
     store::list_all,
     table::Uri,
     target::{
+        RowCounts,
         holding::{Extent, Holding},
         interface::Within,
         naming,
@@ -37,10 +38,11 @@ const NO_SOURCE: &str = "rows-of-no-source";
 pub async fn count(table: &Committer<'_>, within: Within<'_>) -> Result<Vec<Holding>> {
     let metadata = &*table.current().await?.ok_or_else(table_changed)?.metadata;
     let all = manifests::of_current_snapshot(table.store, metadata).await?;
-    let (mut partitions, mut stored) = (None, None);
+    let (mut partitions, mut stored, mut known) = (None, None, RowCounts::default());
     match within {
         Within::Table => {}
-        Within::TableAsStored => {
+        Within::TableAsStored(cache) => {
+            known = cache.take();
             stored = Some(
                 list_all(table.store, &table.layout.data_folder).await?.into_iter().map(|object| object.uri).collect(),
             )
@@ -55,6 +57,8 @@ pub async fn count(table: &Committer<'_>, within: Within<'_>) -> Result<Vec<Hold
         stored,
         equality_deletes: EqualityDeletes::read(table.store, table.recipe, table.layout, &deletes).await?,
         deletes,
+        known,
+        read: RefCell::default(),
         counted: RefCell::default(),
     };
     let count_all = async |listed: Listed| {
@@ -66,6 +70,9 @@ pub async fn count(table: &Committer<'_>, within: Within<'_>) -> Result<Vec<Hold
     };
     let data = all.iter().filter(|manifest| manifest.content == ManifestContentType::Data);
     manifests::read_each(table.store, data).try_for_each_concurrent(CONCURRENT_FILES, count_all).await?;
+    if let Within::TableAsStored(cache) = within {
+        cache.swap(&census.read);
+    }
     let holding = |(key, (count, commit, modified))| Holding::new(key, modified, Extent::Rows { count, commit });
     Ok(census.counted.into_inner().into_iter().map(holding).collect())
 }
@@ -78,65 +85,83 @@ struct Census<'a> {
     stored: Option<BTreeSet<Uri>>,
     deletes: Deletes,
     equality_deletes: EqualityDeletes,
+    known: RowCounts,
+    /// Of the files that are in the table now.
+    read: RefCell<RowCounts>,
     /// By output's key: its rows, and the number and the time of their newest commit.
     counted: RefCell<BTreeMap<String, (u64, i64, Timestamp)>>,
 }
 
 impl Census<'_> {
     async fn count(&self, kind: &Kind, entry: &Entry) -> Result<()> {
-        let Committer { recipe, layout, store, .. } = *self.table;
+        let Committer { recipe, layout, .. } = *self.table;
         let partition = partition_under(layout, kind, &entry.file)?;
         if self.partitions.is_some_and(|wanted| !wanted.contains(&partition)) {
             return Ok(());
-        } else if self.is_unlisted(entry) {
+        } else if self.is_stored(entry) == Some(false) {
             return pass_over_lost(entry);
         }
-        let deleted_rows = async || {
-            let by_position = self.deletes.deleted_rows(store, kind, entry).await?;
-            Ok::<_, Error>(&by_position | &self.equality_deletes.deleted_rows(store, kind, entry).await?)
-        };
-        let path_column = path_column(recipe, layout);
-        let mut rows_by_path: BTreeMap<Option<String>, usize> = BTreeMap::new();
-        if let Some(path) = sole_path(&entry.file, &path_column) {
-            let entries_tell = self.equality_deletes.is_empty()
-                && !self.deletes.applying_to(kind, entry).any(|delete| self.is_unlisted(delete));
-            let deleted = match self.deletes.count_by_entries(kind, entry).filter(|_| entries_tell) {
-                Some(deleted) => deleted as usize,
-                None => deleted_rows().await?.count_set_bits(),
-            };
-            rows_by_path.insert(Some(path.to_owned()), (entry.file.record_count() as usize).saturating_sub(deleted));
-        } else {
-            let deleted = deleted_rows().await?;
-            let count = |first: usize, columns: &[ArrayRef]| {
-                each_run(&columns[0], |path, rows| {
-                    let live = rows.filter(|row| first + row < deleted.len() && !deleted.value(first + row)).count();
-                    *rows_by_path.entry(path.map(str::to_owned)).or_default() += live;
-                })
-            };
-            match Scan::open(store, &kind.spec, &entry.file).await {
-                Err(error) if error.fault == Fault::Changed => return pass_over_lost(entry),
-                scan => scan?.each(&[path_column], count).await?,
-            }
-        }
-
+        let rows = self.rows_by_source(kind, entry).await?;
         let mut counted = self.counted.borrow_mut();
-        for (path, rows) in rows_by_path.into_iter().filter(|(_, rows)| *rows > 0) {
-            let source = path.as_ref().and_then(|path| path.parse().ok());
-            let source = source.filter(|source: &Uri| Some(source.to_string()) == path);
-            let name = source.map_or(NO_SOURCE.to_owned(), |source| naming::file_name(&source));
+        for (name, rows) in rows.into_iter().filter(|(_, rows)| *rows > 0) {
             let key = naming::output_key(recipe, &partition, &name);
             let (count, commit, modified) = counted.entry(key).or_insert((0, i64::MIN, Timestamp::MIN));
-            *count += rows as u64;
+            *count += rows;
             *commit = entry.file_sequence.max(*commit);
             *modified = self.time_of(entry).max(*modified);
         }
         Ok(())
     }
 
-    fn is_unlisted(&self, entry: &Entry) -> bool {
-        let uri = entry.file.file_path().parse::<Uri>().ok();
-        let uri = uri.filter(|uri| uri.below(&self.table.layout.data_folder).is_some());
-        self.stored.as_ref().zip(uri).is_some_and(|(stored, uri)| !stored.contains(&uri))
+    async fn rows_by_source(&self, kind: &Kind, entry: &Entry) -> Result<BTreeMap<String, u64>> {
+        let files = || [entry].into_iter().chain(self.deletes.applying_to(kind, entry));
+        // Only reading tells what equality deletes remove, or that a file which was not listed is missing.
+        if !self.equality_deletes.is_empty() || files().any(|file| self.is_stored(file) == Some(false)) {
+            return self.read_rows(kind, entry).await;
+        }
+        let path = sole_path(&entry.file, &path_column(self.table.recipe, self.table.layout));
+        if let Some((path, deleted)) = path.zip(self.deletes.count_by_entries(kind, entry)) {
+            return Ok([(name_of(Some(path)), entry.file.record_count().saturating_sub(deleted))].into());
+        }
+        let stamp = naming::path_hash(&Vec::from_iter(files().map(|file| file.file.file_path())).join(" "));
+        let rows = match self.known.files.get(&stamp) {
+            Some(rows) => rows.clone(),
+            None => self.read_rows(kind, entry).await?,
+        };
+        if files().all(|file| self.is_stored(file) == Some(true)) {
+            self.read.borrow_mut().files.insert(stamp, rows.clone());
+        }
+        Ok(rows)
+    }
+
+    async fn read_rows(&self, kind: &Kind, entry: &Entry) -> Result<BTreeMap<String, u64>> {
+        let Committer { recipe, layout, store, .. } = *self.table;
+        let deleted = &self.deletes.deleted_rows(store, kind, entry).await?
+            | &self.equality_deletes.deleted_rows(store, kind, entry).await?;
+        let path_column = path_column(recipe, layout);
+        if let Some(path) = sole_path(&entry.file, &path_column) {
+            return Ok([(name_of(Some(path)), (deleted.len() - deleted.count_set_bits()) as u64)].into());
+        }
+        let mut rows_by_path: BTreeMap<Option<String>, u64> = BTreeMap::new();
+        let count = |first: usize, columns: &[ArrayRef]| {
+            each_run(&columns[0], |path, rows| {
+                let live = rows.filter(|row| first + row < deleted.len() && !deleted.value(first + row)).count();
+                *rows_by_path.entry(path.map(str::to_owned)).or_default() += live as u64;
+            })
+        };
+        match Scan::open(store, &kind.spec, &entry.file).await {
+            Err(error) if error.fault == Fault::Changed => pass_over_lost(entry)?,
+            scan => scan?.each(&[path_column], count).await?,
+        }
+        let mut rows = BTreeMap::new();
+        rows_by_path.into_iter().for_each(|(path, live)| *rows.entry(name_of(path.as_deref())).or_default() += live);
+        Ok(rows)
+    }
+
+    /// `None` unless it lies in a folder that was listed.
+    fn is_stored(&self, entry: &Entry) -> Option<bool> {
+        let (stored, uri) = (self.stored.as_ref()?, entry.file.file_path().parse::<Uri>().ok()?);
+        uri.below(&self.table.layout.data_folder).map(|_| stored.contains(&uri))
     }
 
     /// A file whose snapshot has expired is no newer than the oldest that is left.
@@ -145,6 +170,12 @@ impl Census<'_> {
         let millis = snapshot.or(self.metadata.history().first().map(|oldest| oldest.timestamp_ms));
         Timestamp::from_second(millis.unwrap_or(0) / 1000).unwrap_or_default()
     }
+}
+
+/// That of the outputs of the source with this path.
+fn name_of(path: Option<&str>) -> String {
+    let source = path.and_then(|path| path.parse::<Uri>().ok().filter(|source| source.to_string() == path));
+    source.map_or(NO_SOURCE.to_owned(), |source| naming::file_name(&source))
 }
 
 /// A file that was deleted, as a lifecycle rule can do, holds no rows. Only one of ours can be loaded again.
