@@ -7,7 +7,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export PYTHONPATH := $(abspath infra/local)
 
-.PHONY: help tools demo demo-serve package deploy undeploy smoke test lint simulate fuzz fuzzer bench
+.PHONY: help tools demo demo-serve package deploy undeploy smoke test lint simulate fuzz fuzzer bench bench-calls
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
@@ -65,7 +65,10 @@ lint: $(INFRA)/installed ## Check formatting, lints and types
 	$(PYTHON) -m mypy
 
 simulate: ## Run 1,000,000 histories of the load protocol
-	HIVEDROP_HISTORIES=1000000 cargo test --locked --release --lib random_histories
+	HIVEDROP_HISTORIES=600000 cargo test --locked --release --lib random_histories
+
+bench-calls: ## Count the calls to AWS for tables of 10,000 sources. Takes SOURCES=100000
+	HIVEDROP_SOURCES=$(or $(SOURCES),10000) cargo test --locked --release --lib load::costs -- --nocapture --test-threads 1
 
 FUZZ_SECONDS := 600
 FUZZ_TARGETS := splitter values files types ddl

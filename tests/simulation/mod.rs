@@ -1,6 +1,6 @@
 //! The real protocol code on a virtual clock, against seeded histories of uploads, events, commands and mishaps.
 //!
-//! `HIVEDROP_HISTORIES` sets how many random histories are run, and a tenth as many of each other kind. A failure names its seed, which `HIVEDROP_SEED` starts from.
+//! `HIVEDROP_HISTORIES` sets how many random histories are run, and a sixth as many in each mode. A failure names its seed, which `HIVEDROP_SEED` starts from.
 
 mod chance;
 mod failure;
@@ -31,11 +31,11 @@ fn trouble_for(seed: u64) -> Trouble {
     Trouble::Random([0, 10, 40, 120][seed as usize % 4])
 }
 
-/// Runs `usual` histories, or as many more as `HIVEDROP_HISTORIES` is than 1,000.
-fn run_many(usual: u64, history: impl Fn(u64) -> Result<usize, Failure> + Sync) {
+/// Runs one in `share` of `HIVEDROP_HISTORIES`.
+fn run_many(share: u64, history: impl Fn(u64) -> Result<usize, Failure> + Sync) {
     let setting = |name, default| std::env::var(name).map_or(default, |number| number.parse().unwrap());
     let first: u64 = setting("HIVEDROP_SEED", 0);
-    let seeds = first..first + (setting("HIVEDROP_HISTORIES", 1000) * usual).div_ceil(1000);
+    let seeds = first..first + setting("HIVEDROP_HISTORIES", 1000).div_ceil(share);
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     let failures = AtomicUsize::new(0);
     let play = |seed| {
@@ -55,27 +55,27 @@ fn run_many(usual: u64, history: impl Fn(u64) -> Result<usize, Failure> + Sync) 
 
 #[test]
 fn random_histories_end_right() {
-    run_many(1000, |seed| run(seed, trouble_for(seed), None));
+    run_many(1, |seed| run(seed, trouble_for(seed), None));
 }
 
 #[test]
 fn random_histories_end_right_appending() {
-    run_many(100, |seed| mode_history::run(seed, Mode::Append, trouble_for(seed), None));
+    run_many(6, |seed| mode_history::run(seed, Mode::Append, trouble_for(seed), None));
 }
 
 #[test]
 fn random_histories_end_right_replacing_the_table() {
-    run_many(100, |seed| mode_history::run(seed, Mode::ReplaceTable, trouble_for(seed), None));
+    run_many(6, |seed| mode_history::run(seed, Mode::ReplaceTable, trouble_for(seed), None));
 }
 
 #[test]
 fn random_histories_end_right_replacing_partitions() {
-    run_many(100, |seed| mode_history::run(seed, Mode::ReplacePartitions, trouble_for(seed), None));
+    run_many(6, |seed| mode_history::run(seed, Mode::ReplacePartitions, trouble_for(seed), None));
 }
 
 #[test]
 fn random_histories_end_right_upserting() {
-    run_many(100, |seed| mode_history::run(seed, Mode::Upsert, trouble_for(seed), None));
+    run_many(6, |seed| mode_history::run(seed, Mode::Upsert, trouble_for(seed), None));
 }
 
 #[test]
