@@ -158,7 +158,8 @@ def test_the_role_allows_each_call_of_the_function_and_no_more(account):
     account.alter({"id": "varchar(2000)"})
     function.invoke(account.upload("b.csv", "id,p,memo\nb,2,\n"))
     function.invoke(account.upload("b.csv", "id,p\nb,3\n"))
-    event = account.upload("a.csv", noise(6000))
+    # One that has an outdated table would try the failed upload again by itself.
+    function, event = account.function(), account.upload("a.csv", noise(6000))
     account.proxy.fail_first(1, lambda call: "partNumber=2" in call, (403, ""))
     assert [function.invoke(event).get("errorType") for _ in range(2)] == ["Failed", None]
 

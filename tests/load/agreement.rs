@@ -90,3 +90,14 @@ async fn after_any_rollback_the_advice_of_status_puts_replaced_partitions_right(
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_rejected_correction_does_not_hide_that_its_earlier_rows_are_unregistered() {
+    let lake = Lake::new(&[]);
+    lake.drop_file("a.csv", "a,1").await;
+    lake.drop_file("a.csv", "a,oops").await;
+    lake.world.lock().partitions.clear();
+    assert_eq!(lake.states().await, ["unregistered"]);
+    lake.load().await;
+    assert_eq!((lake.rows().as_str(), lake.states().await), ("a,1", vec!["rejected"]));
+}

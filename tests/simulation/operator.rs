@@ -85,7 +85,8 @@ impl History {
                 (sent.standing, sent.is_spoiled())
             };
             let is_gone = !self.lake.world.lock().objects.contains_key(&source(key));
-            if (standing == Standing::Expired || is_spoiled) && (complaints.contains(key) || note.is_some()) {
+            let is_blamed = complaints.contains(key) || complaints.contains("If it cannot rewrite one, correct");
+            if (standing == Standing::Expired || is_spoiled) && (is_blamed || note.is_some()) {
                 self.work(Work::Events(vec![self.upload(script, name, false)])).await;
             } else if is_gone && (complaints.contains(key) || note.is_some_and(|note| note.contains("`unload`"))) {
                 self.work(Work::Unload(name)).await;

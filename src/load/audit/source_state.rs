@@ -41,7 +41,10 @@ pub fn entry(survey: &Survey, source: &Assessment, flaw: Option<&FlawKind>) -> O
     let is_accepted =
         *action == Action::Refuse(Refusal::GoneAndRejected) && can_be_accepted(source) && was_accepted(survey, source);
     let mut entry = match unsettled(source) {
-        Some((State::Rejected, _)) if is_accepted => settled(survey, source, flaw, entry),
+        // Its earlier rows do not remain if their partition has been dropped, and `load` puts that right.
+        Some((State::Rejected, _)) if is_accepted || flaw == Some(&FlawKind::Unregistered) => {
+            settled(survey, source, flaw, entry)
+        }
         Some((state, note)) => Entry { state, is_due, note, ..entry },
         None => settled(survey, source, flaw, entry),
     };
