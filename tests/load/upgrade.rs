@@ -183,3 +183,20 @@ async fn a_move_that_format_2_left_half_made_is_finished() {
     lake.load().await;
     assert!(lake.rows() == "a,1 a,2 b,1" && !lake.states().await.contains(&"incomplete"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn large_key_files_of_format_2_are_made_into_runs_before_they_are_used() {
+    let (lake, mut random) = (of_format_2("upsert"), fastrand::Rng::with_seed(1));
+    let key_files = lake.keys("_hivedrop/t/keys/");
+    for uri in &key_files {
+        let mut world = lake.world.lock();
+        let mut keys = world.objects[uri].0.as_chunks::<12>().0.to_vec();
+        let deletion = |_| std::array::from_fn(|byte| random.u8(..) | u8::from(byte == 11));
+        keys.extend((0..100_000).map(deletion));
+        keys.sort_by(|a, b| b.cmp(a));
+        world.write(uri, keys.concat().into());
+    }
+    lake.drop_lines("0.csv", "Op,id,p I,a,9 I,b,9 I,z,9").await;
+    assert!(lake.keys("_hivedrop/t/keys/").iter().all(|uri| !key_files.contains(uri)));
+    assert_eq!(lake.rows(), "a,2 c,1 d,3 z,9");
+}

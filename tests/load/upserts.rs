@@ -1,5 +1,7 @@
 //! `upsert`.
 
+use std::sync::Arc;
+
 use tokio::time::Instant;
 
 use crate::{
@@ -10,6 +12,7 @@ use crate::{
     route::{Change, Service},
     tests::support::{
         budget,
+        client::Client,
         iceberg::compact,
         lake::{Lake, command, message, name, outcomes, source},
     },
@@ -148,4 +151,41 @@ async fn a_file_is_searched_if_its_bounds_hold_any_of_few_keys_or_meet_the_range
         assert_eq!(lake.drop_file("99999.csv", &rows(&mut changed.into_iter(), 2)).await.changes.updated, 2);
         assert_eq!(lake.world.lock().calls.iter().filter(|call| **call == "get_range").count(), searched);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rejected_file_that_used_up_the_memory_for_keys_costs_the_next_one_no_row() {
+    let lake = Lake::iceberg("id int, p int", &["write=upsert", "key=id"]).await;
+    let rows = |count| Vec::from_iter((0..count).map(|id| format!("{id},1"))).join(" ");
+    lake.upload("1.csv", &(rows(200_000) + " oops,1"));
+    lake.upload("2.csv", &rows(50_000));
+    let budget = Budget { ceiling: Ceiling(4 << 20), ..budget() };
+    let (service, deadline) =
+        (Service::new(Loader::new(lake.client(), lake.client(), budget), vec!["db".into()]), Deadline::none());
+    let handle = async |name| service.handle(&source(name), Change::Created, Instant::now(), &deadline).await;
+    let (bad, good) = tokio::join!(handle("1.csv"), handle("2.csv"));
+    assert_eq!(
+        (bad[0].outcome, good[0].counts.rows_written, lake.query().unwrap().len()),
+        (Outcome::Rejected, 50_000, 50_000)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_file_that_turns_out_bad_when_it_is_read_again_changes_no_row() {
+    let lake = Lake::iceberg("id int, p int", &["write=upsert", "key=id"]).await;
+    lake.drop_file("1.csv", "1,1 2,1").await;
+    lake.drop_file("2.csv", "1,2").await;
+    lake.upload("2.csv", "3,2 3,2");
+    let (world, mut reads) = (Arc::clone(&lake.world), 0);
+    let change_unnoticed = move |call, key: &str| {
+        reads += usize::from((call, key) == ("get", "in/2.csv"));
+        if reads == 2 {
+            world.lock().objects.get_mut(&source("2.csv")).unwrap().0 = "id,p\n3,2\n3,x\n".into();
+        }
+        Default::default()
+    };
+    let reports = lake
+        .announce_through(Client::new(&lake.world, Box::new(change_unnoticed), None), "2.csv", Change::Created)
+        .await;
+    assert!(message(&reports[0]).contains("gave other rows") && lake.rows() == "1,2 2,1");
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::run::{Run, lost_keys};
+use super::run::{Run, SEGMENT_ENTRIES, lost_keys};
 use crate::{
     error::{Fault, Result},
     ledger::{
@@ -29,6 +29,10 @@ pub struct KeyIndex {
 impl KeyIndex {
     pub fn of(recipe: &Recipe, runs: Vec<Run>) -> Self {
         Self { ranking: recipe.ranking.clone(), runs, writer: unique_id() }
+    }
+
+    pub fn has_large_key_files(&self) -> bool {
+        self.runs.iter().filter(|run| run.is_of_format_2).map(|run| run.entries).sum::<u64>() > SEGMENT_ENTRIES
     }
 
     /// Whatever mode it is of.

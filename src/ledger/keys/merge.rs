@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{
     index::KeyIndex,
     reader::{KeyReader, RankedVersion},
-    run::{Entry, Run, RunWriter, Slice, SourceVersion},
+    run::{Entry, Run, RunWriter, SEGMENT_ENTRIES, Slice, SourceVersion},
 };
 use crate::{
     error::Result,
@@ -14,11 +14,11 @@ use crate::{
 };
 
 const MAX_RUNS: usize = 8;
-/// What a load merges after its own work: 32 MB.
+/// The most that a load merges after its own work, and about the most that any merge holds at once: 32 MB.
 const QUICK_ENTRIES: u64 = 2 << 20;
 /// Fewer are not worth rewriting every run for.
 const MIN_DROPPED_ENTRIES: u64 = 10_000;
-/// A key file of format 2 is read whole, so only so many are merged at once.
+/// Format 2 can leave many.
 const MAX_MERGED_RUNS: usize = 1000;
 
 #[derive(Clone, Copy)]
@@ -77,18 +77,19 @@ pub async fn merge(
 async fn choose(ledger: &Ledger<'_>, recipe: &Recipe, index: &KeyIndex, effort: Effort<'_>) -> Result<Vec<Run>> {
     let mut runs: Vec<&Run> = index.runs.iter().collect();
     runs.sort_by_key(|run| run.entries);
-    if runs.len() > MAX_RUNS {
-        let (mut chosen, mut entries) = (Vec::new(), 0);
-        for run in runs.into_iter().take(MAX_MERGED_RUNS) {
-            let is_of_a_size = run.entries <= 2 * entries && (!run.is_of_format_2 || entries < QUICK_ENTRIES);
-            if chosen.len() >= 2 && !is_of_a_size {
-                break;
-            }
-            entries += run.entries;
-            chosen.push(run.clone());
-        }
-        let is_too_slow = matches!(effort, Effort::Quick) && entries > QUICK_ENTRIES;
-        return Ok(if is_too_slow { Vec::new() } else { chosen });
+    if index.has_large_key_files() {
+        return Ok(as_many_as_fit(runs.into_iter().filter(|run| run.is_of_format_2), |run| run.entries));
+    } else if runs.len() > MAX_RUNS {
+        let mut smaller = 0;
+        let of_a_size = (0..).zip(runs).take_while(|(place, run)| {
+            let is_of_a_size = *place < 2 || run.entries <= 2 * smaller;
+            smaller += run.entries;
+            is_of_a_size
+        });
+        let weight =
+            |run: &Run| if matches!(effort, Effort::Quick) { run.entries } else { run.entries.min(SEGMENT_ENTRIES) };
+        let chosen = as_many_as_fit(of_a_size.map(|(_, run)| run), weight);
+        return Ok(if chosen.len() < 2 { Vec::new() } else { chosen });
     }
     let total: u64 = runs.iter().map(|run| run.entries).sum();
     let Effort::Thorough(is_gone) = effort else { return Ok(Vec::new()) };
@@ -101,6 +102,19 @@ async fn choose(ledger: &Ledger<'_>, recipe: &Recipe, index: &KeyIndex, effort: 
     let versions = KeyReader::open(ledger, recipe, runs).await?.versions;
     let doubtful: u64 = versions.iter().filter(may_lose_entries).map(|ranked| ranked.version.entries).sum();
     Ok(if doubtful >= MIN_DROPPED_ENTRIES.max(total / 4) { index.runs.clone() } else { Vec::new() })
+}
+
+/// The first, and so many more as keep within `QUICK_ENTRIES`.
+fn as_many_as_fit<'r>(runs: impl Iterator<Item = &'r Run>, weight: impl Fn(&Run) -> u64) -> Vec<Run> {
+    let (mut chosen, mut total) = (Vec::new(), 0);
+    for run in runs.take(MAX_MERGED_RUNS) {
+        total += weight(run);
+        if total > QUICK_ENTRIES && !chosen.is_empty() {
+            break;
+        }
+        chosen.push(run.clone());
+    }
+    chosen
 }
 
 /// For each key: its winner, every source that could give its row back, and the newest that could not, since it is gone.

@@ -60,7 +60,7 @@ impl<'a> KeyReader<'a> {
 
     /// Slices must have at least so many.
     pub fn bits(&self) -> u32 {
-        self.runs.iter().map(|open| open.run.bits).max().unwrap_or(0)
+        self.runs.iter().map(|open| open.run.bits.max(Slice::bits_for(open.run.entries))).max().unwrap_or(0)
     }
 
     pub fn version_of(&self, entry: Entry) -> &RankedVersion {

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// 4 MB.
-const SEGMENT_ENTRIES: u64 = 1 << 18;
+pub const SEGMENT_ENTRIES: u64 = 1 << 18;
 const ENTRY_BYTES: usize = 16;
 
 /// A key, then the number of a version that has it, then two flags. So entries sort by key, then version.

@@ -92,6 +92,9 @@ pub async fn complete_ledger(survey: &Survey<'_>, are_types_settled: bool, follo
 /// Gives a record to all files of ours that have none, so that if their source's key is used again, they are replaced.
 async fn record_orphans(survey: &Survey<'_>) -> Result<()> {
     let ledger = &survey.ledger;
+    if survey.owners().all(|(hash, _)| survey.listed_records.contains_key(hash)) {
+        return Ok(());
+    }
     // Those that have just been loaded have a record by now, and keep it.
     let recorded = checkpoint::list(ledger).await?;
     let write = async |(hash, holdings): (&String, &[Holding])| {
@@ -143,10 +146,14 @@ pub async fn tidy_keys(survey: &Survey<'_>, deadline: &Deadline) -> Result<()> {
     let is_gone = |source: &Uri| survey.is_gone(source) && survey.listed_records.contains_key(&source_hash(source));
     let effort = Effort::Thorough(&is_gone);
     // The listing comes first, so that a run which is being written is too young, or else in the index.
-    let (listed, mut index) =
-        (list_all(ledger.store, &ledger.keys_folder()).await?, KeyIndex::read(ledger, recipe).await?);
-    let in_use: HashSet<Uri> = index.value.runs.iter().flat_map(|run| run.objects(ledger)).collect();
-    ledger.delete(garbage(listed, |uri| in_use.contains(uri))).await?;
+    let listed = list_all(ledger.store, &ledger.keys_folder()).await?;
+    let mut index = KeyIndex::read_as_stored(ledger).await?;
+    if index.value.ranking == recipe.ranking {
+        let in_use: HashSet<Uri> = index.value.runs.iter().flat_map(|run| run.objects(ledger)).collect();
+        ledger.delete(garbage(listed, |uri| in_use.contains(uri))).await?;
+    } else {
+        index = KeyIndex::read(ledger, recipe).await?;
+    }
     while keys::merge_is_due(ledger, recipe, &index.value, effort).await? {
         let merge = async |_: &Lease<TableLease>| {
             index = KeyIndex::read(ledger, recipe).await?;

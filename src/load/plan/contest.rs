@@ -1,6 +1,7 @@
 //! Who wins each key that the members of an upsert have or had.
 
 use std::{
+    cell::LazyCell,
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
@@ -133,12 +134,12 @@ impl<'a> Referee<'a> {
     }
 
     /// Whether a member had a key among `entries` that none has now, so that its next winner may be of any age.
-    pub fn gives_up_a_key(&self, entries: &[Entry]) -> bool {
+    pub fn gives_up_a_key(&self, slice: Slice, entries: &[Entry]) -> bool {
         let is_earlier =
             |entry: &&Entry| matches!(self.rivals[self.places[entry.version() as usize] as usize].0, Rival::Earlier(_));
-        let is_new =
-            |key| self.new_rows.iter().any(|(_, rows)| rows.binary_search_by_key(&key, |row| row.key()).is_ok());
-        entries.iter().filter(is_earlier).any(|entry| !is_new(entry.key()))
+        let new_rows = || self.new_rows.iter().flat_map(|(_, rows)| slice.of(rows, |row| row.key()));
+        let new_keys = LazyCell::new(|| KeySet::new(new_rows().map(|row| row.key()).collect()));
+        entries.iter().filter(is_earlier).any(|entry| new_keys.number_of(entry.key()).is_none())
     }
 
     /// `entries` are the index's in this slice. Slices come in order.

@@ -182,6 +182,8 @@ pub struct Read {
 pub struct NotedKeys {
     /// How many rows were wanted, whether or not there was the memory to keep them in `rows`.
     pub count: usize,
+    /// If there was not: how many all the files that were read with it had by then.
+    pub overflowed_at: Option<usize>,
     /// The last of each key, in the order of their keys.
     pub rows: Vec<KeyedRow>,
     pub values: KeyValues,

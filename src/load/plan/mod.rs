@@ -30,4 +30,5 @@ pub use facts::{Facts, Member, NotedKeys, Read, Request, Wanted};
 pub use planner::plan;
 pub use source_facts::{FileState, Presence, Reason, SourceFacts, Standing};
 pub use step::{Change, Plan, Rivals, Step};
+pub use upsert::gave_other_rows;
 pub use winners::{Contender, Winners, slot_of};

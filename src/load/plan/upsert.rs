@@ -87,9 +87,7 @@ fn need_to_read_winning_rows(facts: &Facts, contest: &Contest) -> Result<Option<
         if read.conversion.counts.rows_written == to_write().count() as u64 {
             continue;
         } else if read.is_second_pass {
-            return Err(Error::usage(
-                "it gave other rows when it was read again; if the table has a query, give that an ORDER BY and no random values",
-            ));
+            return Err(gave_other_rows());
         }
         let mut rows = Vec::from_iter(to_write());
         rows.sort_unstable_by_key(|row| row.row());
@@ -112,4 +110,10 @@ fn settle(facts: &Facts, contest: &Contest) -> Result<Plan> {
         };
     }
     Ok(Plan { clearing: Some(Arc::new(Clearing::Keys { keys: Arc::clone(&contest.keys), values })), ..plan })
+}
+
+pub fn gave_other_rows() -> Error {
+    Error::usage(
+        "it gave other rows when it was read again; if the table has a query, give that an ORDER BY and no random values",
+    )
 }

@@ -248,7 +248,7 @@ impl<'a> Executor<'a> {
                 facts.listed.extend(slots);
             }
             Rivals::KeysOf(changing) => {
-                let index = self.key_index.insert(KeyIndex::read(ledger, recipe).await?);
+                let index = self.key_index.insert(key_index::read(context).await?);
                 facts.contest = Some(key_index::contest(context, &index.value, facts, &changing).await?);
             }
         }

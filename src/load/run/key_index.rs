@@ -10,11 +10,21 @@ use crate::{
     error::Result,
     ledger::{
         Stored,
-        keys::{Entry, KeyIndex, KeyReader, Run, RunWriter, Slice, SourceVersion},
+        keys::{Effort, Entry, KeyIndex, KeyReader, Run, RunWriter, Slice, SourceVersion, merge},
     },
     load::plan::{Contest, Facts, KeyedRow, Member, Referee},
     table::{Rank, Uri},
 };
+
+/// Key files of format 2 can only be read whole, so if they are large they are made into runs first.
+pub async fn read(context: &Context<'_>) -> Result<Stored<KeyIndex>> {
+    let Context { recipe, ledger, dry_run, .. } = context;
+    let mut index = KeyIndex::read(ledger, recipe).await?;
+    if dry_run.is_none() && index.value.has_large_key_files() {
+        while merge(ledger, recipe, &mut index, Effort::Thorough(&|_| false)).await? {}
+    }
+    Ok(index)
+}
 
 /// Reads only the runs, and the parts of them, that can matter. For new files in their turn that is none.
 pub async fn contest(context: &Context<'_>, index: &KeyIndex, facts: &Facts, changing: &[usize]) -> Result<Contest> {
@@ -34,10 +44,12 @@ pub async fn contest(context: &Context<'_>, index: &KeyIndex, facts: &Facts, cha
         || reader.versions.iter().filter(|ranked| !ranked.is_retired && sources.contains(&ranked.version.source));
     oldest = oldest.into_iter().chain(earlier().map(|ranked| ranked.rank.clone())).min();
     let earlier_keys = earlier().map(|ranked| ranked.version.entries as usize).sum::<usize>();
-    let new_keys = members().flat_map(|(_, member)| &member.read).map(|read| read.keys.count).sum::<usize>();
+    let noted = || members().flat_map(|(_, member)| &member.read).map(|read| &read.keys);
+    let (new_keys, overflow) =
+        (noted().map(|keys| keys.count).sum::<usize>(), noted().flat_map(|keys| keys.overflowed_at).max());
     // An earlier key takes half as much, unless it comes back from an older source, which the advice allows for.
-    if !loader.budget.ceiling.allows((new_keys + earlier_keys / 2) * BYTES_PER_KEY) {
-        return Err(too_many_keys(new_keys + earlier_keys));
+    if overflow.is_some() || !loader.budget.ceiling.allows((new_keys + earlier_keys / 2) * BYTES_PER_KEY) {
+        return Err(too_many_keys(new_keys.max(overflow.unwrap_or(0)) + earlier_keys));
     }
 
     let entrants =
@@ -46,7 +58,7 @@ pub async fn contest(context: &Context<'_>, index: &KeyIndex, facts: &Facts, cha
     for slice in Slice::all(reader.bits().max(Slice::bits_for(new_keys as u64))) {
         if earlier_keys > 0 || referee.has_new_rows_in(slice) {
             let mut entries = reader.read(slice, |run| may_beat(run, &oldest)).await?;
-            if referee.gives_up_a_key(&entries) {
+            if referee.gives_up_a_key(slice, &entries) {
                 entries = reader.read(slice, |_| true).await?;
             }
             referee.decide(slice, &entries);

@@ -94,7 +94,9 @@ pub async fn forget_keys_of_other_modes(ledger: &Ledger<'_>, recipe: &Recipe) ->
     each(records.values_mut(), forget).await?;
     let mut index = KeyIndex::read_as_stored(ledger).await?;
     if index.exists() && index.value.ranking != recipe.ranking {
+        let objects = Vec::from_iter(index.value.runs.iter().flat_map(|run| run.objects(ledger)));
         ledger.replace(&mut index, KeyIndex::default()).await?;
+        ledger.delete(objects).await?;
     }
     Ok(())
 }

@@ -15,7 +15,7 @@ use crate::{
     ledger::changed,
     load::{
         loader::Loader,
-        plan::{Action, Member, Read, Reason, SourceFacts, Wanted},
+        plan::{Action, Member, Read, Reason, SourceFacts, Wanted, gave_other_rows},
     },
     partition::OnePartition,
     read::Input,
@@ -47,6 +47,7 @@ pub async fn read(context: &Context<'_>, member: &Member, reading: Reading<'_>) 
     if member.action == Action::Index {
         return index(context, source, body).await;
     }
+    let is_second_pass = matches!(wanted, Wanted::Exactly(_));
     let chooser = Arc::new(RowChooser::new(recipe, wanted, loader.budget.ceiling, keys_noted));
     let task =
         Task { selection: chooser.selection(), stage: Some(stage), ..task_for(&served.recipe, source, lookups, stage) };
@@ -56,6 +57,7 @@ pub async fn read(context: &Context<'_>, member: &Member, reading: Reading<'_>) 
             chooser.finish(recipe, &source.uri, &mut read)?;
             check_reload(context, member, &read.conversion).await?;
         }
+        Some(_) if is_second_pass => return Err(gave_other_rows()),
         Some(error) => {
             let try_with = async |trial| {
                 let tried =

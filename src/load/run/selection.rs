@@ -58,14 +58,13 @@ impl RowChooser {
     /// Adds what was noted to `read`.
     pub fn finish(&self, recipe: &Recipe, source: &Uri, read: &mut Read) -> Result<()> {
         let Noted { mut rows_by_partition, mut keys, .. } = std::mem::take(&mut *self.noted.lock());
+        keys.overflowed_at = (keys.rows.len() < keys.count).then(|| self.keys_noted.load(Relaxed));
         match &self.wanted {
             Wanted::All => {
                 rows_by_partition.extend(read.conversion.outputs.iter().map(|file| (file.partition.clone(), file.rows)))
             }
             // For a member's own keys, the contest tells how much is needed.
-            Wanted::Keyed(Some(_)) if keys.rows.len() < keys.count => {
-                return Err(too_many_keys(self.keys_noted.load(Relaxed)));
-            }
+            Wanted::Keyed(Some(_)) if let Some(keys) = keys.overflowed_at => return Err(too_many_keys(keys)),
             Wanted::Keyed(_) => rows_by_partition.extend((keys.count > 0).then(|| (Partition::default(), 0))),
             Wanted::Exactly(_) => read.is_second_pass = true,
             Wanted::Winnable(..) => {}
@@ -86,7 +85,7 @@ impl RowChooser {
         if u32::try_from(noted.rows_seen).is_err() {
             return Err(Error::data("an upsert takes at most 4 billion rows in a file; split it"));
         }
-        let NotedKeys { count, rows, values } = &mut noted.keys;
+        let NotedKeys { count, rows, values, .. } = &mut noted.keys;
         let kept_before = rows.len();
         batch.grouping.retain(|_, row| {
             let Some(key) = keys[row as usize] else { return false };
