@@ -256,3 +256,15 @@ async fn a_warm_function_follows_a_change_of_mode() {
         assert_eq!(lake.rows(), "b,2");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_does_not_become_whole_without_a_part_that_cannot_be_read() {
+    for lake in both(&["write=replace_partitions", r"key_pattern=(?<batch>\d+)/.*"]).await {
+        lake.drop_file("1/bad.csv", "x,oops").await;
+        lake.drop_file("1/gone.csv", "a,1").await;
+        lake.delete(&source("1/gone.csv"));
+        assert!(message(&lake.unload("1/bad.csv").await[0]).contains("1/gone.csv, which is gone"));
+        assert!(message(&lake.drop_file("1/bad.csv", "b,2").await).contains("1/gone.csv, which is gone"));
+        assert_eq!(lake.rows(), "");
+    }
+}

@@ -199,3 +199,15 @@ async fn a_rebuild_that_fails_at_a_newer_source_does_not_go_on_to_an_older_one()
     let reports = command(refused, Command::Load, None, false).await.unwrap();
     assert!(message(&reports[0]).contains("wait for s3://lake/in/2.csv") && lake.rows() == "a,2");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_rebuild_that_fails_at_one_part_of_a_batch_leaves_its_rows() {
+    let settings = ["write=replace_table", r"key_pattern=(?<batch>\d+)/.*"];
+    let lake = Lake::iceberg("id string, p int", &settings).await;
+    lake.drop_file("1/a.csv", "a,1").await;
+    lake.drop_file("1/b.csv", "b,1").await;
+    lake.lose_ledger();
+    let refused = Client::with_mishap(&lake.world, Mishap::ErrorBefore, |_, key| key == "in/1/a.csv");
+    command(refused, Command::Load, None, false).await.unwrap();
+    assert_eq!(lake.rows(), "a,1 b,1");
+}

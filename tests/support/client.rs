@@ -435,7 +435,8 @@ impl Catalog for Client {
         let table = table.clone();
         self.call("all_partitions", move |world| {
             let found = world.partitions.iter().filter(|((name, _), _)| *name == table);
-            Ok(page(found.map(|(_, partition)| partition.clone()).collect(), token.clone(), 1000))
+            let Page { items, next } = page(found.map(|(_, partition)| partition).collect(), token.clone(), 1000);
+            Ok(Page { items: items.into_iter().cloned().collect(), next })
         })
         .await
     }

@@ -42,10 +42,7 @@ impl Shares {
             WriteMode::Append => holders(survey, records, wanted_records).await.map(Self::Contents),
             WriteMode::Upsert(_) => count_keys(survey, wanted_records).await.map(Self::Keys),
             WriteMode::ReplaceTable | WriteMode::ReplacePartitions => {
-                let contenders = readable.filter_map(|(hash, record)| {
-                    Some((hash, Contender::recorded(recipe, hash, record, survey.holdings_of(hash))?))
-                });
-                Ok(Self::Slots(Winners::among(&contenders.collect())))
+                Ok(Self::Slots(Winners::of_records(recipe, readable, &survey.holdings)))
             }
         }
     }

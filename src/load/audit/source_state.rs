@@ -85,7 +85,7 @@ fn unsettled(source: &Assessment) -> Option<(State, Option<String>)> {
         Action::Replay | Action::Convert(Reason::RejectionInDoubt) | Action::Refuse(Refusal::GoneAndRejected) => {
             return Some((
                 State::Rejected,
-                record.published.as_ref().map(|_| "an earlier version's rows remain".into()),
+                (!facts.holdings.is_empty()).then(|| "an earlier version's rows remain".into()),
             ));
         }
         // Its rows are in the table meanwhile, under the old key.

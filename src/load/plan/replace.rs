@@ -4,6 +4,7 @@
 //! read again, and all else there goes.
 
 use std::{
+    cell::LazyCell,
     collections::{BTreeMap, BTreeSet, HashSet},
     sync::Arc,
 };
@@ -247,7 +248,16 @@ impl<'a> Replacing<'a> {
         lacking: &BTreeMap<&String, BTreeSet<Partition>>,
         unowned: &[&Holding],
     ) -> Result<()> {
-        let unrestorable = lacking.iter().find(|(_, slots)| !slots.is_disjoint(changing));
+        // Rows that were missing already are no reason to refuse a change elsewhere.
+        let before = LazyCell::new(|| {
+            Winners::of_records(
+                self.recipe,
+                self.records.iter().map(|(hash, stored)| (hash, &stored.value)),
+                &self.facts.holdings,
+            )
+        });
+        let is_needed = |hash: &String, slot| changing.contains(slot) || !before.wins(hash, slot);
+        let unrestorable = lacking.iter().find(|(hash, slots)| slots.iter().any(|slot| is_needed(hash, slot)));
         if let Some(member) = unrestorable.and_then(|(hash, _)| self.facts.member(hash)) {
             return Err(cannot_restore(&member.source.uri));
         }

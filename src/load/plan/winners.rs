@@ -79,6 +79,18 @@ pub struct Winners {
 }
 
 impl Winners {
+    pub fn of_records<'r>(
+        recipe: &Recipe,
+        records: impl Iterator<Item = (&'r String, &'r Record)>,
+        holdings: &[Holding],
+    ) -> Self {
+        Self::among(
+            &records
+                .filter_map(|(hash, record)| Some((hash, Contender::recorded(recipe, hash, record, holdings)?)))
+                .collect(),
+        )
+    }
+
     /// `contenders` are by their hashes.
     pub fn among(contenders: &BTreeMap<&String, Contender>) -> Self {
         let mut batches: BTreeMap<Result<&String, &String>, Vec<(&String, &Contender)>> = BTreeMap::new();

@@ -3,7 +3,7 @@
 //! An event is only a hint to look at a key. What is loaded is always what is there now.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     time::Duration,
 };
 
@@ -21,6 +21,7 @@ use crate::{
     },
     report::{Outcome, Report},
     store::back_off,
+    table::Uri,
 };
 
 /// Each restart means that a source, the table or a record changed, which cannot go on for ever unreported.
@@ -125,10 +126,14 @@ async fn execute_together<'a>(context: impl Fn() -> Context<'a>, requests: Vec<R
         let keeps_order = context.recipe.ranking.is_some() && requests[0].changes_mode;
         let ended = Box::pin(execute(&context, requests)).await;
         let failure = ended.iter().find_map(|(_, reports)| reports.as_ref().err().cloned());
-        if numbers.len() > 1 && failure.as_ref().is_some_and(|error| error.fault != Fault::Changed) {
-            let mut first_half = Vec::from_iter(numbers.into_iter().zip(ended.into_iter().map(|(request, _)| request)));
-            groups.extend([first_half.split_off(first_half.len() / 2), first_half]);
-            continue;
+        if failure.as_ref().is_some_and(|error| error.fault != Fault::Changed) {
+            let requests = numbers.iter().copied().zip(ended.iter().map(|(request, _)| request.clone()));
+            if let Some(halves) =
+                halve(requests.collect(), |source| context.recipe.batch_of(source).filter(|_| keeps_order))
+            {
+                groups.extend(halves.into_iter().rev());
+                continue;
+            }
         }
         // A change of mode goes from the newest source down, and an older one would displace the rows of one that failed.
         if let Some(error) = failure.filter(|_| keeps_order) {
@@ -139,4 +144,17 @@ async fn execute_together<'a>(context: impl Fn() -> Context<'a>, requests: Vec<R
         answers.extend(numbers.into_iter().zip(ended));
     }
     answers.into_values().collect()
+}
+
+/// Those of one batch stay together. `None` if there is only one.
+fn halve(group: Vec<(usize, Request)>, batch_of: impl Fn(&Uri) -> Option<&str>) -> Option<[Vec<(usize, Request)>; 2]> {
+    let mut places = HashMap::new();
+    for (number, request) in &group {
+        let next = places.len();
+        places.entry(batch_of(&request.source).map(str::to_owned).ok_or(*number)).or_insert(next);
+    }
+    let is_early = |(number, request): &(usize, Request)| {
+        places[&batch_of(&request.source).map(str::to_owned).ok_or(*number)] < places.len() / 2
+    };
+    (places.len() > 1).then(|| group.into_iter().partition::<Vec<_>, _>(is_early).into())
 }
