@@ -21,7 +21,7 @@ use super::{
     uploads::{Standing, Uploads},
 };
 use crate::{
-    load::{Deadline, audit::backfill::Command, plan::Refusal},
+    load::{Deadline, audit::backfill::Command, plan::Refusal, run::reports::STILL_CUT_SHORT},
     report::{Outcome, Report},
     route::Change,
     tests::support::{
@@ -88,7 +88,8 @@ impl History {
         };
         let failures: Vec<&Report> = ended.iter().flatten().filter(has_failed).collect();
         self.complaints.borrow_mut().extend(failures.iter().flat_map(|report| &report.error).map(ToString::to_string));
-        if ended.is_none() || !failures.is_empty() {
+        let is_cut_short = ended.iter().flatten().any(|report| report.reason.as_deref() == Some(STILL_CUT_SHORT));
+        if ended.is_none() || !failures.is_empty() || is_cut_short {
             self.owed.borrow_mut().push(work);
         }
         ended.unwrap_or_default()

@@ -12,7 +12,10 @@ use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use crate::{
-    load::audit::backfill::Command,
+    load::{
+        audit::{State, backfill::Command},
+        run::reports::STILL_CUT_SHORT,
+    },
     route::Change,
     tests::support::{
         client::{Client, Mishap},
@@ -210,4 +213,20 @@ async fn a_rebuild_that_fails_at_one_part_of_a_batch_leaves_its_rows() {
     let refused = Client::with_mishap(&lake.world, Mishap::ErrorBefore, |_, key| key == "in/1/a.csv");
     command(refused, Command::Load, None, false).await.unwrap();
     assert_eq!(lake.rows(), "a,1 b,1");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rejection_says_when_the_load_before_it_was_cut_short() {
+    let times_told = AtomicUsize::new(0);
+    at_every_call(Mishap::ErrorBefore, async |unlucky| {
+        let lake = Lake::iceberg("id string, p int", &["write=upsert", "key=id"]).await;
+        lake.upload("1.csv", "a,1");
+        unlucky.announce(&lake, "1.csv", Change::Created).await;
+        let_time_pass().await;
+        let is_told = lake.drop_file("1.csv", "a,oops").await.reason.as_deref() == Some(STILL_CUT_SHORT);
+        assert_eq!(lake.status().await[0].state, if is_told { State::Incomplete } else { State::Rejected });
+        times_told.fetch_add(is_told.into(), Ordering::Relaxed);
+    })
+    .await;
+    assert!(times_told.into_inner() > 0);
 }

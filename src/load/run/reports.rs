@@ -14,6 +14,8 @@ use crate::{
 const SUPERSEDED: &str =
     "a newer source holds all that it would, or its batch has a rejected file; check its name if that is not meant";
 const KEYS_SUPERSEDED: &str = "newer sources have all of its keys; check its name if that is not meant";
+pub const STILL_CUT_SHORT: &str =
+    "its last load was cut short, so its earlier rows may not be whole; upload a corrected file, or `unload` it";
 
 /// For an action that writes nothing. Only a rejection is reported again in full.
 pub fn of_action(recipe: &Recipe, ledger: &Ledger, source: &SourceFacts, action: Action) -> Report {
@@ -52,6 +54,12 @@ fn same_bytes_as(plan: &Plan, number: usize) -> Option<String> {
 
 pub fn of_change(context: &Context, facts: &Facts, plan: &Plan, cleared: &Cleared) -> Vec<Report> {
     let mut reports = Vec::from_iter((0..facts.members.len()).map(|number| of_member(context, facts, plan, number)));
+    for (report, member) in reports.iter_mut().zip(&facts.members) {
+        let record = &member.written.as_ref().unwrap_or(&member.source.stored).value;
+        if report.outcome == Outcome::Rejected && record.incomplete {
+            report.reason = Some(STILL_CUT_SHORT.into());
+        }
+    }
     match &facts.contest {
         Some(contest) if plan.clearing.is_some() => {
             let changes = contest.row_changes(reports.len(), &cleared.keys);
