@@ -95,7 +95,7 @@ pub(super) async fn write_file(store: &dyn Store, uri: &Uri, bytes: Bytes) -> Re
 }
 
 pub(super) fn unique_name() -> String {
-    uuid::Uuid::new_v4().to_string()
+    super::new_uuid().to_string()
 }
 
 fn file_for(layout: &IcebergLayout, version: u32, metadata: &TableMetadata) -> Result<(Uri, Bytes)> {

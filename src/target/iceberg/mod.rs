@@ -21,3 +21,12 @@ pub use committer::Shared;
 pub use metadata::{MetadataCache, create};
 pub use table::IcebergTable;
 pub use transforms::Transforms;
+
+/// Names decide the order in which files are read, so in tests they follow the seed.
+fn new_uuid() -> uuid::Uuid {
+    if cfg!(test) {
+        uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes()).into_uuid()
+    } else {
+        uuid::Uuid::new_v4()
+    }
+}

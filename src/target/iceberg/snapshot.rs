@@ -55,7 +55,7 @@ pub async fn build(
     (data_kind, new_files): (&Kind, &[&DataFile]),
     removed: Removed,
 ) -> Result<(Snapshot, Vec<(Uri, Bytes)>)> {
-    let snapshot_id = (uuid::Uuid::new_v4().as_u64_pair().1 >> 2) as i64;
+    let snapshot_id = (super::new_uuid().as_u64_pair().1 >> 2) as i64;
     let draft =
         |kind: &Kind| Draft::new(layout.metadata_folder.join(&format!("{}-m0.avro", unique_name())), kind, snapshot_id);
     // A rival's compaction checks for conflicts only against snapshots that say they remove something.

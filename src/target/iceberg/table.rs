@@ -116,7 +116,7 @@ impl Table for IcebergTable<'_> {
     fn stage(&self, source: &Uri, _: Timestamp) -> Stage<'_> {
         let Committer { layout, store, shared, .. } = &self.committer;
         shared.open_changes.fetch_add((!self.has_staged.replace(true)).into(), Relaxed);
-        let file_name = format!("{}-{}", uuid::Uuid::new_v4().simple(), naming::file_name(source));
+        let file_name = format!("{}-{}", super::new_uuid().simple(), naming::file_name(source));
         Stage::new(*store, self.memory, source, self.transforms.clone(), &layout.data_folder, file_name)
     }
 
