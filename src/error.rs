@@ -12,8 +12,10 @@ pub enum Fault {
     Data,
     /// The table definition or the command line is wrong.
     Usage,
-    /// AWS or the disk refused, or time ran out.
+    /// AWS or the disk refused.
     Service,
+    /// Time ran out, or a person interrupted.
+    Stopped,
     /// A lookup has no rows yet.
     Waiting,
     /// A service was throttling or contended for longer than the retries last.
@@ -34,7 +36,7 @@ impl Fault {
         match self {
             Self::Data => 1,
             Self::Usage => 2,
-            Self::Service | Self::Waiting | Self::Busy | Self::Changed | Self::Unanswered => 3,
+            Self::Service | Self::Stopped | Self::Waiting | Self::Busy | Self::Changed | Self::Unanswered => 3,
         }
     }
 }

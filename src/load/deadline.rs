@@ -4,7 +4,7 @@ use std::{future::Future, time::Duration};
 
 use tokio::{sync::watch, time::Instant};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Fault, Result};
 
 /// Kept back from a function's time limit to abort uploads and answer. A short limit gives a fifth.
 const RESERVE: Duration = Duration::from_secs(5);
@@ -47,11 +47,8 @@ impl Deadline {
 
     pub fn error(&self) -> Error {
         let cause = if self.is_interrupted() { "interrupted" } else { "the function ran out of time" };
-        Error::service(format!("{cause}; `hivedrop load` finishes the work from any machine, with no time limit"))
-    }
-
-    pub fn has_caused(&self, error: &Error) -> bool {
-        error.message.ends_with(&self.error().message)
+        let message = format!("{cause}; `hivedrop load` finishes the work from any machine, with no time limit");
+        Error::new(Fault::Stopped, message)
     }
 
     pub fn time_left(&self) -> Duration {

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::dependents::load_readers;
 use crate::{
     catalog::{Listing, Route, Served},
-    error::{Error, Result},
+    error::{Error, Fault, Result},
     ledger::Ledger,
     load::{
         CONCURRENT_LOADS, Deadline, Loader,
@@ -99,7 +99,7 @@ impl HourlyCheck<'_> {
         let loads: Vec<Vec<Report>> = stream::iter(due).map(load).buffered(CONCURRENT_LOADS).collect().await;
         let is_too_slow = |report: &Report| {
             report.seconds > long_time.as_secs_f64()
-                && report.error.as_ref().is_some_and(|error| deadline.has_caused(error))
+                && report.error.as_ref().is_some_and(|error| error.fault == Fault::Stopped)
         };
         let too_slow = due.iter().zip(&loads).filter(|(_, reports)| is_too_slow(&reports[0])).map(|(due, _)| due).max();
         reports.extend(loads.into_iter().flatten().filter(|report| report.outcome != Outcome::Unchanged));

@@ -32,7 +32,9 @@ use crate::{
 /// Under `append` each load has its own lease and connections.
 const MAX_CONCURRENT_LOADS: u64 = 100;
 /// In the other modes, sources go together as one change.
-const MAX_LOADS_IN_A_CHANGE: u64 = 1000;
+const LOADS_IN_A_CHANGE: u64 = 1000;
+/// Each change reads the whole ledger, so a larger table gets larger changes, and not more of them.
+const CHANGES_IN_A_LARGE_TABLE: u64 = 10;
 /// Of the sources that are being loaded, about. Their Parquet waits in the spool.
 const BYTES_AT_ONCE: u64 = 256 << 20;
 
@@ -145,7 +147,8 @@ impl<'a> Backfill<'a> {
             is_unfinished
         };
         if survey.recipe.ranking.is_some() {
-            for sources in due.chunks(loads_at_once(&due, MAX_LOADS_IN_A_CHANGE)) {
+            let most = LOADS_IN_A_CHANGE.max(survey.sources.len() as u64 / CHANGES_IN_A_LARGE_TABLE);
+            for sources in due.chunks(loads_at_once(&due, most)) {
                 if deadline.is_interrupted() || (self.changes_mode && has_any_failed) {
                     break;
                 }

@@ -118,6 +118,11 @@ impl Member {
         self.source.record()
     }
 
+    /// Its record as the change has left it.
+    pub fn stored_now(&mut self) -> &mut Stored<Record> {
+        self.written.as_mut().unwrap_or(&mut self.source.stored)
+    }
+
     /// Whether it is an event that needs nothing done.
     pub fn is_settled(&self) -> bool {
         let is_known = self.source.stored.exists() || matches!(self.action, Action::Skip(_));

@@ -148,13 +148,12 @@ async fn execute_together<'a>(context: impl Fn() -> Context<'a>, requests: Vec<R
 
 /// Those of one batch stay together. `None` if there is only one.
 fn halve(group: Vec<(usize, Request)>, batch_of: impl Fn(&Uri) -> Option<&str>) -> Option<[Vec<(usize, Request)>; 2]> {
+    let unit_of = |(number, request): &(usize, Request)| batch_of(&request.source).map(str::to_owned).ok_or(*number);
     let mut places = HashMap::new();
-    for (number, request) in &group {
+    for unit in group.iter().map(unit_of) {
         let next = places.len();
-        places.entry(batch_of(&request.source).map(str::to_owned).ok_or(*number)).or_insert(next);
+        places.entry(unit).or_insert(next);
     }
-    let is_early = |(number, request): &(usize, Request)| {
-        places[&batch_of(&request.source).map(str::to_owned).ok_or(*number)] < places.len() / 2
-    };
+    let is_early = |numbered: &(usize, Request)| places[&unit_of(numbered)] < places.len() / 2;
     (places.len() > 1).then(|| group.into_iter().partition::<Vec<_>, _>(is_early).into())
 }

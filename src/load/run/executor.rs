@@ -68,9 +68,8 @@ pub async fn execute<'a>(context: &'a Context<'a>, mut requests: Vec<Request>) -
     if context.dry_run.is_none() {
         let told =
             facts.members.iter_mut().zip(reports.iter().chain(&of_others)).filter(|(_, report)| report.error.is_none());
-        let send = async |(member, report): (&mut Member, &Report)| {
-            Ok(announce(context, member.written.as_mut().unwrap_or(&mut member.source.stored), report).await)
-        };
+        let send =
+            async |(member, report): (&mut Member, &Report)| Ok(announce(context, member.stored_now(), report).await);
         unsent.extend(
             each(told.filter(|(_, report)| report.outcome != Outcome::Skipped), send)
                 .await
@@ -158,7 +157,7 @@ impl<'a> Executor<'a> {
         } else if requests.iter().any(|request| context.served.read < request.asked) {
             context.deadline.bound(context.check_table_is_unchanged()).await?;
         }
-        let reports = reports::of_change(context, &self.facts, &plan, &cleared);
+        let reports = reports::of_change(context, &mut self.facts, &plan, &cleared);
         Ok(Some((plan, reports)))
     }
 

@@ -52,11 +52,10 @@ fn same_bytes_as(plan: &Plan, number: usize) -> Option<String> {
     plan.originals.get(&number).map(|original| format!("it has the same bytes as {original}"))
 }
 
-pub fn of_change(context: &Context, facts: &Facts, plan: &Plan, cleared: &Cleared) -> Vec<Report> {
+pub fn of_change(context: &Context, facts: &mut Facts, plan: &Plan, cleared: &Cleared) -> Vec<Report> {
     let mut reports = Vec::from_iter((0..facts.members.len()).map(|number| of_member(context, facts, plan, number)));
-    for (report, member) in reports.iter_mut().zip(&facts.members) {
-        let record = &member.written.as_ref().unwrap_or(&member.source.stored).value;
-        if report.outcome == Outcome::Rejected && record.incomplete {
+    for (report, member) in reports.iter_mut().zip(&mut facts.members) {
+        if report.outcome == Outcome::Rejected && member.stored_now().value.incomplete {
             report.reason = Some(STILL_CUT_SHORT.into());
         }
     }
