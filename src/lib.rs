@@ -10,6 +10,7 @@ mod batcher;
 mod catalog;
 mod cli;
 mod convert;
+mod deletions;
 mod error;
 mod lambda;
 mod ledger;

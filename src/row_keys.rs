@@ -9,11 +9,7 @@ use arrow::{
 };
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
-use crate::{
-    error::Result,
-    table::{Recipe, WriteMode},
-    values::show,
-};
+use crate::error::Result;
 
 /// The top 95 bits of a hash. Among a billion keys, the chance that any two share one is 1 in 10^11.
 pub type RowKey = u128;
@@ -74,28 +70,6 @@ impl KeyValues {
             *column = concat(&[&first(false)?, &first(true)?])?;
         }
         Ok(())
-    }
-}
-
-/// `hivedrop.delete_when`.
-#[derive(Clone, Default)]
-pub struct Deletions {
-    column: Option<usize>,
-    values: Vec<String>,
-}
-
-impl Deletions {
-    pub fn of(recipe: &Recipe) -> Self {
-        let WriteMode::Upsert(upsert) = &recipe.write else { return Self::default() };
-        Self {
-            column: recipe.columns.iter().position(|column| column.is_operation),
-            values: upsert.deleting_values.clone(),
-        }
-    }
-
-    pub fn has(&self, columns: &[ArrayRef], row: usize) -> bool {
-        let operation = self.column.and_then(|column| show(&columns[column], row));
-        operation.is_some_and(|operation| self.values.iter().any(|value| value == operation.trim()))
     }
 }
 

@@ -171,7 +171,8 @@ fn files(options: u8, bytes: &[u8]) {
         let mut batches =
             Opened::new(&bytes[..], &binder, &budget)?.into_batches(&recipe.columns, &recipe.reading, &budget)?;
         while let Some(job) = batches.next()? {
-            let batch = job(&Finisher { partitioning: &partition::OnePartition::default(), rejects_room: 10 })?;
+            let batch =
+                job(&Finisher { partitioning: &partition::OnePartition::default(), screen: None, rejects_room: 10 })?;
             assert_eq!(batch.rows_read, batch.grouping.good_rows().count() as u64 + batch.found.rows);
         }
         error::Result::<()>::Ok(())

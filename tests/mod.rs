@@ -3,6 +3,7 @@
 mod advice;
 mod casts;
 mod contract;
+mod controls;
 mod exports;
 mod formats;
 mod function;

@@ -29,7 +29,9 @@ fn sample(about: &About) -> &'static str {
         "timezone" => "Asia/Tokyo",
         "extra_columns" => "ignore",
         "ignore_columns" | "column.NAME.from" => "spare",
-        "optional" | "required" | "key" => "n",
+        "optional" | "required" | "key" | "unique" => "n",
+        "check" => "n > 0",
+        "trailer" => "END",
         "on_delete" => "remove",
         "start" => "2020-01-01",
         "same_bytes" => "load",
@@ -62,7 +64,7 @@ fn recipes(about: &About, value: &str) -> [Recipe; 2] {
 }
 
 fn buildable() -> impl Iterator<Item = &'static About> {
-    ALL.iter().filter(|about| cfg!(feature = "sql") || about.name != "sql")
+    ALL.iter().filter(|about| cfg!(feature = "sql") || !["sql", "check"].contains(&about.name))
 }
 
 #[test]

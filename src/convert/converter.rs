@@ -11,6 +11,7 @@ use std::{
 use hashbrown::HashMap;
 use rayon::{Scope, ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 
+use super::{repeats::Repeats, row_rules::RowRules, totals::Totals};
 use crate::{
     error::{Alteration, Error, Fault, Result},
     memory::{Budget, DEEP_STACK_BYTES, too_little_memory},
@@ -78,7 +79,7 @@ pub struct Converter<'a> {
     pub input: &'a Input,
     pub lookups: &'a [LookupFile],
     pub partitioning: &'a dyn Partitioning,
-    /// Without one, every good row is written.
+    /// Without one, every good row is written that is no deletion.
     pub selection: Option<&'a dyn Selection>,
     /// Without one, the file is only checked.
     pub sink: Option<&'a dyn Sink>,
@@ -89,13 +90,12 @@ pub struct Converter<'a> {
 
 impl<'a> Converter<'a> {
     pub fn convert(&self, bytes: impl Read + Send + 'a) -> Conversion {
-        let is_deep = self.recipe.query.is_some();
-        let stack_bytes = if is_deep { DEEP_STACK_BYTES } else { 8 << 20 };
+        let stack_bytes = if self.recipe.has_sql() { DEEP_STACK_BYTES } else { 8 << 20 };
         let pool = ThreadPoolBuilder::new().num_threads(self.budget.threads).stack_size(stack_bytes).build();
         self.convert_on(&pool, bytes)
     }
 
-    /// For a small text file with no query, which takes less time than starting a thread.
+    /// For a small text file with no SQL, which takes less time than starting a thread.
     pub fn convert_on_this_thread(&self, bytes: &'a [u8]) -> Conversion {
         thread_local! {
             static THIS_THREAD: Result<ThreadPool, ThreadPoolBuildError> = ThreadPoolBuilder::new().num_threads(1).use_current_thread().build();
@@ -152,6 +152,8 @@ impl<'a> Converter<'a> {
         let bad_row_limit = self.recipe.reading.max_bad_rows;
         let run_length = Run::of(self.budget, &self.recipe.columns);
         let mut writer = self.sink.map(|sink| Writer::new(self.recipe, self.budget, sink, background)).transpose()?;
+        let rules = RowRules::of(self.recipe)?;
+        let (mut repeats, mut totals) = (Repeats::of(self.recipe, &self.budget.spool), Totals::of(self.recipe));
         let mut output_numbers = HashMap::new();
         let mut run = Vec::new();
 
@@ -161,9 +163,16 @@ impl<'a> Converter<'a> {
             }
             let mut pieces = Vec::new();
             for batch in &mut run {
+                let compared = totals.as_mut().map_or(Ok(()), |totals| totals.add(batch, &batches.member_names()));
                 self.count(batch, conversion);
-                if let Some(selection) = self.selection {
-                    selection.select(batch)?;
+                compared?;
+                repeats.as_mut().map_or(Ok(()), |repeats| repeats.add(batch, &rules.deletions))?;
+                match self.selection {
+                    Some(selection) => selection.select(batch)?,
+                    None if rules.deletions.column.is_some() => {
+                        batch.grouping.retain(|_, row| !rules.deletions.has(&batch.arrays, row as usize));
+                    }
+                    None => {}
                 }
                 self.cut_into_pieces(batch, conversion, &mut output_numbers, &mut pieces)?;
             }
@@ -171,10 +180,14 @@ impl<'a> Converter<'a> {
             if !bad_row_limit.allows(conversion.counts.rows_rejected, u64::MAX) {
                 writer = None;
                 if self.recipe.stops_at_bad_row {
-                    break;
+                    return Ok(());
                 }
             }
-            let finisher = Finisher { partitioning: self.partitioning, rejects_room: conversion.rejects.room() };
+            let finisher = Finisher {
+                partitioning: self.partitioning,
+                screen: Some(&rules),
+                rejects_room: conversion.rejects.room(),
+            };
             let (next, written) = rayon::join(
                 || pull(batches, run_length, &finisher),
                 || writer.as_mut().map_or(Ok(()), |writer| writer.write(&pieces, &conversion.outputs)),
@@ -195,6 +208,8 @@ impl<'a> Converter<'a> {
                 }
             }
         }
+        totals.map_or(Ok(()), |totals| totals.check_none_lacks_one(&batches.member_names()))?;
+        repeats.map_or(Ok(()), |repeats| repeats.check(&batches.member_names()))?;
         match writer {
             Some(writer) if self.rejection(conversion).is_none() => writer.finish(&mut conversion.outputs),
             _ => Ok(()),

@@ -2,6 +2,9 @@
 
 mod converter;
 mod fix_search;
+mod repeats;
+mod row_rules;
+mod totals;
 
 pub use converter::{Conversion, Converter, Selection};
 pub use fix_search::find_fix;

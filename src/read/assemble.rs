@@ -38,6 +38,10 @@ pub struct Assembled {
 }
 
 impl Assembled {
+    pub fn count(&self) -> u32 {
+        self.arrays[0].len() as u32
+    }
+
     pub fn flagged(&self, record_of_row: impl Fn(u32) -> u32) -> impl Iterator<Item = Flagged> {
         self.bad.iter().map(move |cell| Flagged {
             record: record_of_row(cell.row),

@@ -24,6 +24,17 @@ pub struct Batch {
     pub found: Found,
     pub rows_read: u64,
     pub lines_skipped: u64,
+    /// Each row's, if the screen asks for them. They are counted on through the members of an archive, as is the footer's.
+    pub lines: Vec<Option<u64>>,
+    /// In a file's last batch, the first of the lines that were dropped at its end, with its number.
+    pub footer: Option<(u64, String)>,
+}
+
+/// The table's own rules for a row, beyond its types.
+pub trait Screen: Sync {
+    /// Adds to the bad cells, and takes away those that do not matter.
+    fn screen(&self, rows: &mut Assembled) -> Result<()>;
+    fn needs_lines(&self) -> bool;
 }
 
 /// The part of making a batch that can run on any thread.
@@ -45,6 +56,11 @@ pub trait Batches<'a>: Send {
 
     /// Lines that never reached a batch.
     fn lines_dropped(&self) -> u64;
+}
+
+/// The job that ends a file, if it has a footer.
+pub fn footer_job<'a>(footer: Option<(u64, String)>) -> Option<Job<'a>> {
+    footer.is_some().then(|| Box::new(|_: &Finisher| Ok(Batch { footer, ..Batch::default() })) as Job)
 }
 
 /// How much of a file is typed at once.
@@ -79,13 +95,33 @@ pub fn pull<'a>(batches: &mut dyn Batches<'a>, run: Run, finisher: &Finisher) ->
 #[derive(Clone, Copy)]
 pub struct Finisher<'a> {
     pub partitioning: &'a dyn Partitioning,
+    pub screen: Option<&'a dyn Screen>,
     /// How many more bad rows are wanted in full.
     pub rejects_room: usize,
 }
 
 impl Finisher<'_> {
-    pub fn group(&self, assembled: &mut Assembled) -> Result<Grouping> {
-        grouping::group(self.partitioning, &assembled.arrays, &mut assembled.bad)
+    /// `misshapen` are the records that gave no row. The counts are left to the caller.
+    pub fn finish(
+        &self,
+        mut rows: Assembled,
+        record_of_row: impl Fn(u32) -> u32,
+        mut misshapen: Vec<Flagged>,
+        evidence: &dyn Evidence,
+        columns: &[Column],
+        spelling: &Spelling,
+    ) -> Result<Batch> {
+        let mut lines = Vec::new();
+        if let Some(screen) = self.screen {
+            screen.screen(&mut rows)?;
+            if screen.needs_lines() {
+                lines.extend((0..rows.count()).map(|row| evidence.line(record_of_row(row))));
+            }
+        }
+        let grouping = grouping::group(self.partitioning, &rows.arrays, &mut rows.bad)?;
+        misshapen.extend(rows.flagged(record_of_row));
+        let found = self.describe(misshapen, evidence, columns, spelling);
+        Ok(Batch { arrays: rows.arrays, grouping, found, lines, ..Batch::default() })
     }
 
     pub fn describe(

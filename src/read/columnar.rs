@@ -47,12 +47,9 @@ impl Columnar {
     /// `first_line` is the number of the first row in its file, if it is in one.
     pub fn convert(&self, batch: &RecordBatch, first_line: Option<u64>, finisher: &Finisher) -> Result<Batch> {
         let rows = Rows { columnar: self, batch, first_line };
-        let mut assembled = assemble(&rows, &self.binding, &self.columns, &self.spelling)?;
-        let grouping = finisher.group(&mut assembled)?;
-
-        let found = finisher.describe(assembled.flagged(|row| row).collect(), &rows, &self.columns, &self.spelling);
-        let rows_read = first_line.map_or(0, |_| batch.num_rows() as u64);
-        Ok(Batch { arrays: assembled.arrays, grouping, found, rows_read, lines_skipped: 0 })
+        let assembled = assemble(&rows, &self.binding, &self.columns, &self.spelling)?;
+        let finished = finisher.finish(assembled, |row| row, Vec::new(), &rows, &self.columns, &self.spelling)?;
+        Ok(Batch { rows_read: first_line.map_or(0, |_| batch.num_rows() as u64), ..finished })
     }
 }
 

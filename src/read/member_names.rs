@@ -15,11 +15,25 @@ impl MemberNames {
 
     /// For an error whose line was counted on through all the members.
     pub fn place(&self, error: Error) -> Error {
-        let Some(line) = error.line else { return error };
-        match self.0.iter().rfind(|(lines_before, _)| *lines_before < line) {
-            Some((lines_before, name)) => in_member(error, name).at_line(line - lines_before),
+        match error.line.and_then(|line| self.find(line)) {
+            Some((name, line)) => in_member(error, name).at_line(line),
             None => error,
         }
+    }
+
+    /// Such a line, in words.
+    pub fn describe(&self, line: u64) -> String {
+        self.find(line).map_or(format!("line {line}"), |(name, line)| format!("line {line} of {name}"))
+    }
+
+    /// How many members have been opened, which is 1 for a file that is no archive.
+    pub fn count(&self) -> usize {
+        self.0.len().max(1)
+    }
+
+    fn find(&self, line: u64) -> Option<(&str, u64)> {
+        let (lines_before, name) = self.0.iter().rfind(|(lines_before, _)| *lines_before < line)?;
+        Some((name, line - lines_before))
     }
 }
 

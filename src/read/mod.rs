@@ -1,7 +1,7 @@
 //! A file's bytes to batches of typed rows, with its bad rows. Knows nothing of Parquet output.
 
 mod archive;
-mod assemble;
+pub mod assemble;
 pub mod batch;
 pub mod binding;
 pub mod columnar;
@@ -11,7 +11,7 @@ mod input;
 mod json_lines;
 mod labels;
 mod matching;
-mod member_names;
+pub mod member_names;
 pub mod parquet;
 pub mod rejects;
 mod single_file;

@@ -144,11 +144,13 @@ impl MemberBatches<'_> {
 impl<'a> Batches<'a> for MemberBatches<'a> {
     fn next(&mut self) -> Result<Option<Job<'a>>> {
         loop {
-            let name = Arc::clone(&self.name);
+            let (name, lines_before) = (Arc::clone(&self.name), self.lines_before);
             if let Some(job) = self.current.next().map_err(|error| in_member(error, &name))? {
                 return Ok(Some(Box::new(move |finisher| {
                     let mut batch = job(finisher).map_err(|error| in_member(error, &name))?;
                     batch.found.change_errors(|error| in_member(error, &name));
+                    let of_footer = batch.footer.iter_mut().map(|(line, _)| line);
+                    batch.lines.iter_mut().flatten().chain(of_footer).for_each(|line| *line += lines_before);
                     Ok(batch)
                 })));
             } else if !self.open_next()? {

@@ -4,6 +4,7 @@ mod lookup_file;
 
 use std::{io::Read, sync::atomic::AtomicBool};
 
+use arrow::array::ArrayRef;
 pub use lookup_file::{LookupFile, check_lookup_size};
 
 use crate::{
@@ -11,11 +12,12 @@ use crate::{
     memory::Budget,
     read::{Input, batch::Batches},
     table::{Query, Recipe},
+    values::Cause,
 };
 
 fn no_sql() -> Error {
     Error::usage(
-        "it has hivedrop.sql, and this build has no SQL; deploy with `make deploy SQL=1`, \
+        "it has hivedrop.sql or hivedrop.check, and this build has no SQL; deploy with `make deploy SQL=1`, \
          or install without `--no-default-features`",
     )
 }
@@ -25,7 +27,23 @@ pub fn tables_named(_: &str) -> Result<Vec<(Option<String>, String)>> {
 }
 
 pub fn check(recipe: &Recipe) -> Result<()> {
-    if recipe.query.is_some() { Err(no_sql()) } else { Ok(()) }
+    if recipe.query.is_some() || recipe.controls.check.is_some() { Err(no_sql()) } else { Ok(()) }
+}
+
+pub enum Condition {}
+
+impl Condition {
+    pub fn of(recipe: &Recipe) -> Result<Option<Self>> {
+        check(recipe).map(|()| None)
+    }
+
+    pub fn first_column(&self) -> usize {
+        match *self {}
+    }
+
+    pub fn failures(&self, _: &[ArrayRef], _: impl Iterator<Item = u32>) -> Vec<(u32, Cause)> {
+        match *self {}
+    }
 }
 
 pub fn open<'a>(

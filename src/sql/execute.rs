@@ -38,6 +38,7 @@ use crate::{
         batch::{Batch, Batches, Finisher, Job, Run, pull, stopped},
         binding::{Binder, Feed},
         columnar::{self, Columnar},
+        member_names::MemberNames,
         rejects::{Found, MAX_KEPT},
     },
     table::{Column, ExtraColumns, Origin, Query, Reading, Recipe, Spelling},
@@ -208,6 +209,7 @@ impl<'a> QueryBatches<'a> {
         if self.typed.is_empty() {
             let finisher = Finisher {
                 partitioning: &OnePartition::default(),
+                screen: None,
                 rejects_room: MAX_KEPT.saturating_sub(self.rows_bad),
             };
             self.typed.extend(pull(&mut *self.file, self.run, &finisher).into_iter().rev());
@@ -326,6 +328,10 @@ impl<'a> Batches<'a> for QueryBatches<'a> {
 
     fn last_line(&self) -> u64 {
         self.file.last_line()
+    }
+
+    fn member_names(&self) -> MemberNames {
+        self.file.member_names()
     }
 
     fn lines_dropped(&self) -> u64 {

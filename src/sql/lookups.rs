@@ -94,7 +94,7 @@ fn read_lookup_file(
     opened.binding().keep_only(used, &columns.all);
     let mut batches = opened.into_batches(&columns.all, reading, budget)?;
     while let Some(job) = batches.next()? {
-        let batch = job(&Finisher { partitioning: &OnePartition::default(), rejects_room: 0 })?;
+        let batch = job(&Finisher { partitioning: &OnePartition::default(), screen: None, rejects_room: 0 })?;
         if let Some(problem) = batch.found.first {
             return Err(problem);
         }

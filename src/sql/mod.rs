@@ -2,6 +2,7 @@
 
 mod aggregates;
 mod coercion;
+mod condition;
 mod engine;
 mod execute;
 mod formula;
@@ -27,6 +28,7 @@ mod watch;
 mod window_memory;
 mod windows;
 
+pub use condition::Condition;
 pub use execute::open;
 pub use lookup_file::{LookupFile, check_lookup_size};
 pub use names::tables_named;

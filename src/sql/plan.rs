@@ -17,6 +17,7 @@ use parking_lot::Mutex;
 use tokio::runtime::Runtime;
 
 use super::{
+    condition::Condition,
     engine,
     kept::Kept,
     lineage::{self, LINE},
@@ -36,8 +37,10 @@ pub const RESULT: &str = "the query's result";
 pub const PATH: &str = "$path";
 /// Stands for the columns that a file may have beyond those that the query names.
 const ANY_OTHER: &str = "*";
-/// Plans the table's query, if it has one, to find before any file arrives what would fail them all.
+
+/// Plans the table's query and its condition, to find before any file arrives what would fail them all.
 pub fn check(recipe: &Recipe) -> Result<()> {
+    Condition::of(recipe)?;
     let Some(query) = &recipe.query else { return Ok(()) };
     on_query_stack(|| Planner::new(recipe, query, false)?.source_columns().map(drop))
 }

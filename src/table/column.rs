@@ -93,13 +93,6 @@ pub(super) fn columns(table: &Definition, properties: &Properties) -> Result<Vec
         typed.push((name, ty));
     }
     let optional = properties.get(&OPTIONAL)?.unwrap_or_default();
-    let required: Vec<String> = properties.get(&REQUIRED)?.iter().flatten().map(|name| name.to_lowercase()).collect();
-    if let Some(unknown) = required.iter().find(|name| !name.contains(',') && !names.contains(*name)) {
-        let nearest = nearest(unknown, typed.iter().map(|(name, _)| name.as_str()));
-        return Err(Error::usage(format!(
-            "hivedrop.required names {unknown:?}, which is no column; the nearest is {nearest}"
-        )));
-    }
     let column = |(index, (name, ty)): (usize, &(String, Type))| {
         let origin = properties.of_column(&COLUMN_FROM, name, |from| Origin::parse(from, ty, &typed))?;
         let format = properties.of_column(&COLUMN_FORMAT, name, |format| match ty {
@@ -120,13 +113,17 @@ pub(super) fn columns(table: &Definition, properties: &Properties) -> Result<Vec
             origin: origin.unwrap_or(Origin::OwnName),
             format,
             is_optional,
-            is_required: required.contains(name),
+            is_required: false,
             has_instants: matches!(&table.iceberg, Some(Ok(layout)) if layout.has_instants(index)),
             is_operation: false,
             earlier: None,
         })
     };
-    let columns = typed.iter().enumerate().map(column).collect::<Result<Vec<_>>>()?;
+    let mut columns = typed.iter().enumerate().map(column).collect::<Result<Vec<_>>>()?;
+    for name in properties.get(&REQUIRED)?.iter().flatten().filter(|name| !name.contains(',')) {
+        let index = index_of(REQUIRED.about.name, name, &columns)?;
+        columns[index].is_required = true;
+    }
     for column in &columns {
         if let Origin::Derived(_, of) = column.origin
             && matches!(columns[of].origin, Origin::Derived(..))
@@ -136,4 +133,13 @@ pub(super) fn columns(table: &Definition, properties: &Properties) -> Result<Vec
         }
     }
     Ok(columns)
+}
+
+/// Of the column that `property` names.
+pub(super) fn index_of(property: &str, name: &str, columns: &[Column]) -> Result<usize> {
+    let name = name.to_lowercase();
+    columns.iter().position(|column| column.name == name).ok_or_else(|| {
+        let nearest = nearest(&name, columns.iter().map(|column| column.name.as_str()));
+        Error::usage(format!("hivedrop.{property} names {name:?}, which is no column; the nearest is {nearest}"))
+    })
 }

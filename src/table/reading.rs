@@ -26,6 +26,7 @@ pub struct Reading {
     /// A source table's partition keys, which folders without `=` give in order.
     pub folder_keys: Vec<String>,
     pub skip_lines: usize,
+    /// With the trailer, which is the first of them.
     pub skip_footer_lines: usize,
     pub skip_pattern: Option<Regex>,
     /// Whether a record with too few fields ends in NULLs.
@@ -177,12 +178,6 @@ impl Reading {
     pub fn kind_of(&self, key: &str) -> FileKind {
         if self.is_parquet { FileKind::Parquet } else { FileKind::of(key) }
     }
-}
-
-/// Whether it is named as AWS DMS names the files of a full load, like `LOAD0000000A.csv`.
-pub fn is_full_load(key: &str) -> bool {
-    let stem = key.rsplit('/').next().and_then(|name| name.split('.').next()?.strip_prefix("LOAD"));
-    stem.is_some_and(|number| number.len() == 8 && number.bytes().all(|digit| digit.is_ascii_hexdigit()))
 }
 
 pub(super) fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {

@@ -55,6 +55,7 @@ impl Reading {
         replace(&mut self.quote, properties.get(&QUOTE)?);
         replace(&mut self.escape, properties.get(&ESCAPE)?);
         replace(&mut self.skip_footer_lines, properties.get(&SKIP_FOOTER_LINES)?);
+        self.skip_footer_lines = self.skip_footer_lines.saturating_add(properties.has(&TRAILER).into());
         match (properties.get(&HEADER)?, &mut self.layout) {
             (Some(true), layout) => *layout = Layout::Header,
             (Some(false), Layout::SourceTable(source)) => source.header_lines = 0,

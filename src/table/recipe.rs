@@ -9,6 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     column::{Column, columns},
+    controls::Controls,
     definition::{Definition, IcebergLayout, TableName},
     exclusion::Exclusion,
     fingerprint::FingerprintInputs,
@@ -42,6 +43,7 @@ pub struct Recipe {
     pub columns: Vec<Column>,
     pub reading: Reading,
     pub query: Option<Query>,
+    pub controls: Controls,
     pub compression: Compression,
     pub max_partitions: usize,
     /// A file that gives fewer is rejected.
@@ -133,7 +135,7 @@ impl Recipe {
         } else {
             columns.iter().try_for_each(refusals::check_field_names)?;
         }
-        let write = WriteMode::of(target, &own_properties, &mut columns)?;
+        let write = WriteMode::of(target, &own_properties, &reading.spelling.timezone, &mut columns)?;
         let min_rows = properties.get(&MIN_ROWS)?;
         // A part of a batch may be empty, but then it replaces nothing.
         let needs_rows =
@@ -149,6 +151,7 @@ impl Recipe {
                 &location,
                 &columns[target.columns.len()..][..target.partition_keys.len()],
             )?,
+            controls: Controls::of(&properties, &columns)?,
             columns,
             start: start(&properties, &reading)?,
             ranking: Ranking::new(target, &write, &source, &reading, properties.get_or_default(&NEWEST_BY)?),
@@ -194,6 +197,10 @@ impl Recipe {
 
     pub fn is_partitioned(&self) -> bool {
         self.iceberg().map_or(!self.partition_keys().is_empty(), |layout| !layout.spec.is_unpartitioned())
+    }
+
+    pub fn has_sql(&self) -> bool {
+        self.query.is_some() || self.controls.check.is_some()
     }
 
     pub fn lookups(&self) -> &[Lookup] {

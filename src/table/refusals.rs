@@ -2,6 +2,8 @@
 
 use std::sync::LazyLock;
 
+use iceberg::spec::Transform;
+use jiff::{Timestamp, tz::TimeZone};
 use regex::Regex;
 
 use super::{
@@ -88,6 +90,33 @@ pub fn check_field_names(column: &Column) -> Result<()> {
             }
             _ => {}
         }
+    }
+    Ok(())
+}
+
+/// `replace_partitions` takes a file to hold the whole of each partition that it touches, so those must be the sender's own.
+pub fn check_replaceable(table: &Definition, zone: &TimeZone) -> Result<()> {
+    let Some(Ok(layout)) = &table.iceberg else { return Ok(()) };
+    // The starts of January and July 2026.
+    let offsets = [1_767_225_600, 1_782_864_000].map(|second| zone.to_offset(Timestamp::constant(second, 0)).seconds());
+    for field in layout.spec.fields() {
+        let is_shifted = |length: i32| {
+            let column = layout.schema.as_struct().fields().iter().position(|column| column.id == field.source_id);
+            column.is_some_and(|column| layout.has_instants(column))
+                && offsets.iter().any(|offset| offset % length != 0)
+        };
+        let in_utc = "counts in UTC, and the files in hivedrop.timezone";
+        let cause = match field.transform {
+            Transform::Bucket(_) | Transform::Truncate(_) => "mixes the rows of many values",
+            Transform::Hour if is_shifted(3600) => in_utc,
+            Transform::Day | Transform::Month | Transform::Year if is_shifted(86_400) => in_utc,
+            _ => continue,
+        };
+        return Err(Error::usage(format!(
+            "its partition field {} {cause}, so under replace_partitions a file would remove rows that it does not replace; \
+             partition by a column that says what a file covers, such as its date, or use upsert",
+            field.name
+        )));
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 use super::{
     changes::StoredColumn,
     column::Column,
+    controls::Controls,
     definition::ColumnDefinition,
     origin::Origin,
     reading::{BadRowLimit, ExtraColumns, Reading, Spelling},
@@ -54,6 +55,7 @@ impl Recipe {
         recipe.reading = reading;
         recipe.query = None;
         recipe.min_rows = 0;
+        recipe.controls = Controls::default();
         recipe
     }
 }

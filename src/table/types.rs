@@ -32,6 +32,14 @@ pub enum Type {
 }
 
 impl Type {
+    /// How many decimal places it has, if it is an exact number.
+    pub fn exact_scale(&self) -> Option<u8> {
+        match self {
+            Self::Decimal { scale, .. } => Some(*scale),
+            _ => self.is_integer().then_some(0),
+        }
+    }
+
     pub fn is_text(&self) -> bool {
         matches!(self, Self::Char(_) | Self::Varchar(_) | Self::String)
     }

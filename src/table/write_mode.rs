@@ -1,11 +1,14 @@
 //! `hivedrop.write`: which of its sources' rows a table holds.
 
+use jiff::tz::TimeZone;
+
 use super::{
     column::Column,
+    controls::identifying_columns,
     definition::Definition,
-    nearest::nearest,
     origin::{Origin, loose_name},
     properties::{About, DELETE_WHEN, KEY, Mode, NEWEST_BY, OPTIONAL, Properties, TIMESTAMP_PRECISION, WRITE},
+    refusals,
     types::Type,
 };
 use crate::error::{Error, Result};
@@ -31,7 +34,12 @@ pub struct Upsert {
 
 impl WriteMode {
     /// A field of `delete_when` that is no column is added to the end of `columns`.
-    pub(super) fn of(table: &Definition, properties: &Properties, columns: &mut Vec<Column>) -> Result<Self> {
+    pub(super) fn of(
+        table: &Definition,
+        properties: &Properties,
+        zone: &TimeZone,
+        columns: &mut Vec<Column>,
+    ) -> Result<Self> {
         let needless = |needless: &[About]| match needless.iter().find(|about| table.setting(about.name).is_some()) {
             Some(About { name, .. }) => {
                 let mode = table.setting(WRITE.about.name).or(WRITE.about.default_text()).unwrap_or_default();
@@ -50,7 +58,9 @@ impl WriteMode {
             Mode::ReplacePartitions if !is_partitioned => {
                 Err(Error::usage("it has no partitions to replace; set hivedrop.write to replace_table"))
             }
-            Mode::ReplacePartitions => needless(&of_upsert).map(|()| Self::ReplacePartitions),
+            Mode::ReplacePartitions => {
+                needless(&of_upsert).and(refusals::check_replaceable(table, zone)).map(|()| Self::ReplacePartitions)
+            }
             Mode::Upsert if !table.is_iceberg() => {
                 Err(Error::usage("hivedrop.write = upsert needs an Iceberg table, since Hive cannot delete a row"))
             }
@@ -79,23 +89,8 @@ pub(super) fn field_id(table: &Definition, column: usize) -> Option<i32> {
 }
 
 fn key(properties: &Properties, columns: &mut [Column]) -> Result<Vec<usize>> {
-    let mut key = Vec::new();
-    for name in
-        properties.get(&KEY)?.iter().flatten().filter(|name| !name.contains(',')).map(|name| name.to_lowercase())
-    {
-        let Some(index) = columns.iter().position(|column| column.name == name) else {
-            let nearest = nearest(&name, columns.iter().map(|column| column.name.as_str()));
-            return Err(Error::usage(format!(
-                "hivedrop.key names {name:?}, which is no column; the nearest is {nearest}"
-            )));
-        };
-        let column = &mut columns[index];
-        if column.ty.is_nested() || matches!(column.ty, Type::Float | Type::Double) {
-            return Err(Error::usage(format!("a {} cannot be part of hivedrop.key", column.ty)).in_column(name));
-        }
-        column.is_required = true;
-        key.push(index);
-    }
+    let key = identifying_columns(KEY.about.name, &properties.get(&KEY)?.unwrap_or_default(), columns)?;
+    key.iter().for_each(|index| columns[*index].is_required = true);
     if key.is_empty() {
         Err(Error::usage("hivedrop.write = upsert needs hivedrop.key, the columns that identify a row"))
     } else {

@@ -48,6 +48,9 @@ pub enum Cause {
     BadMapKey,
     KeyDisagrees,
     Required,
+    UnclearOperation,
+    FailsCheck,
+    CheckHasNoValue,
     KeyFinerThanMillis,
     ErrorCell,
     /// Only while a fix is tried.
@@ -151,6 +154,9 @@ Self::UnclearZoneTime => "its zone skips or repeats this time of day, or has ano
             Self::KeyDisagrees => "the field and the object's key disagree; choose one in hivedrop.column.NAME.from: $key, or the header's name".into(),
             Self::KeyFinerThanMillis => "part of hivedrop.key, and finer than a millisecond, which Athena's OPTIMIZE would cut off, so that the key's next change \
 would add a second row; set hivedrop.timestamp_precision to millis to cut it now, or to micros if Athena never optimizes this table".into(),
+            Self::UnclearOperation => "this looks like a deletion, in a spelling that hivedrop.delete_when does not list; add it there, as in Op=D|DELETE".into(),
+            Self::FailsCheck => "hivedrop.check is false for this row; correct the row, or the condition".into(),
+            Self::CheckHasNoValue => "hivedrop.check cannot be worked out for this row, as after a division by zero or a failed cast; guard it with CASE or try".into(),
             Self::Required => "the column is required, and this row has no value for it".into(),
 Self::ErrorCell => "the cell holds an error, or a formula that was never calculated; correct it, or list the error in hivedrop.null".into(),
 Self::ChangedByFix => "the fix would change this value".into(),

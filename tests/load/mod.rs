@@ -5,6 +5,7 @@ mod columns;
 mod copies;
 mod costs;
 mod decisions;
+mod deletions;
 mod feeds;
 mod foreign_files;
 mod iceberg;

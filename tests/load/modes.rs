@@ -6,8 +6,8 @@ use crate::{
     load::{Deadline, audit::backfill::Command},
     report::Outcome,
     route::Change,
-    table::Uri,
-    tests::support::lake::{Lake, both, command, let_time_pass, message, outcomes, source},
+    table::{Recipe, Uri},
+    tests::support::lake::{Lake, both, command, iceberg_statement, let_time_pass, message, outcomes, source},
 };
 
 #[tokio::test(start_paused = true)]
@@ -49,6 +49,26 @@ async fn rows_that_cannot_come_back_leave_the_table_as_it_is() {
         assert_eq!(lake.rows(), "a,1 b,2 b,3");
         command(lake.client(), Command::Unload, Some("2.csv"), true).await.unwrap();
         assert_eq!((lake.rows().as_str(), lake.states().await), ("a,1", vec!["missing outputs", "unloaded"]));
+    }
+}
+
+#[test]
+fn partitions_that_are_not_the_senders_cannot_be_replaced() {
+    for (partitioning, zone, cause) in [
+        ("bucket(4, id)", "UTC", Some("mixes")),
+        ("truncate(4, id)", "UTC", Some("mixes")),
+        ("day(instant)", "Asia/Tokyo", Some("counts in UTC")),
+        ("month(instant)", "Europe/London", Some("counts in UTC")),
+        ("hour(instant)", "Asia/Kolkata", Some("counts in UTC")),
+        ("hour(instant)", "Asia/Tokyo", None),
+        ("day(instant)", "UTC", None),
+        ("day(clock)", "Asia/Tokyo", None),
+    ] {
+        let columns = format!("id int, clock timestamp, instant timestamptz) PARTITIONED BY ({partitioning}");
+        let statement = iceberg_statement("t", &columns, &["write=replace_partitions", &format!("timezone={zone}")]);
+        let refusal = Recipe::new(&statement.table().unwrap(), &[], crate::sql::tables_named).err();
+        assert_eq!(refusal.is_some(), cause.is_some(), "{partitioning} in {zone}");
+        assert!(refusal.zip(cause).is_none_or(|(refusal, cause)| refusal.message.contains(cause)));
     }
 }
 

@@ -47,7 +47,7 @@ pub async fn convert(loader: &Loader, task: Task<'_>, body: &mut Body<'_>) -> Re
     let Task { recipe, input, .. } = &task;
     let is_plain = Packing::of(&input.key) == Ok(Packing::Plain)
         && recipe.reading.kind_of(&input.key) == FileKind::Text
-        && recipe.query.is_none();
+        && !recipe.has_sql();
     let is_own_file = task.lookups.is_none();
     let conversion = if (is_plain || is_own_file) && body.version.size <= MAX_INLINE_BYTES {
         convert_inline(loader, &task, &body.gather(usize::MAX).await?)

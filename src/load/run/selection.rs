@@ -14,12 +14,13 @@ use parking_lot::Mutex;
 
 use crate::{
     convert::Selection,
+    deletions::Deletions,
     error::{Error, Result},
     load::plan::{KeyedRow, NotedKeys, Read, Wanted},
     memory::{Ceiling, too_little_memory},
     partition::Partition,
     read::batch::Batch,
-    row_keys::{self, Deletions, KeyValues},
+    row_keys::{self, KeyValues},
     table::{Recipe, Uri, WriteMode},
     target::OutputFile,
 };

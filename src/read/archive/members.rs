@@ -14,7 +14,7 @@ use super::directory::{Part, Zip, damaged, open_zip};
 use crate::{
     error::{Error, Result},
     memory::{PieceReader, Spool},
-    table::{Reading, hive_path},
+    table::{Natural, Reading, hive_path},
 };
 
 /// More than a function can convert in its time.
@@ -29,7 +29,7 @@ pub struct Members {
 }
 
 impl Members {
-    /// There is at least one.
+    /// There is at least one. They come in the order of their names.
     pub fn open(key: &str, bytes: impl Read, reading: &Reading, spool: &Spool) -> Result<Self> {
         let (zip, mut parts) = open_zip(&spool.copy_to_file(bytes)?, reading.encoding)?;
         parts.retain(|part| {
@@ -39,6 +39,7 @@ impl Members {
                 && !LITTER.contains(&file_name.as_str())
                 && !is_ignored
         });
+        parts.sort_by_cached_key(|part| Natural::of(&part.name));
         let needs_names = reading.ignore_keys.as_ref().is_some_and(|pattern| !pattern.as_str().is_ascii());
         if needs_names && parts.iter().any(|part| part.is_garbled) {
             Err(Error::data(

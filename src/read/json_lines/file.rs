@@ -12,7 +12,7 @@ use crate::{
     memory::Budget,
     read::{
         assemble::assemble,
-        batch::{Batch, Batches, Finisher, Job},
+        batch::{Batch, Batches, Finisher, Job, footer_job},
         binding::{Binder, Binding},
         labels::Mismatch,
         text::{
@@ -77,14 +77,12 @@ impl Typing {
     fn convert(&self, chunk: &Chunk, finisher: &Finisher) -> Result<Batch> {
         let spelling = &self.objects.reading.spelling;
         let mut rows = self.objects.rows(chunk);
-        let mut flagged = std::mem::take(&mut rows.misshapen);
+        let flagged = std::mem::take(&mut rows.misshapen);
         let rows_read = (rows.records.len() + flagged.len()) as u64;
-        let mut assembled = assemble(&rows, &self.binding, &self.columns, spelling)?;
-        let grouping = finisher.group(&mut assembled)?;
-        flagged.extend(assembled.flagged(|row| rows.records[row as usize]));
-        let found = finisher.describe(flagged, &(&rows, &self.binding), &self.columns, spelling);
-        let lines_skipped = chunk.split.records.len() as u64 - rows_read;
-        Ok(Batch { arrays: assembled.arrays, grouping, found, rows_read, lines_skipped })
+        let assembled = assemble(&rows, &self.binding, &self.columns, spelling)?;
+        let (record_of_row, evidence) = (|row| rows.records[row as usize], &(&rows, &self.binding));
+        let batch = finisher.finish(assembled, record_of_row, flagged, evidence, &self.columns, spelling)?;
+        Ok(Batch { rows_read, lines_skipped: chunk.split.records.len() as u64 - rows_read, ..batch })
     }
 }
 
@@ -96,7 +94,9 @@ pub struct JsonBatches {
 
 impl<'a> Batches<'a> for JsonBatches {
     fn next(&mut self) -> Result<Option<Job<'a>>> {
-        let Some(chunk) = self.pace.next(&mut self.chunker, Dialect::LINES)? else { return Ok(None) };
+        let Some(chunk) = self.pace.next(&mut self.chunker, Dialect::LINES)? else {
+            return Ok(footer_job(self.chunker.footer.take()));
+        };
         let typing = Arc::clone(&self.typing);
         Ok(Some(Box::new(move |finisher| typing.convert(&chunk, finisher))))
     }

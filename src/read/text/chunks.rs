@@ -66,12 +66,23 @@ pub struct Chunker<'a> {
     /// Holds back blank lines at the end, where blank lines would otherwise be rows.
     pub drops_blank_ending: bool,
     pub lines_dropped: u64,
+    /// Once the end is reached: the first line of the footer, with its number.
+    pub footer: Option<(u64, String)>,
 }
 
 impl<'a> Chunker<'a> {
     pub fn new(reader: TextReader<'a>, footer_lines: usize) -> Self {
         let drops_blank_ending = footer_lines > 0;
-        Self { reader, text: String::new(), line: 1, end: None, footer_lines, drops_blank_ending, lines_dropped: 0 }
+        Self {
+            reader,
+            text: String::new(),
+            line: 1,
+            end: None,
+            footer_lines,
+            drops_blank_ending,
+            lines_dropped: 0,
+            footer: None,
+        }
     }
 
     pub fn line(&self) -> u64 {
@@ -145,6 +156,9 @@ impl<'a> Chunker<'a> {
                 return Err(error);
             }
             let ending = std::mem::take(&mut self.text);
+            if let Some(line) = ending.split(['\n', '\r']).next().filter(|line| !line.trim().is_empty()) {
+                self.footer = Some((self.line, line.replace(char::from(Dialect::TYPED_CELL), "")));
+            }
             self.lines_dropped +=
                 count_line_ends(&ending) + u64::from(!ending.is_empty() && !ending.ends_with(['\n', '\r']));
             return Ok(None);

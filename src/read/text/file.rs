@@ -13,7 +13,7 @@ use crate::{
     error::Result,
     memory::Budget,
     read::{
-        batch::{Batches, Job},
+        batch::{Batches, Job, footer_job},
         binding::Binder,
         labels::Mismatch,
     },
@@ -89,7 +89,9 @@ impl<'a> Batches<'a> for TextBatches<'a> {
         if let Some((chunk, cause)) = self.passed_over.take() {
             return Ok(Some(Box::new(move |finisher| records.inspect(&records.prepare(chunk), cause, finisher))));
         }
-        let Some(chunk) = self.pace.next(&mut self.chunker, self.dialect)? else { return Ok(None) };
+        let Some(chunk) = self.pace.next(&mut self.chunker, self.dialect)? else {
+            return Ok(footer_job(self.chunker.footer.take()));
+        };
         self.blank_fields.retain(|field| {
             let mut cells = chunk.split.records.iter().filter_map(|record| chunk.split.fields_of(record).get(*field));
             cells.all(|cell| cell.start() == cell.end())

@@ -66,18 +66,11 @@ impl Records {
     }
 
     pub fn convert(&self, chunk: &Chunk, finisher: &Finisher) -> Result<Batch> {
-        let (rows, mut flagged, skipped) = self.sort(chunk);
-        let mut assembled = assemble(&rows, self.binding(), &self.columns, &self.spelling)?;
-        let grouping = finisher.group(&mut assembled)?;
-        flagged.extend(assembled.flagged(|row| rows.records[row as usize]));
-        let found = finisher.describe(flagged, &rows, &self.columns, &self.spelling);
-        Ok(Batch {
-            arrays: assembled.arrays,
-            grouping,
-            found,
-            rows_read: chunk.split.records.len() as u64 - skipped,
-            lines_skipped: skipped,
-        })
+        let Self { columns, spelling, .. } = self;
+        let (rows, flagged, skipped) = self.sort(chunk);
+        let assembled = assemble(&rows, self.binding(), columns, spelling)?;
+        let batch = finisher.finish(assembled, |row| rows.records[row as usize], flagged, &rows, columns, spelling)?;
+        Ok(Batch { rows_read: chunk.split.records.len() as u64 - skipped, lines_skipped: skipped, ..batch })
     }
 
     /// Makes sure that no row is lost among the lines passed over at the top.

@@ -136,6 +136,15 @@ declare! {
     REQUIRED: Vec<String> = "required", Target, Rows, Means("none"),
         "The columns in which a NULL is a bad row, listed as `ignore_columns` is",
         names;
+    UNIQUE: Vec<String> = "unique", Target, Rows, Means("none"),
+        "The columns whose values, taken together, may not repeat in a file",
+        names;
+    CHECK: String = "check", Target, Rows, Means("none"),
+        "An SQL condition on the table's columns. A row for which it is false is a bad row",
+        any_text;
+    TRAILER: Regex = "trailer", Target, Rows, Means("none"),
+        "A regex for the last line, which must be there and is not a row. Its groups `rows` and `sum_COLUMN` must equal the file's count and sums",
+        pattern;
     MIN_ROWS: usize = "min_rows", Target, Tolerance, Means("0, or 1 when replacing"),
         "A file that gives fewer rows is rejected",
         count;
@@ -167,7 +176,7 @@ declare! {
         "Under `upsert`, the columns that identify a row",
         names;
     DELETE_WHEN: (String, Vec<String>) = "delete_when", Target, Rows, Means("none"),
-        "Under `upsert`, a field and the values that mark a deletion, like `Op=D`",
+        "Under `upsert`, a field and the values that mark a deletion, like `Op=D`, or `gone=*` for any value",
         field_and_values;
     SQL: String = "sql", Target, Rows, Means("none"),
         "A SELECT that each file goes through",

@@ -15,9 +15,9 @@ use iceberg::{
 use parking_lot::Mutex;
 
 use crate::{
+    deletions::Deletions,
     error::Result,
     partition::{Partition, Partitioning, Unplaceable},
-    row_keys::Deletions,
     table::{IcebergLayout, Recipe, WriteMode, iceberg::parts},
     values::Cause,
 };
