@@ -12,6 +12,8 @@ pub enum Fault {
     Data,
     /// The table definition or the command line is wrong.
     Usage,
+    /// The change might lose rows, so a person must agree to it.
+    NeedsApproval,
     /// AWS or the disk refused.
     Service,
     /// Time ran out, or a person interrupted.
@@ -35,7 +37,7 @@ impl Fault {
     pub fn exit_status(self) -> u8 {
         match self {
             Self::Data => 1,
-            Self::Usage => 2,
+            Self::Usage | Self::NeedsApproval => 2,
             Self::Service | Self::Stopped | Self::Waiting | Self::Busy | Self::Changed | Self::Unanswered => 3,
         }
     }

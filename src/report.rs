@@ -38,6 +38,7 @@ pub enum Outcome {
     Skipped,
     Unrouted,
     Waiting,
+    Held,
     Rejected,
     Failed,
 }
@@ -54,10 +55,26 @@ impl Outcome {
             Self::Skipped => "skipped",
             Self::Unrouted => "unrouted",
             Self::Waiting => "waiting",
+            Self::Held => "held",
             Self::Rejected => "rejected",
             Self::Failed => "failed",
         }
     }
+}
+
+/// Why a good file is not loaded unless a person approves it. Records store it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HoldCause {
+    Order,
+    /// A full load, after changes that are still there.
+    Reload,
+    Shrink,
+    SameName,
+    SameBytes,
+    Unrestorable,
+    /// Its batch is not whole yet, so it is only waiting.
+    UnfinishedBatch,
 }
 
 /// Decides whether cell values are shown, and the form of a fix.
@@ -83,8 +100,9 @@ pub struct Report {
     /// Those of `ignored_columns` that nobody has decided about.
     pub new_columns: Vec<String>,
     pub missing_columns: Vec<String>,
-    /// Why the source was skipped, unrouted or not loaded twice.
+    /// Why the source was skipped, unrouted, held or not loaded twice.
     pub reason: Option<String>,
+    pub hold_cause: Option<HoldCause>,
     /// Where the bad rows are kept.
     pub rejects: Option<String>,
     pub error: Option<Error>,
@@ -105,6 +123,7 @@ impl Report {
             new_columns: Vec::new(),
             missing_columns: Vec::new(),
             reason: None,
+            hold_cause: None,
             rejects: None,
             error: None,
             bytes_read: 0,
@@ -114,6 +133,17 @@ impl Report {
 
     pub fn because(self, reason: impl Into<String>) -> Self {
         Self { reason: Some(reason.into()), ..self }
+    }
+
+    /// That is no error, since trying again would not help and the file is not bad.
+    pub fn held(self, cause: HoldCause, message: &str) -> Self {
+        let outcome = if cause == HoldCause::UnfinishedBatch { Outcome::Waiting } else { Outcome::Held };
+        Self { outcome, hold_cause: Some(cause), ..self.because(message) }
+    }
+
+    /// Whether the table has all that it should from the source.
+    pub fn is_settled(&self) -> bool {
+        self.error.is_none() && self.hold_cause.is_none()
     }
 
     pub fn failing(self, error: Error) -> Self {
@@ -133,7 +163,7 @@ impl Report {
     }
 
     pub fn exit_status(&self) -> u8 {
-        self.error.as_ref().map_or(0, |error| error.fault.exit_status())
+        self.error.as_ref().map_or((self.outcome == Outcome::Held).into(), |error| error.fault.exit_status())
     }
 
     /// The whole story of the error: object, line, column, cause and remedy.
@@ -155,9 +185,9 @@ impl Report {
             "rows_written": self.counts.rows_written,
             "rows_rejected": self.counts.rows_rejected,
             "rows_inserted": self.changes.inserted,
-        "rows_updated": self.changes.updated,
-        "rows_deleted": self.changes.deleted,
-        "lines_skipped": self.counts.lines_skipped,
+            "rows_updated": self.changes.updated,
+            "rows_deleted": self.changes.deleted,
+            "lines_skipped": self.counts.lines_skipped,
             "partitions": self.partitions,
             "ignored_columns": self.ignored_columns,
             "new_columns": self.new_columns,
@@ -165,7 +195,7 @@ impl Report {
             "reason": self.reason,
             "rejects": self.rejects,
             "error": error,
-        "fix": self.error.as_ref().and_then(|error| fix_to_paste(error, self.table.as_ref(), audience)),
+            "fix": self.error.as_ref().and_then(|error| fix_to_paste(error, self.table.as_ref(), audience)),
         })
     }
 }

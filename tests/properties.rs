@@ -38,6 +38,9 @@ fn sample(about: &About) -> &'static str {
         "expect_every" => "1h",
         "write" => "replace_table",
         "newest_by" => "time",
+        "max_shrink" => "10%",
+        "same_name" => "correct",
+        "complete_when" => "done",
         "delete_when" => "Op=D",
         "sql" => "SELECT * FROM source",
         "sql_rows" => "any",
@@ -56,6 +59,9 @@ fn recipes(about: &About, value: &str) -> [Recipe; 2] {
                 let mut table = upserted.clone();
                 table.parameters.extend(definition(COLUMNS, own).parameters);
                 table
+            }
+            "complete_when" => {
+                definition(COLUMNS, &[&["write=replace_table", "key_pattern=(?<batch>.)"], own].concat())
             }
             _ => definition(COLUMNS, own),
         };

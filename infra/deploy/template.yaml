@@ -443,6 +443,22 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: [!Ref Alarms]
 
+  HeldFilesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${FunctionName}-held-files
+      AlarmDescription: A file is good, but loading it might be a mistake. `hivedrop status` says why, and how to approve it.
+      Namespace: hivedrop
+      MetricName: held
+      Dimensions: [{ Name: function, Value: !Ref FunctionName }]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref Alarms]
+
   RejectedRowsAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:

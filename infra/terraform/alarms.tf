@@ -36,6 +36,11 @@ resource "aws_cloudwatch_metric_alarm" "loads" {
       period      = 300
       description = "A file is bad, and none of it was published. `hivedrop status` says why."
     }
+    held-files = {
+      metric      = "held"
+      period      = 300
+      description = "A file is good, but loading it might be a mistake. `hivedrop status` says why, and how to approve it."
+    }
     rejected-rows = {
       metric      = "rows_rejected"
       period      = 300

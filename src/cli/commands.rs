@@ -24,7 +24,7 @@ use crate::{
   hivedrop load sales.orders
   hivedrop status sales.orders --since 24h
 
-Exit status: 0 done, 1 data rejected, 2 wrong usage or table definition, 3 AWS or disk failure"
+Exit status: 0 done, 1 data rejected or held, 2 wrong usage or table definition, 3 AWS or disk failure"
 )]
 struct Arguments {
     #[command(subcommand)]
@@ -46,6 +46,7 @@ enum Command {
     Set(set::Set),
     Load(load::Load),
     Unload(load::Unload),
+    Approve(load::Approve),
     Status(status::Status),
     Accept(accept::Accept),
     Folders(folders::Folders),
@@ -79,6 +80,7 @@ pub async fn run() -> ExitCode {
         Command::Set(command) => (command.run().await, Audience::Catalog),
         Command::Load(command) => (command.run().await, Audience::Catalog),
         Command::Unload(command) => (command.run().await, Audience::Catalog),
+        Command::Approve(command) => (command.run().await, Audience::Catalog),
         Command::Status(command) => (command.run().await, Audience::Catalog),
         Command::Accept(command) => (command.run().await, Audience::Catalog),
         Command::Folders(command) => (command.run().await, Audience::Catalog),

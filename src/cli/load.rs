@@ -1,6 +1,6 @@
-//! `hivedrop load` and `hivedrop unload`: the function's protocol, run by hand.
+//! `hivedrop load`, `unload` and `approve`: the function's protocol, run by hand.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use clap::Args;
 
@@ -82,6 +82,31 @@ impl Unload {
     }
 }
 
+/// Load a file that is held, in the version that was held and for the causes that `status` gives
+#[derive(Args)]
+#[command(after_help = "Examples:
+  hivedrop approve sales.products s3://lake/incoming/products/2024-03-05.csv
+  hivedrop approve sales.products s3://lake/incoming/products/2024/")]
+pub struct Approve {
+    #[arg(value_name = "DB.TABLE")]
+    table: TableName,
+    /// A source object, or a folder of them. One part of a batch stands for all
+    uri: Uri,
+    #[command(flatten)]
+    resources: Resources,
+    /// Print one JSON report per line
+    #[arg(long)]
+    json: bool,
+}
+
+impl Approve {
+    pub async fn run(self) -> Result<u8> {
+        let Self { table, uri, resources, json } = self;
+        let run = Run { command: Command::Approve, table, uri: Some(uri), dry_run: false, force: false, json };
+        run.on(&resources.connect().await).await
+    }
+}
+
 struct Run {
     command: Command,
     table: TableName,
@@ -104,7 +129,7 @@ impl Run {
         let deadline = Deadline::none();
         tokio::spawn(interrupt_on_ctrl_c(deadline.clone()));
         let mut status = self.carry_out(&backfill, &deadline).await?;
-        if self.command == Command::Load {
+        if self.command != Command::Unload {
             for report in load_readers(loader, &listing, &served, &deadline).await {
                 self.tell(&report, false);
                 status = status.max(report.exit_status());
@@ -133,12 +158,16 @@ impl Run {
         let total = backfill.source_count();
         let progress = terminal::file_progress(total);
         let mut outcomes = BTreeMap::new();
+        let mut causes_told = BTreeSet::new();
         let mut rows = 0;
         let mut status = 0;
         let ended = backfill.run(deadline, |reports| {
             progress.inc(1);
             for report in reports {
-                progress.suspend(|| self.tell(&report, total == 1));
+                // The summary counts the rest, and `status` lists them.
+                if self.json || report.hold_cause.is_none_or(|cause| causes_told.insert(cause)) {
+                    progress.suspend(|| self.tell(&report, total == 1));
+                }
                 *outcomes.entry(report.outcome).or_insert(0) += 1;
                 rows += report.counts.rows_written;
                 status = status.max(report.exit_status());

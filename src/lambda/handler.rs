@@ -82,7 +82,7 @@ pub async fn handle(service: &Service, payload: Value, queue: Queue, deadline: &
 fn fail_on_error(reports: &[Report]) -> Result<(), Diagnostic> {
     let errors: Vec<String> =
         reports.iter().filter_map(|report| report.message(Audience::Function)).take(MAX_ERRORS_TOLD).collect();
-    let has_failed = reports.iter().any(|report| matches!(report.outcome, Outcome::Failed | Outcome::Waiting));
+    let has_failed = reports.iter().any(|report| report.error.is_some() && report.outcome != Outcome::Rejected);
     if errors.is_empty() {
         Ok(())
     } else {

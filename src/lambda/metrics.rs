@@ -24,7 +24,7 @@ pub fn log_line(report: &Report) -> Value {
 }
 
 pub fn summary(checked: &Checked) -> Value {
-    json!({ "table": checked.table.to_string(), "recovered": checked.loads.iter().filter(|load| load.error.is_none()).count(), "needs_attention": checked.needing_attention(), "late": checked.is_late,
+    json!({ "table": checked.table.to_string(), "recovered": checked.loads.iter().filter(|load| load.is_settled()).count(), "needs_attention": checked.needing_attention(), "late": checked.is_late,
 "error": checked.error.as_ref().map(|error| explain(error, None, Audience::Function)) })
 }
 

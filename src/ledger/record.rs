@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::encoding;
 use crate::{
     error::Error,
-    report::Counts,
+    report::{Counts, HoldCause},
     store::Version,
-    table::{Ranking, Recipe, StoredColumn, Uri},
+    table::{Arrival, Place, Ranking, Recipe, StoredColumn, Uri},
     target::OutputFile,
 };
 
@@ -54,6 +54,16 @@ pub struct Record {
     /// Whether a change of mode has cost it its claim: it had lost all its rows, or its keys are forgotten.
     #[serde(rename = "unranked", skip_serializing_if = "Not::not")]
     pub is_unranked: bool,
+    #[serde(skip_serializing_if = "Place::is_own")]
+    pub place: Place,
+    /// Outside `append`, the hash of its bytes. By that or by the version that it had when it was `removed`, a move is recognised.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub removed: Option<Version>,
+    /// The hashes of a few of its rows or keys, which tell a correction from another delivery under its name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sample: Vec<u64>,
     /// Under `upsert`, where its keys were first stored.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub key_files: Vec<KeyFile>,
@@ -110,8 +120,12 @@ pub struct LastLoad {
     #[serde(flatten)]
     pub counts: Counts,
     pub ignored_columns: Vec<String>,
+    /// Why it was rejected, or is held.
     #[serde(with = "encoding::rejection")]
     pub error: Option<Error>,
+    /// Each cause that this version was held for, the present one last. An approval covers these and no other.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub held_for: Vec<HoldCause>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -122,7 +136,10 @@ pub enum RecordedOutcome {
     /// A newer source had the whole table, so it was not read.
     Superseded,
     Rejected,
-    /// By a delete event.
+    Held,
+    /// For the rest of its batch.
+    Waiting,
+    /// By a delete event, or because a new delivery has taken its place.
     Removed,
     /// By `hivedrop unload`.
     Unloaded,
@@ -134,6 +151,11 @@ impl RecordedOutcome {
     pub fn is_removal(self) -> bool {
         matches!(self, Self::Removed | Self::Unloaded | Self::Moved)
     }
+
+    /// Whether the version was kept out, so that any earlier one's rows stay.
+    pub fn is_turned_away(self) -> bool {
+        matches!(self, Self::Rejected | Self::Held | Self::Waiting)
+    }
 }
 
 impl Record {
@@ -144,6 +166,16 @@ impl Record {
     /// Whether a version of it has a claim on the table, whether or not a newer source beats it.
     pub fn has_claim(&self) -> bool {
         self.published.is_some() || self.outcome() == Some(RecordedOutcome::Superseded)
+    }
+
+    /// The one that has a claim on the table, or else the last that was seen.
+    pub fn version(&self) -> Option<&Version> {
+        self.published.as_ref().or(self.last.as_ref().and_then(|last| last.version.as_ref())).or(self.removed.as_ref())
+    }
+
+    pub fn arrival(&self) -> Option<Arrival> {
+        let modified = self.version().map_or(Timestamp::MIN, |version| version.modified);
+        Some(Arrival { source: self.source.clone()?, modified, place: self.place.clone() })
     }
 
     /// Whether it was loaded under the table's present mode.

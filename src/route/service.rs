@@ -148,7 +148,11 @@ impl Service {
 
     async fn load(&self, listing: &Listing, route: &Route, event: Event<'_>) -> Vec<Report> {
         let report = Report::new(event.object, Some(&route.name), Outcome::Skipped);
+        let is_marker = route.intake.as_ref().is_ok_and(|intake| intake.is_marker(event.object));
         let intent = match (event.change, event.exclusion_by_name(route)) {
+            (Change::Created, _) if is_marker => {
+                return self.load_batch(route, event).await.unwrap_or_else(|error| vec![report.failing(error)]);
+            }
             (_, Some(exclusion)) => return vec![report.because(exclusion.reason())],
             (Change::Expired, None) => return vec![report.because("expiry never removes rows")],
             (Change::Created, None) => Intent::Created,
@@ -168,6 +172,19 @@ impl Service {
             }
             Err(error) => vec![report.failing(error)],
         }
+    }
+
+    /// The one that the event's object marks as whole.
+    async fn load_batch(&self, route: &Route, event: Event<'_>) -> Result<Vec<Report>> {
+        let served = event.deadline.bound(route.served(&self.loader.definitions)).await?;
+        let last_part = run::batches::last_part(&*self.loader.store, &served.recipe, event.object);
+        let Some(part) = event.deadline.bound(last_part).await? else {
+            return Ok(vec![
+                Report::new(event.object, Some(&route.name), Outcome::Skipped).because(Exclusion::Marker.reason()),
+            ]);
+        };
+        Ok(run::load(&self.loader, served, Request::new(part, Intent::DependencyChanged, event.asked), event.deadline)
+            .await)
     }
 
     /// Why a table passes over the object, by its settings as they are now. Its metadata is not needed for that.

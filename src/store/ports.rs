@@ -80,6 +80,11 @@ pub trait Store: Send + Sync {
         MIN_PART_BYTES
     }
 
+    /// By the clock that gives objects their times, as nearly as is known.
+    fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
+
     async fn head(&self, uri: &Uri) -> Result<Option<Version>>;
     async fn get(&self, uri: &Uri, resume: Option<Resume<'_>>) -> Result<Option<Download>>;
     /// Some bytes, of the version with `etag` if one is given. A missing object is an error with `Fault::Changed`.

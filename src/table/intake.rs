@@ -31,6 +31,10 @@ impl Intake {
         Ok(Self { source: source.folder(others)?, reading: Reading::new(&properties, None)?, lookups })
     }
 
+    pub fn is_marker(&self, object: &Uri) -> bool {
+        self.reading.is_marker(&object.key)
+    }
+
     /// Why no object at this address is a source of the table, if none is.
     pub fn exclusion(&self, object: &Uri) -> Option<Exclusion> {
         self.reading.exclusion_below(&self.source, object)

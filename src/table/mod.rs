@@ -1,5 +1,6 @@
 //! Table definitions, from Glue or from Athena DDL, validated into a [`Recipe`]. Knows no AWS, clock or environment.
 
+mod batches;
 mod cell_format;
 mod changes;
 mod column;
@@ -19,6 +20,7 @@ pub mod iceberg;
 pub mod iceberg_properties;
 mod intake;
 mod key_values;
+pub mod names;
 mod natural;
 mod nearest;
 mod new_iceberg;
@@ -59,7 +61,7 @@ pub use origin::{DatePart, Origin, alternatives, loose_name, normalise_name};
 pub use projection::Projection;
 pub use properties::{OnDelete, length_of_time};
 pub use query::{Lookup, Query};
-pub use rank::Rank;
+pub use rank::{Arrival, Place, Rank};
 pub use ranking::{Ranking, Slot};
 pub use reading::{BadRowLimit, Collections, ExtraColumns, Layout, Reading, SourceTable, Spelling};
 pub use recipe::{Compression, Recipe};

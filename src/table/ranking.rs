@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     definition::Definition,
+    properties::NewestBy,
     reading::Reading,
     uri::Uri,
     write_mode::{WriteMode, field_id},
@@ -15,6 +16,9 @@ use super::{
 pub struct Ranking {
     pub slot: Slot,
     pub newest_by_time: bool,
+    /// The pattern of the date in a key that says how new it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub newest_by_date: Option<String>,
     pub source: String,
     /// `hivedrop.key_pattern`, if it has a `batch` group.
     pub batches: Option<String>,
@@ -38,7 +42,7 @@ impl Ranking {
         write: &WriteMode,
         source: &Uri,
         reading: &Reading,
-        newest_by_time: bool,
+        newest_by: Option<&NewestBy>,
     ) -> Option<Self> {
         let layout = table.iceberg.iter().flatten();
         let slot = match write {
@@ -53,7 +57,9 @@ impl Ranking {
             }
         };
         let batches = reading.key_pattern.as_ref().filter(|_| reading.has_batches()).map(ToString::to_string);
-        Some(Self { slot, newest_by_time, source: source.to_string(), batches })
+        let newest_by_time = newest_by == Some(&NewestBy::Time);
+        let newest_by_date = if let Some(NewestBy::Date(pattern)) = newest_by { Some(pattern.clone()) } else { None };
+        Some(Self { slot, newest_by_time, newest_by_date, source: source.to_string(), batches })
     }
 }
 
@@ -67,7 +73,8 @@ impl fmt::Display for Ranking {
                 write!(f, "upsert on Iceberg's field {}", Vec::from_iter(ids.iter().map(i32::to_string)).join(" and "))?
             }
         }
-        write!(f, ", newest by {} in {}", if self.newest_by_time { "time" } else { "key" }, self.source)?;
+        let newest_by = self.newest_by_date.as_deref().unwrap_or(if self.newest_by_time { "time" } else { "key" });
+        write!(f, ", newest by {newest_by} in {}", self.source)?;
         self.batches.iter().try_for_each(|pattern| write!(f, ", in batches of {pattern}"))
     }
 }

@@ -5,12 +5,13 @@ use icu_normalizer::ComposingNormalizerBorrowed;
 use jiff::tz::TimeZone;
 use regex::Regex;
 
-use super::{cell_format::CellFormat, exclusion::Exclusion, file_kind::FileKind, origin::normalise_name, uri::Uri};
+use super::{cell_format::CellFormat, file_kind::FileKind, origin::normalise_name};
 
 #[derive(Clone, Debug)]
 pub struct Reading {
     pub key_pattern: Option<Regex>,
     pub ignore_keys: Option<Regex>,
+    pub complete_when: Option<String>,
     /// Whether every file is Parquet, whatever its name.
     pub is_parquet: bool,
     /// A byte-order mark overrides this.
@@ -151,28 +152,6 @@ impl Reading {
     pub fn ignores_key(&self, key: &str) -> bool {
         let composed = || ComposingNormalizerBorrowed::new_nfc().normalize(key);
         self.ignore_keys.as_ref().is_some_and(|pattern| pattern.is_match(key) || pattern.is_match(&composed()))
-    }
-
-    /// Why an object is not one of the files of `folder`, if it is not.
-    pub fn exclusion_below(&self, folder: &Uri, object: &Uri) -> Option<Exclusion> {
-        object.below(folder).map_or(Some(Exclusion::OutsideSource), |key| self.exclusion(key))
-    }
-
-    /// Why a key below the source's or a lookup's folder is not one of its files, if it is not.
-    pub fn exclusion(&self, key: &str) -> Option<Exclusion> {
-        if let Some(exclusion) = Exclusion::by_name(key) {
-            Some(exclusion)
-        } else if self.ignores_key(key) {
-            Some(Exclusion::IgnoredKey)
-        } else if self.key_pattern.as_ref().is_some_and(|pattern| !pattern.is_match(key)) {
-            Some(Exclusion::NoMatch)
-        } else {
-            None
-        }
-    }
-
-    pub fn has_batches(&self) -> bool {
-        self.key_pattern.iter().flat_map(Regex::capture_names).any(|name| name == Some("batch"))
     }
 
     pub fn kind_of(&self, key: &str) -> FileKind {

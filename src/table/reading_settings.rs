@@ -20,6 +20,7 @@ impl Reading {
         let mut reading = Self {
             key_pattern: properties.get(&KEY_PATTERN)?,
             ignore_keys: properties.get(&IGNORE_KEYS)?,
+            complete_when: properties.get(&COMPLETE_WHEN)?,
             is_parquet: source.is_some_and(|source| source.format.is_parquet()),
             encoding: ENCODING.default(),
             delimiter: None,

@@ -18,7 +18,7 @@ use super::{
     properties::*,
     query::{Lookup, Query, TableFinder},
     ranking::Ranking,
-    reading::{ExtraColumns, Layout, Reading},
+    reading::{BadRowLimit, ExtraColumns, Layout, Reading},
     refusals,
     source::Source,
     uri::Uri,
@@ -53,6 +53,11 @@ pub struct Recipe {
     pub write: WriteMode,
     /// Absent under `append`.
     pub ranking: Option<Ranking>,
+    /// Unless these four are declared, a file is held where they would matter and are in doubt.
+    pub newest_by: Option<NewestBy>,
+    pub max_shrink: Option<BadRowLimit>,
+    pub same_name: Option<SameName>,
+    pub is_same_bytes_declared: bool,
     pub on_delete: OnDelete,
     /// Objects older than this are not sources.
     pub start: Option<Timestamp>,
@@ -138,12 +143,15 @@ impl Recipe {
         let write = WriteMode::of(target, &own_properties, &reading.spelling.timezone, &mut columns)?;
         let min_rows = properties.get(&MIN_ROWS)?;
         // A part of a batch may be empty, but then it replaces nothing.
-        let needs_rows =
-            matches!(write, WriteMode::ReplaceTable | WriteMode::ReplacePartitions) && !reading.has_batches();
+        let needs_rows = write.replaces() && !reading.has_batches();
+        if reading.complete_when.is_some() && !reading.has_batches() {
+            return Err(Error::usage("hivedrop.complete_when needs a (?<batch>…) group in hivedrop.key_pattern"));
+        }
         let lookups = lookups.iter().map(|lookup| lookup.essence.clone()).collect();
         let inputs = FingerprintInputs::new(target, &location, source_table, properties.clone(), lookups);
         let source_table_columns =
             source_table.iter().flat_map(|table| table.columns.iter().chain(&table.partition_keys));
+        let newest_by = properties.get(&NEWEST_BY)?;
         let recipe = Self {
             definition: target.clone(),
             projection: Projection::of(
@@ -154,7 +162,11 @@ impl Recipe {
             controls: Controls::of(&properties, &columns)?,
             columns,
             start: start(&properties, &reading)?,
-            ranking: Ranking::new(target, &write, &source, &reading, properties.get_or_default(&NEWEST_BY)?),
+            ranking: Ranking::new(target, &write, &source, &reading, newest_by.as_ref()),
+            newest_by,
+            max_shrink: properties.get(&MAX_SHRINK)?,
+            same_name: properties.get(&SAME_NAME)?,
+            is_same_bytes_declared: properties.has(&SAME_BYTES),
             reading,
             query,
             compression: compression(target)?,
@@ -165,7 +177,7 @@ impl Recipe {
             may_be_emptied: min_rows == Some(0),
             related: others.to_vec(),
             on_delete: properties.get_or_default(&ON_DELETE)?,
-            loads_copies: properties.get_or_default(&SAME_BYTES)? || write != WriteMode::Append,
+            loads_copies: properties.get(&SAME_BYTES)? == Some(true) || write != WriteMode::Append,
             write,
             rejects_raw: properties.get_or_default(&REJECTS_RAW)?,
             fingerprint: inputs.fingerprint(),

@@ -7,7 +7,7 @@ use super::{
     controls::identifying_columns,
     definition::Definition,
     origin::{Origin, loose_name},
-    properties::{About, DELETE_WHEN, KEY, Mode, NEWEST_BY, OPTIONAL, Properties, TIMESTAMP_PRECISION, WRITE},
+    properties::*,
     refusals,
     types::Type,
 };
@@ -33,6 +33,10 @@ pub struct Upsert {
 }
 
 impl WriteMode {
+    pub fn replaces(&self) -> bool {
+        matches!(self, Self::ReplaceTable | Self::ReplacePartitions)
+    }
+
     /// A field of `delete_when` that is no column is added to the end of `columns`.
     pub(super) fn of(
         table: &Definition,
@@ -48,11 +52,13 @@ impl WriteMode {
             None => Ok(()),
         };
         let of_upsert = [KEY.about, DELETE_WHEN.about];
+        let mode = properties.get_or_default(&WRITE)?;
+        needless(&[if matches!(mode, Mode::Append | Mode::Upsert) { COMPLETE_WHEN.about } else { SAME_NAME.about }])?;
         let is_partitioned = match &table.iceberg {
             Some(Ok(layout)) => !layout.spec.is_unpartitioned(),
             _ => !table.partition_keys.is_empty(),
         };
-        match properties.get_or_default(&WRITE)? {
+        match mode {
             Mode::Append => needless(&of_upsert).and(needless(&[NEWEST_BY.about])).map(|()| Self::Append),
             Mode::ReplaceTable => needless(&of_upsert).map(|()| Self::ReplaceTable),
             Mode::ReplacePartitions if !is_partitioned => {

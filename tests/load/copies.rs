@@ -50,7 +50,7 @@ async fn after_a_rename_in_any_order_correcting_the_new_key_replaces_the_rows() 
             assert_eq!(lake.rows(), "a,1", "{on_delete} {steps:?}");
             lake.drop_file("b.csv", "a,2").await;
             assert_eq!(lake.rows(), "a,2", "{on_delete} {steps:?}");
-            assert!(lake.status().await.iter().all(|entry| !entry.state.needs_attention()));
+            assert!(lake.is_clean().await);
         }
     }
 }

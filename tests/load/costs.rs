@@ -129,7 +129,7 @@ async fn upserting() {
         "Iceberg, write=upsert: correcting the oldest file, a late file and correcting a recent one take {calls:?} calls"
     );
     assert!(new_file <= limit(80, 2) && calls.iter().all(|calls| *calls <= limit(200, 2)));
-    assert!(lake.status().await.iter().all(|entry| !entry.state.needs_attention()));
+    assert!(lake.is_clean().await);
 }
 
 #[tokio::test(start_paused = true)]

@@ -35,6 +35,7 @@ fn record(outcome: Option<RecordedOutcome>, incomplete: bool, is_from_this_progr
         finished: jiff::Timestamp::UNIX_EPOCH,
         counts: Default::default(),
         ignored_columns: Vec::new(),
+        held_for: Vec::new(),
         error: (outcome == Rejected).then(|| Error::data("bad")),
     });
     let mut record = Record { incomplete, last, ..Record::default() };

@@ -269,7 +269,7 @@ async fn a_compacted_file_is_counted_once_until_rows_are_deleted_from_it() {
     let lake = Lake::iceberg("id string, p int", &["write.data.path=s3://lake/t/rival"]).await;
     let files_read = async || {
         lake.world.lock().calls.clear();
-        assert!(lake.status().await.iter().all(|entry| !entry.state.needs_attention()));
+        assert!(lake.is_clean().await);
         lake.world.lock().calls.iter().filter(|call| **call == "get_range").count()
     };
     lake.drop_file("a.csv", "a,1").await;

@@ -38,10 +38,6 @@ fn rows_by_value(lake: &Lake) -> Vec<(String, usize)> {
     Vec::from_iter(counts)
 }
 
-async fn is_clean(lake: &Lake) -> bool {
-    lake.status().await.iter().all(|entry| !entry.state.needs_attention())
-}
-
 #[tokio::test(start_paused = true)]
 async fn through_many_merges_the_table_is_that_of_its_files() {
     let (lake, mut random) = (lake().await, Rng::with_seed(1));
@@ -71,7 +67,7 @@ async fn through_many_merges_the_table_is_that_of_its_files() {
         assert_eq!(lake.query().unwrap(), expected, "step {step}");
         assert!(lake.keys("_hivedrop/t/keys/").len() <= 8);
     }
-    assert!(is_clean(&lake).await);
+    assert!(lake.is_clean().await);
 }
 
 #[tokio::test(start_paused = true)]
@@ -82,7 +78,7 @@ async fn a_run_of_several_segments_is_read_only_where_a_late_file_has_keys() {
     assert_eq!(lake.keys("_hivedrop/t/keys/").len(), 2);
     upload(&lake, "1.csv", 299_990..300_010, 1);
     assert_eq!(lake.load().await[0].counts.rows_written, 10);
-    assert!(is_clean(&lake).await);
+    assert!(lake.is_clean().await);
     assert_eq!(lake.unload("2.csv").await.iter().map(|report| report.changes.updated).sum::<u64>(), 10);
     assert_eq!(rows_by_value(&lake), [("1".into(), 20)]);
 }
@@ -98,7 +94,7 @@ async fn the_keys_of_gone_sources_are_dropped_and_never_bring_back_a_wrong_row()
     lake.service().check(lake.now(), &Deadline::none(), |_| ()).await.unwrap();
     // The three that are there, and the newest that is gone.
     assert_eq!(stored_keys(&lake) / 4000, 4);
-    assert!(is_clean(&lake).await);
+    assert!(lake.is_clean().await);
 
     lake.unload("7.csv").await;
     assert!(message(&lake.unload("6.csv").await[0]).contains("s3://lake/in/5.csv, which is gone"));
@@ -156,5 +152,5 @@ async fn load_deletes_old_side_files_that_nothing_refers_to() {
     sleep(Duration::from_hours(25)).await;
     lake.drop_lines("2.csv", "Op,id,p U,2,1").await;
     lake.load().await;
-    assert_eq!((lake.keys("_hivedrop/t/keys/").len(), is_clean(&lake).await), (2, true));
+    assert_eq!((lake.keys("_hivedrop/t/keys/").len(), lake.is_clean().await), (2, true));
 }

@@ -1,6 +1,7 @@
 //! Loads and `status` through a table's life, one case at a time, in memory.
 
 mod agreement;
+mod batches;
 mod columns;
 mod copies;
 mod costs;
@@ -8,6 +9,7 @@ mod decisions;
 mod deletions;
 mod feeds;
 mod foreign_files;
+mod holds;
 mod iceberg;
 mod key_runs;
 mod ledger;
@@ -15,6 +17,7 @@ mod ledger;
 mod lookups;
 mod modes;
 mod neighbours;
+mod order;
 mod partitions;
 mod protocol;
 mod routing;

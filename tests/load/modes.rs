@@ -7,7 +7,9 @@ use crate::{
     report::Outcome,
     route::Change,
     table::{Recipe, Uri},
-    tests::support::lake::{Lake, both, command, iceberg_statement, let_time_pass, message, outcomes, source},
+    tests::support::lake::{
+        Lake, both, command, iceberg_statement, let_hours_pass, let_time_pass, message, outcomes, source,
+    },
 };
 
 #[tokio::test(start_paused = true)]
@@ -78,6 +80,7 @@ async fn a_backfill_reads_only_the_newest_batch() {
         for name in (1..=20).flat_map(|batch| [format!("{batch}/a.csv"), format!("{batch}/b.csv")]) {
             lake.upload(&name, &format!("{name},1"));
         }
+        let_hours_pass(1).await;
         let reports = lake.load().await;
         assert_eq!(reports.iter().filter(|report| report.bytes_read > 0).count(), 2);
         assert_eq!(lake.rows(), "20/a.csv,1 20/b.csv,1");
@@ -175,17 +178,17 @@ async fn a_change_of_source_keeps_the_rows_until_the_new_folder_replaces_them() 
     for write in ["write=replace_table", "write=replace_partitions"] {
         for lake in both(&[write, r"key_pattern=(?<batch>\d+)/.*"]).await {
             for (name, rows) in [("8/a.csv", "older,1"), ("9/a.csv", "a,1"), ("9/b.csv", "b,1")] {
-                lake.drop_file(name, rows).await;
+                lake.drop_part(name, rows).await;
             }
             let move_to = async |folder| {
                 lake.set("source", &format!("s3://lake/in/{folder}/")).await;
                 assert!(lake.states().await.contains(&"stale"));
                 lake.force(None).await;
-                assert!(lake.status().await.iter().all(|entry| !entry.state.needs_attention()));
+                assert!(lake.is_clean().await);
                 lake.rows()
             };
             assert_eq!(move_to("z").await, "a,1 b,1");
-            lake.drop_file("z/1/a.csv", "new,1").await;
+            lake.drop_part("z/1/a.csv", "new,1").await;
             assert_eq!((lake.rows(), move_to("third").await), ("new,1".into(), "new,1".into()));
         }
     }
@@ -228,8 +231,8 @@ async fn a_displaced_source_that_is_gone_is_not_taken_for_an_empty_or_a_damaged_
 #[tokio::test(start_paused = true)]
 async fn a_rejected_part_costs_no_gone_part_its_rows_and_spoils_nothing_once_ignored() {
     for lake in both(&[r"key_pattern=(?<batch>\d+)/.*"]).await {
-        lake.drop_file("1/a.csv", "a,1").await;
-        lake.drop_file("1/manifest.csv", "x,oops").await;
+        lake.drop_part("1/a.csv", "a,1").await;
+        lake.drop_part("1/manifest.csv", "x,oops").await;
         lake.delete(&source("1/a.csv"));
         lake.set("write", "replace_table").await;
         let refusal = command(lake.client(), Command::Load, None, true).await.unwrap_err().to_string();
@@ -238,8 +241,8 @@ async fn a_rejected_part_costs_no_gone_part_its_rows_and_spoils_nothing_once_ign
         lake.force(None).await;
         assert_eq!(lake.rows(), "a,1");
 
-        lake.drop_file("2/readme.csv", "x,oops").await;
-        lake.drop_file("2/a.csv", "b,1").await;
+        lake.drop_part("2/readme.csv", "x,oops").await;
+        lake.drop_part("2/a.csv", "b,1").await;
         lake.set("ignore_keys", "manifest|readme").await;
         assert!(lake.status().await.iter().any(|entry| entry.state.needs_attention()));
         lake.load().await;
@@ -251,7 +254,7 @@ async fn a_rejected_part_costs_no_gone_part_its_rows_and_spoils_nothing_once_ign
 async fn a_rejected_part_that_is_gone_cannot_be_accepted_while_it_keeps_its_batch_out() {
     for lake in both(&["write=replace_table", r"key_pattern=(?<batch>\d+)/.*"]).await {
         for (name, rows) in [("1/a.csv", "a,1"), ("2/a.csv", "b,1"), ("2/b.csv", "c,oops")] {
-            lake.drop_file(name, rows).await;
+            lake.drop_part(name, rows).await;
         }
         lake.delete(&source("2/b.csv"));
         lake.accept().await;
@@ -280,11 +283,11 @@ async fn a_warm_function_follows_a_change_of_mode() {
 #[tokio::test(start_paused = true)]
 async fn a_batch_does_not_become_whole_without_a_part_that_cannot_be_read() {
     for lake in both(&["write=replace_partitions", r"key_pattern=(?<batch>\d+)/.*"]).await {
-        lake.drop_file("1/bad.csv", "x,oops").await;
-        lake.drop_file("1/gone.csv", "a,1").await;
+        lake.drop_part("1/bad.csv", "x,oops").await;
+        lake.drop_part("1/gone.csv", "a,1").await;
         lake.delete(&source("1/gone.csv"));
         assert!(message(&lake.unload("1/bad.csv").await[0]).contains("1/gone.csv, which is gone"));
-        assert!(message(&lake.drop_file("1/bad.csv", "b,2").await).contains("1/gone.csv, which is gone"));
+        assert!(message(&lake.drop_part("1/bad.csv", "b,2").await).contains("1/gone.csv, which is gone"));
         assert_eq!(lake.rows(), "");
     }
 }

@@ -15,7 +15,7 @@ use crate::{
 
 #[tokio::test(start_paused = true)]
 async fn partitions_are_registered_in_batches_through_passing_errors() {
-    let lake = Lake::new(&[]);
+    let lake = Lake::new(&["max_shrink=100%"]);
     lake.world.lock().partition_failures = vec!["ConcurrentModificationException", "InternalServiceException"];
     let rows: Vec<String> = (1000..2100).map(|number| format!("r{number},{number}")).collect();
     assert_eq!(lake.drop_file("a.csv", &rows.join(" ")).await.partitions, 1100);

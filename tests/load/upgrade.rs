@@ -167,7 +167,7 @@ async fn key_files_of_format_2_are_merged_into_runs() {
     lake.drop_lines("1.csv", "Op,id,p I,a,9 I,b,9 I,c,9").await;
     lake.unload("3.csv").await;
     assert_eq!(lake.rows(), "a,2 c,9 e,5");
-    assert!(lake.status().await.iter().all(|entry| !entry.state.needs_attention()));
+    assert!(lake.is_clean().await);
 }
 
 #[tokio::test(start_paused = true)]

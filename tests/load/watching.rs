@@ -12,7 +12,7 @@ use crate::{
         bus::Bus,
         client::Client,
         definition,
-        lake::{COLUMNS, Lake, outcomes, record_uri, service, source},
+        lake::{COLUMNS, Lake, let_time_pass, outcomes, record_uri, service, source},
     },
 };
 
@@ -37,12 +37,14 @@ async fn each_change_sends_one_event_even_if_the_first_attempt_fails() {
         assert_eq!((announce("a.csv").await, announce("a.csv").await), ("loaded".into(), "unchanged".into()));
         assert_eq!(bus.take(), ["loaded 1"]);
 
+        let_time_pass().await;
         lake.upload("b.csv", "b,1 b,2");
         *bus.is_down.lock() = true;
         assert_eq!(announce("b.csv").await, "loaded failed");
         *bus.is_down.lock() = false;
         assert_eq!((announce("b.csv").await, bus.take()), ("unchanged".into(), vec!["loaded 2".into()]));
 
+        let_time_pass().await;
         lake.upload("c.csv", "c,oops");
         assert_eq!((announce("c.csv").await, bus.take().len()), ("rejected".into(), 0));
         lake.unload("b.csv").await;

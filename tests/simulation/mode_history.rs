@@ -77,18 +77,22 @@ impl History {
     pub async fn work(&self, work: Work) -> Vec<Report> {
         self.note(format!("{work:?} starts"));
         let ended = Box::pin(self.attempt(&work)).await;
-        let told = ended
-            .iter()
-            .flatten()
-            .map(|report| (&report.source, report.outcome, report.error.as_ref().map(|error| &error.message)));
+        let told = ended.iter().flatten().map(|report| (&report.source, report.outcome, why(report)));
         self.note(format!("{work:?} ends: {:?}", told.collect::<Vec<_>>()));
         // No retry can help an event whose object was deleted before its first load.
         let has_failed = |report: &&Report| {
-            report.outcome == Outcome::Failed && report.error != Some(Refusal::GoneAndNeverLoaded.error())
+            (report.outcome == Outcome::Failed && report.error != Some(Refusal::GoneAndNeverLoaded.error()))
+                || report.outcome == Outcome::Held
         };
         let failures: Vec<&Report> = ended.iter().flatten().filter(has_failed).collect();
-        self.complaints.borrow_mut().extend(failures.iter().flat_map(|report| &report.error).map(ToString::to_string));
-        let is_cut_short = ended.iter().flatten().any(|report| report.reason.as_deref() == Some(STILL_CUT_SHORT));
+        self.complaints.borrow_mut().extend(failures.iter().map(|report| why(report)));
+        let is_cut_short = ended
+            .iter()
+            .flatten()
+            .any(|report| report.reason.as_ref().is_some_and(|reason| reason.contains(STILL_CUT_SHORT)));
+        if ended.iter().flatten().any(|report| report.outcome == Outcome::Waiting) {
+            self.owed.borrow_mut().push(Work::HourlyCheck);
+        }
         if ended.is_none() || !failures.is_empty() || is_cut_short {
             self.owed.borrow_mut().push(work);
         }
@@ -140,9 +144,7 @@ impl History {
         let new = Source { name, second: self.lake.now().as_second(), rows };
         self.lake.world.lock().write(&source(NAMES[name]), new.text().into());
         self.note(new.to_string());
-        let sent = &mut self.uploads.borrow_mut().0[name];
-        sent.versions.push(new);
-        sent.standing = Standing::Present;
+        self.uploads.borrow_mut().add(self.setting.get(), new);
         (name, Change::Created)
     }
 
@@ -216,6 +218,12 @@ impl History {
         }
         Ok(())
     }
+}
+
+/// Without the advice to approve, which names the file itself.
+fn why(report: &Report) -> String {
+    let hold = report.hold_cause.and(report.reason.as_deref()).and_then(|reason| reason.split('`').next());
+    report.error.as_ref().map_or(hold.unwrap_or_default().to_owned(), ToString::to_string)
 }
 
 /// Returns how many calls could have gone wrong.

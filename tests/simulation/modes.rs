@@ -82,7 +82,11 @@ impl Setting {
         };
         properties.extend(["on_delete=remove", "ignore_columns=op"]);
         properties.extend(self.has_batches.then_some(r"key_pattern=(?<batch>e\d+)-.*"));
-        properties.extend(self.is_by_time.then_some("newest_by=time"));
+        properties.extend((self.mode != Mode::Append).then_some(if self.is_by_time {
+            "newest_by=time"
+        } else {
+            "newest_by=key"
+        }));
         properties
     }
 

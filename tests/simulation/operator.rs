@@ -37,9 +37,10 @@ impl History {
             return Kind::WrongRows.because(format!("a snapshot held {rows:?}"));
         }
         let mut troubled = Box::pin(self.lake.status()).await;
-        let is_gone = |entry: &Entry| !self.lake.world.lock().objects.contains_key(&entry.uri);
-        troubled.retain(|entry| entry.state.needs_attention() && entry.state != State::Rejected);
-        troubled.retain(|entry| !(entry.state == State::NeverLoaded && is_gone(entry)));
+        troubled.retain(|entry| {
+            (entry.state.needs_attention() && entry.state != State::Rejected) || entry.state == State::Waiting
+        });
+        troubled.retain(|entry| !(entry.state == State::Lost && entry.rows.is_none_or(|rows| rows == 0)));
         let shown = troubled.iter().map(|entry| (&entry.uri.key, entry.state, &entry.note));
         self.note(format!("status: {:?}", shown.collect::<Vec<_>>()));
         // Nothing but the failed work itself knows that a source was to be removed.
@@ -88,7 +89,10 @@ impl History {
             let is_blamed = complaints.contains(key) || complaints.contains("If it cannot rewrite one, correct");
             if (standing == Standing::Expired || is_spoiled) && (is_blamed || note.is_some()) {
                 self.work(Work::Events(vec![self.upload(script, name, false)])).await;
-            } else if is_gone && (complaints.contains(key) || note.is_some_and(|note| note.contains("`unload`"))) {
+            } else if is_gone
+                && (complaints.contains(key)
+                    || note.is_some_and(|note| note.contains("`unload`") || note.contains("`hivedrop accept`")))
+            {
                 self.work(Work::Unload(name)).await;
             }
         }

@@ -104,7 +104,7 @@ async fn unload_settles_a_first_load_that_went_on_after_its_delete_event() {
                 lake.unload("a.csv").await;
             }
             assert_eq!(lake.rows(), "", "{mode:?}");
-            assert!(lake.status().await.iter().all(|entry| !entry.state.needs_attention()), "{mode:?}");
+            assert!(lake.is_clean().await, "{mode:?}");
         })
         .await;
     }
@@ -124,7 +124,7 @@ async fn a_move_whose_clearing_up_fails_half_way_is_finished_by_the_retry() {
             unlucky.announce(&lake, "new.csv", Change::Created).await;
             lake.announce("new.csv", Change::Created).await;
             assert_eq!(lake.rows(), "a,1 b,2", "{copies:?}");
-            assert!(lake.status().await.iter().all(|entry| !entry.state.needs_attention()), "{copies:?}");
+            assert!(lake.is_clean().await, "{copies:?}");
         })
         .await;
     }
@@ -207,12 +207,25 @@ async fn a_rebuild_that_fails_at_a_newer_source_does_not_go_on_to_an_older_one()
 async fn a_rebuild_that_fails_at_one_part_of_a_batch_leaves_its_rows() {
     let settings = ["write=replace_table", r"key_pattern=(?<batch>\d+)/.*"];
     let lake = Lake::iceberg("id string, p int", &settings).await;
-    lake.drop_file("1/a.csv", "a,1").await;
-    lake.drop_file("1/b.csv", "b,1").await;
+    lake.drop_part("1/a.csv", "a,1").await;
+    lake.drop_part("1/b.csv", "b,1").await;
     lake.lose_ledger();
     let refused = Client::with_mishap(&lake.world, Mishap::ErrorBefore, |_, key| key == "in/1/a.csv");
     command(refused, Command::Load, None, false).await.unwrap();
     assert_eq!(lake.rows(), "a,1 b,1");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_spoiled_batch_whose_rows_could_not_be_taken_out_leaves_all_at_once() {
+    let settings = ["write=replace_partitions", r"key_pattern=(?<batch>\d+)/.*"];
+    let lake = Lake::iceberg("id string, p int) PARTITIONED BY (p", &settings).await;
+    lake.drop_batch(&[("1/a.csv", "old,1 old,2")]).await;
+    lake.delete(&source("1/a.csv"));
+    lake.drop_batch(&[("2/a.csv", "new,0 new,2")]).await;
+    lake.drop_part("2/b.csv", "bad,oops").await;
+    assert_eq!(lake.rows(), "new,0 new,2 old,1");
+    lake.unload("1/a.csv").await;
+    assert_eq!(lake.rows(), "");
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,6 +1,6 @@
 //! What has been sent under each name, and so which tables are right.
 
-use super::modes::{Row, Setting, Source};
+use super::modes::{Mode, Row, Setting, Source};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Standing {
@@ -17,6 +17,8 @@ pub enum Standing {
 pub struct Sent {
     pub versions: Vec<Source>,
     pub standing: Standing,
+    /// It had expired when another part of its batch was sent, which writes the batch again if that part's name is new to the table.
+    may_be_written_over: bool,
 }
 
 /// What one name may give a table: a version, part of one, or nothing.
@@ -37,7 +39,7 @@ impl Sent {
     fn now(&self) -> Choices {
         match self.standing {
             Standing::Absent | Standing::Unloaded => vec![None],
-            _ => self.giving(self.versions.len()).map(Some).collect(),
+            _ => self.giving(self.versions.len()).map(Some).chain(self.may_be_written_over.then_some(None)).collect(),
         }
     }
 
@@ -65,6 +67,16 @@ fn parts(source: &Source) -> impl Iterator<Item = Source> {
 pub struct Uploads(pub [Sent; 4]);
 
 impl Uploads {
+    pub fn add(&mut self, setting: Setting, new: Source) {
+        if setting.has_batches && matches!(setting.mode, Mode::ReplaceTable | Mode::ReplacePartitions) && new.name < 2 {
+            let other_part = &mut self.0[1 - new.name];
+            other_part.may_be_written_over |= other_part.standing == Standing::Expired;
+        }
+        let sent = &mut self.0[new.name];
+        sent.versions.push(new);
+        (sent.standing, sent.may_be_written_over) = (Standing::Present, false);
+    }
+
     /// Whether `table` is right, once all that was sent has been dealt with.
     pub fn give(&self, setting: Setting, table: &[String]) -> bool {
         self.any_choice_gives(Sent::now, setting, table)

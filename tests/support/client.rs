@@ -215,6 +215,10 @@ impl Store for Client {
         self.world.lock().min_part_bytes
     }
 
+    fn now(&self) -> jiff::Timestamp {
+        self.world.lock().now()
+    }
+
     async fn head(&self, uri: &Uri) -> Result<Option<Version>> {
         let wanted = uri.clone();
         let version = self.call_on("head", &uri.key, move |world| Ok(world.version(&wanted))).await.0?;

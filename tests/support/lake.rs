@@ -26,10 +26,11 @@ use crate::{
         },
     },
     report::{Audience, Report},
-    route::{Change, Service},
+    route::{Change, Checked, Service},
     table::{
         ColumnDefinition, Definition, Recipe, TableName, Type, Uri,
         ddl::{self, CreateTable},
+        names,
     },
     target::naming::source_hash,
     values::show,
@@ -58,8 +59,10 @@ pub fn service(client: Arc<Client>) -> Service {
     Service::new(Loader::new(client.clone(), client, budget()), vec!["db".into()])
 }
 
+/// Why it failed, or is held.
 pub fn message(report: &Report) -> String {
-    report.message(Audience::Function).unwrap_or_else(|| panic!("no error in {report:?}"))
+    let hold = report.hold_cause.and(report.reason.clone());
+    report.message(Audience::Function).or(hold).unwrap_or_else(|| panic!("no error in {report:?}"))
 }
 
 pub fn outcomes(reports: &[Report]) -> String {
@@ -69,6 +72,10 @@ pub fn outcomes(reports: &[Report]) -> String {
 /// Objects' times are in whole seconds.
 pub async fn let_time_pass() {
     sleep(Duration::from_secs(2)).await;
+}
+
+pub async fn let_hours_pass(hours: u64) {
+    sleep(Duration::from_hours(hours)).await;
 }
 
 /// `hivedrop load` or `unload`, on the sources below `in/{scope}` if that is given. The reports are in the order of their keys.
@@ -194,6 +201,25 @@ impl Lake {
         self.announce(name, Change::Created).await
     }
 
+    /// Its event comes once its batch has been quiet for long enough.
+    pub async fn drop_part(&self, name: &str, rows: &str) -> Report {
+        self.upload(name, rows);
+        sleep(Duration::from_mins(15)).await;
+        self.announce(name, Change::Created).await
+    }
+
+    /// The parts, which lie in one folder, and then its `_SUCCESS`, of which alone an event is sent.
+    pub async fn drop_batch(&self, parts: &[(&str, &str)]) -> Vec<Report> {
+        parts.iter().for_each(|(name, rows)| self.upload(name, rows));
+        let marker = format!("{}_SUCCESS", names::folder(parts[0].0));
+        self.world.lock().write(&source(&marker), Bytes::new());
+        self.announce_through(self.client(), &marker, Change::Created).await
+    }
+
+    pub async fn approve(&self, scope: &str) -> Vec<Report> {
+        command(self.client(), Command::Approve, Some(scope), false).await.unwrap()
+    }
+
     pub async fn load(&self) -> Vec<Report> {
         command(self.client(), Command::Load, None, false).await.unwrap()
     }
@@ -219,9 +245,7 @@ impl Lake {
 
     /// The time that an object would be given.
     pub fn now(&self) -> Timestamp {
-        let (clock, mut world) = (Uri::new("lake", "clock"), self.world.lock());
-        world.write(&clock, "".into());
-        world.objects[&clock].1.modified
+        self.world.lock().now()
     }
 
     pub async fn accept(&self) {
@@ -241,6 +265,22 @@ impl Lake {
 
     pub async fn states(&self) -> Vec<&'static str> {
         self.status().await.iter().map(|entry| entry.state.name()).collect()
+    }
+
+    pub async fn is_clean(&self) -> bool {
+        self.status().await.iter().all(|entry| !entry.state.needs_attention())
+    }
+
+    /// The hourly check.
+    pub async fn check(&self) -> Checked {
+        Box::pin(self.service().check(self.now(), &Deadline::none(), |_| ())).await.unwrap().remove(0)
+    }
+
+    /// As `aws s3 mv` does, with the event of the new key.
+    pub async fn rename(&self, old: &str, new: &str) -> Report {
+        let (bytes, _) = self.world.lock().objects.remove(&source(old)).unwrap();
+        self.world.lock().write(&source(new), bytes);
+        self.announce(new, Change::Created).await
     }
 
     pub fn keys(&self, prefix: &str) -> Vec<Uri> {

@@ -49,10 +49,14 @@ impl World {
         }))
     }
 
+    pub fn now(&self) -> jiff::Timestamp {
+        jiff::Timestamp::from_second(1_700_000_000 + self.born.elapsed().as_secs() as i64).unwrap()
+    }
+
     pub fn write(&mut self, uri: &Uri, body: Bytes) -> String {
         let etag =
             format!("{:016x}", std::hash::BuildHasher::hash_one(&foldhash::quality::FixedState::default(), &body));
-        let modified = jiff::Timestamp::from_second(1_700_000_000 + self.born.elapsed().as_secs() as i64).unwrap();
+        let modified = self.now();
         self.objects
             .insert(uri.clone(), (body.clone(), Version { etag: etag.clone(), modified, size: body.len() as u64 }));
         etag

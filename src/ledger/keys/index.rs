@@ -14,7 +14,7 @@ use crate::{
         record::{KeyFile, unique_id},
     },
     store::list_all,
-    table::{Ranking, Recipe, Uri},
+    table::{Arrival, Ranking, Recipe, Uri},
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -61,7 +61,7 @@ impl KeyIndex {
                     name,
                     entries: size / format_2::KEY_BYTES as u64,
                     bits: 0,
-                    newest: (source.clone(), modified),
+                    newest: Arrival { source: source.clone(), modified, place: record.place.clone() },
                     retired: BTreeSet::new(),
                     is_of_format_2: true,
                 });

@@ -46,7 +46,7 @@ pub async fn merge(
     let mut reader = KeyReader::open(ledger, recipe, &chosen).await?;
     // Only with every run at hand can a key's winner be told.
     let is_gone = |source: &Uri| matches!(effort, Effort::Thorough(is_gone) if chosen.len() == index.value.runs.len() && is_gone(source));
-    let are_gone: Vec<bool> = reader.versions.iter().map(|ranked| is_gone(&ranked.version.source)).collect();
+    let are_gone: Vec<bool> = reader.versions.iter().map(|ranked| is_gone(&ranked.version.arrival.source)).collect();
     let merged_version = |(RankedVersion { version, is_retired, .. }, is_gone): (&RankedVersion, &bool)| {
         SourceVersion { is_thinned: version.is_thinned || *is_retired || *is_gone, ..version.clone() }
     };
@@ -97,7 +97,7 @@ async fn choose(ledger: &Ledger<'_>, recipe: &Recipe, index: &KeyIndex, effort: 
         return Ok(Vec::new());
     }
     let may_lose_entries = |RankedVersion { version, is_retired, .. }: &&RankedVersion| {
-        !version.is_thinned && (*is_retired || is_gone(&version.source))
+        !version.is_thinned && (*is_retired || is_gone(&version.arrival.source))
     };
     let versions = KeyReader::open(ledger, recipe, runs).await?.versions;
     let doubtful: u64 = versions.iter().filter(may_lose_entries).map(|ranked| ranked.version.entries).sum();

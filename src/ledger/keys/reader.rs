@@ -44,8 +44,7 @@ impl<'a> KeyReader<'a> {
         let (mut runs, mut versions) = (Vec::new(), Vec::new());
         for (run, (entries, its_versions)) in first_segments {
             for (number, version) in its_versions {
-                let (rank, is_retired) =
-                    (recipe.rank(&version.source, version.modified), run.retired.contains(&number));
+                let (rank, is_retired) = (recipe.rank(&version.arrival), run.retired.contains(&number));
                 versions
                     .push((runs.len(), RankedVersion { version, rank, is_retired, place: (run.name.clone(), number) }));
             }

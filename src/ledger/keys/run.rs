@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -10,7 +9,7 @@ use crate::{
     ledger::{encoding, format_2, layout::Ledger, record::unique_id},
     row_keys::{KEY_MASK, RowKey},
     store::read_whole,
-    table::{Rank, Recipe, Uri},
+    table::{Arrival, Rank, Recipe, Uri},
 };
 
 /// 4 MB.
@@ -82,8 +81,8 @@ impl Slice {
 /// One version of one source, as a run knows it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SourceVersion {
-    pub source: Uri,
-    pub modified: Timestamp,
+    #[serde(flatten)]
+    pub arrival: Arrival,
     /// How many entries it has.
     pub entries: u64,
     /// Whether it has been merged since its source went or it was retired, so that doing so again would drop little.
@@ -98,7 +97,7 @@ pub struct Run {
     /// It has a segment for each value of so many top bits.
     pub bits: u32,
     /// None of its versions is newer.
-    pub newest: (Uri, Timestamp),
+    pub newest: Arrival,
     /// The numbers of its versions that were corrected or removed since.
     pub retired: BTreeSet<u32>,
     /// Whether it is one source's key file.
@@ -113,7 +112,7 @@ struct Header {
 
 impl Run {
     pub fn newest_rank(&self, recipe: &Recipe) -> Rank {
-        recipe.rank(&self.newest.0, self.newest.1)
+        recipe.rank(&self.newest)
     }
 
     pub fn objects(&self, ledger: &Ledger) -> impl Iterator<Item = Uri> {
@@ -136,8 +135,9 @@ impl Run {
         let (mut bytes, _) = read_whole(ledger.store, &uri).await?.ok_or_else(|| lost_keys(&uri, Fault::Changed))?;
         let mut header = Header::default();
         if self.is_of_format_2 {
-            let (source, modified) = self.newest.clone();
-            header.versions.insert(0, SourceVersion { source, modified, entries: self.entries, is_thinned: false });
+            header
+                .versions
+                .insert(0, SourceVersion { arrival: self.newest.clone(), entries: self.entries, is_thinned: false });
             let entries = format_2::keys(&bytes).rev().map(|(key, is_deletion)| Entry::new(key, 0, is_deletion));
             return Ok((entries.collect(), header.versions));
         } else if segment == 0 {
@@ -172,8 +172,8 @@ impl<'a> RunWriter<'a> {
     /// For about so many `entries`, of versions that are numbered as in `versions`. There is at least one.
     pub fn new(ledger: &'a Ledger<'a>, recipe: &Recipe, mut versions: Vec<SourceVersion>, entries: u64) -> Self {
         versions.iter_mut().for_each(|version| version.entries = 0);
-        let newest = versions.iter().max_by_key(|version| recipe.rank(&version.source, version.modified));
-        let newest = newest.map(|version| (version.source.clone(), version.modified)).expect("a run has a version");
+        let newest = versions.iter().map(|version| &version.arrival).max_by_key(|arrival| recipe.rank(arrival));
+        let newest = newest.expect("a run has a version").clone();
         let (name, bits) = (unique_id(), Slice::bits_for(entries));
         let run = Run { name, entries: 0, bits, newest, retired: BTreeSet::new(), is_of_format_2: false };
         Self { ledger, run, versions, first_segment: Vec::new(), segment: Vec::new() }

@@ -22,7 +22,7 @@ use crate::{
 pub struct Accepted {
     /// Files that no record owns, and partitions that lie elsewhere.
     pub files: Vec<Uri>,
-    /// Sources whose files are missing, or that are gone and were rejected.
+    /// Sources whose files are missing, or that are lost, or gone and rejected.
     pub sources: Vec<Uri>,
 }
 
@@ -59,8 +59,11 @@ pub async fn accept(loader: &Loader, listing: &Listing, recipe: &Recipe, is_dry_
 
 /// Whether nothing but `hivedrop accept` can settle it without changing rows.
 pub(super) fn can_be_accepted(source: &Assessment) -> bool {
-    source.missing > 0
-        || (source.action == Action::Refuse(Refusal::GoneAndRejected) && source.facts.standing != Standing::BlocksBatch)
+    source.missing > 0 || (is_gone_and_turned_away(source) && source.facts.standing != Standing::BlocksBatch)
+}
+
+pub(super) fn is_gone_and_turned_away(source: &Assessment) -> bool {
+    matches!(source.action, Action::Refuse(Refusal::GoneAndRejected | Refusal::GoneAndNeverLoaded))
 }
 
 /// Whether `hivedrop accept` was shown this version, and the table cannot give other rows for it now.

@@ -25,7 +25,7 @@ use crate::{
     },
     partition::Partition,
     store::each,
-    table::{Recipe, WriteMode},
+    table::Recipe,
     target::Holding,
 };
 
@@ -52,7 +52,7 @@ pub async fn take_survey<'a>(
 async fn assess(mut survey: Survey<'_>, upkeep: Upkeep) -> Result<Survey<'_>> {
     let wanted = wanted_hashes(&survey);
     let Survey { recipe, ledger, listed_records, objects, .. } = &survey;
-    let replaces = matches!(recipe.write, WriteMode::ReplaceTable | WriteMode::ReplacePartitions);
+    let replaces = recipe.write.replaces();
     let mut records =
         checkpoint::read(ledger, listed_records, |hash| replaces || wanted.contains(hash), upkeep).await?;
     // A new source is compared with those that have left, though not each time that somebody asks what is recent.

@@ -1,4 +1,4 @@
-//! `hivedrop load` and `hivedrop unload`: the function's protocol, for every source within a scope that needs it.
+//! `hivedrop load`, `unload` and `approve`: the function's protocol, for every source within a scope that needs it.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -42,6 +42,7 @@ const BYTES_AT_ONCE: u64 = 256 << 20;
 pub enum Command {
     Load,
     Unload,
+    Approve,
 }
 
 pub struct Backfill<'a> {
@@ -77,12 +78,21 @@ impl<'a> Backfill<'a> {
             Command::Load if is_forced => Intent::Force { is_named },
             Command::Load => Intent::Load,
             Command::Unload => Intent::Unload { is_forced },
+            Command::Approve => Intent::Approve,
         };
+        if command == Command::Approve {
+            survey.sources.retain(|source| !source.facts.held_for().is_empty());
+            if survey.sources.is_empty() {
+                return Err(Error::usage(
+                    "no file is held there, or another version has come since; see `hivedrop status`",
+                ));
+            }
+        }
         let changes_mode = mode_change::is_asked_by(&survey, intent)?;
         if recipe.ranking.is_some() {
             survey.sources.sort_by_cached_key(|source| source.facts.rank(recipe));
             // Nothing is then written only to be displaced. An upsert of new sources is cheaper in their own order.
-            if command == Command::Load && (changes_mode || !matches!(recipe.write, WriteMode::Upsert(_))) {
+            if command != Command::Unload && (changes_mode || !matches!(recipe.write, WriteMode::Upsert(_))) {
                 survey.sources.reverse();
             }
         }
@@ -154,7 +164,7 @@ impl<'a> Backfill<'a> {
                 }
                 let requests = sources.iter().map(|source| self.request(source)).collect();
                 for reports in run::load_together(self.loader, self.served.clone(), requests, deadline).await {
-                    are_types_settled &= reports[0].error.is_none();
+                    are_types_settled &= reports[0].is_settled();
                     has_any_failed |= tell_of_source(reports);
                 }
             }
@@ -174,7 +184,7 @@ impl<'a> Backfill<'a> {
                 }
             }
         }
-        if self.command == Command::Unload {
+        if self.command != Command::Load {
             return Ok(());
         }
         let repairs = deadline.bound(tidying::repair_partitions(survey)).await?;
@@ -211,7 +221,7 @@ impl<'a> Backfill<'a> {
         (
             reports,
             !source.facts.have_types_changed
-                || !matches!(outcome, Outcome::Waiting | Outcome::Rejected | Outcome::Failed),
+                || !matches!(outcome, Outcome::Waiting | Outcome::Held | Outcome::Rejected | Outcome::Failed),
         )
     }
 
@@ -263,5 +273,5 @@ fn loads_at_once(sources: &[&Assessment], most: u64) -> usize {
 fn is_unfinished(report: &Report) -> bool {
     let gone = [Refusal::GoneAndRejected, Refusal::GoneAndCutShort, Refusal::GoneAndNeverLoaded].map(Refusal::error);
     matches!(report.outcome, Outcome::Failed | Outcome::Waiting)
-        && !report.error.as_ref().is_some_and(|error| gone.contains(error))
+        && report.error.as_ref().is_some_and(|error| !gone.contains(error))
 }

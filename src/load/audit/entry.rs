@@ -13,6 +13,11 @@ pub enum State {
     Removed,
     Moved,
     Accepted,
+    /// For the rest of its batch.
+    Waiting,
+    WaitingTooLong,
+    Held,
+    Lost,
     NeverLoaded,
     Stale,
     Incomplete,
@@ -39,6 +44,9 @@ impl State {
             Self::Removed => "removed",
             Self::Moved => "moved",
             Self::Accepted => "accepted",
+            Self::Waiting | Self::WaitingTooLong => "waiting",
+            Self::Held => "held",
+            Self::Lost => "lost",
             Self::NeverLoaded => "never loaded",
             Self::Stale => "stale",
             Self::Incomplete => "incomplete",
@@ -66,6 +74,7 @@ impl State {
                 | Self::Removed
                 | Self::Moved
                 | Self::Accepted
+                | Self::Waiting
         )
     }
 }

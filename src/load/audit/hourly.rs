@@ -58,7 +58,8 @@ pub async fn examine(context: &Context<'_>, listing: &Listing, now: Timestamp) -
 
     let mut findings = Findings::default();
     let sources: HashMap<&Uri, &Assessment> = survey.sources.iter().map(|source| (&source.facts.uri, source)).collect();
-    for entry in entries.iter().filter(|entry| entry.state.needs_attention()) {
+    for entry in entries.iter().filter(|entry| entry.state.needs_attention() || entry.state == State::Waiting) {
+        findings.troubled += usize::from(entry.state == State::WaitingTooLong);
         match sources.get(&entry.uri) {
             _ if entry.state == State::Late => findings.is_late = true,
             Some(source) if is_under_way(&survey, source, entry, were_rivals_changing, now) => {}
@@ -106,6 +107,7 @@ fn is_under_way(
 /// The check never loads history, nor tries again what it had too little time for.
 fn has_lost_its_event(source: &Assessment, watch: &Watch) -> bool {
     match (source.action, source.facts.presence.version()) {
+        (Action::Convert(Reason::Waiting), _) => true,
         (Action::Convert(Reason::New | Reason::NewVersion | Reason::CutShort), Some(version)) => {
             version.modified >= watch.since && watch.too_slow.get(&source.facts.hash) != Some(&version.modified)
         }

@@ -26,7 +26,7 @@ pub fn check_gone_sources(survey: &Survey) -> Result<()> {
         }
         WriteMode::ReplacePartitions => {
             check_batches_are_whole(survey, &gone)?;
-            let fixed = gone.iter().chain(present.iter().filter(|source| source.is_rejected()));
+            let fixed = gone.iter().chain(present.iter().filter(|source| source.is_turned_away()));
             check_rows_are_placed(survey, fixed.map(|source| &source.hash).chain(&survey.orphans))
         }
         WriteMode::Upsert(_) => check_gone_are_older(survey.recipe, &present, &gone),

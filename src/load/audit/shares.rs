@@ -11,7 +11,7 @@ use crate::{
     },
     load::plan::{Contender, Reason, SourceFacts, Standing, Winners, slot_of},
     store::each,
-    table::{Recipe, Uri, WriteMode},
+    table::{Arrival, Recipe, Uri, WriteMode},
     target::{Holding, OutputFile, naming::source_hash},
 };
 
@@ -136,7 +136,8 @@ async fn count_keys<'r>(
     wanted: impl Iterator<Item = &'r Record>,
 ) -> Result<HashMap<Uri, (u64, u64)>> {
     let Survey { recipe, ledger, .. } = survey;
-    let rank = |record: &Record| Some(recipe.rank(record.source.as_ref()?, record.key_files.first()?.1));
+    let rank =
+        |record: &Record| Some(recipe.rank(&Arrival { modified: record.key_files.first()?.1, ..record.arrival()? }));
     let Some(oldest) = wanted.filter(|record| record.follows(recipe)).filter_map(rank).min() else {
         return Ok(HashMap::new());
     };
@@ -154,5 +155,5 @@ async fn count_keys<'r>(
         }
     }
     let live = reader.versions.into_iter().zip(counts).filter(|(ranked, _)| !ranked.is_retired);
-    Ok(live.map(|(ranked, counts)| (ranked.version.source, counts)).collect())
+    Ok(live.map(|(ranked, counts)| (ranked.version.arrival.source, counts)).collect())
 }

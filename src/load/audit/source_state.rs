@@ -1,7 +1,9 @@
 //! One source's state. It starts from what `load` would do, so that the two cannot disagree.
 
+use jiff::{SignedDuration, Timestamp};
+
 use super::{
-    accept::{can_be_accepted, rows_found_and_expected, was_accepted},
+    accept::{can_be_accepted, is_gone_and_turned_away, rows_found_and_expected, was_accepted},
     entry::{Entry, State},
     survey::{Assessment, Survey},
 };
@@ -13,8 +15,12 @@ use crate::{
     target::FlawKind,
 };
 
+/// For the rest of a batch. After that it needs attention.
+const MAX_WAIT: SignedDuration = SignedDuration::from_hours(6);
+pub const LOST: &str = "a version of it was gone before it could be loaded; upload it again, or run `hivedrop accept`";
+
 /// `flaw` is one that a partition with its files has. `None` for an object that the table ignores and has nothing of.
-pub fn entry(survey: &Survey, source: &Assessment, flaw: Option<&FlawKind>) -> Option<Entry> {
+pub fn entry(survey: &Survey, source: &Assessment, flaw: Option<&FlawKind>, now: Timestamp) -> Option<Entry> {
     let (Assessment { facts, action, expected, .. }, record) = (source, source.record());
     let is_ignored = match facts.presence {
         Presence::Excluded(..) => true,
@@ -38,11 +44,10 @@ pub fn entry(survey: &Survey, source: &Assessment, flaw: Option<&FlawKind>) -> O
         ..Entry::new(facts.uri.clone(), State::Loaded)
     };
     let is_due = (action.writes() && *action != Action::Index) || source.has_unsettled_rivals();
-    let is_accepted =
-        *action == Action::Refuse(Refusal::GoneAndRejected) && can_be_accepted(source) && was_accepted(survey, source);
-    let mut entry = match unsettled(source) {
+    let is_accepted = is_gone_and_turned_away(source) && can_be_accepted(source) && was_accepted(survey, source);
+    let mut entry = match unsettled(source, now) {
         // Its earlier rows do not remain if their partition has been dropped, and `load` puts that right.
-        Some((State::Rejected, _)) if is_accepted || flaw == Some(&FlawKind::Unregistered) => {
+        Some((State::Rejected | State::Lost, _)) if is_accepted || flaw == Some(&FlawKind::Unregistered) => {
             settled(survey, source, flaw, entry)
         }
         Some((state, note)) => Entry { state, is_due, note, ..entry },
@@ -57,8 +62,9 @@ pub fn entry(survey: &Survey, source: &Assessment, flaw: Option<&FlawKind>) -> O
 }
 
 /// The state of a source whose last load is not the last word.
-fn unsettled(source: &Assessment) -> Option<(State, Option<String>)> {
+fn unsettled(source: &Assessment, now: Timestamp) -> Option<(State, Option<String>)> {
     let (facts, record) = (&source.facts, source.record());
+    let why_held = || record.last.as_ref().and_then(|last| last.error.as_ref()).map_or("", |error| &error.message);
     let (state, note) = match source.action {
         _ if record.incomplete && record.lock.leased => (State::Incomplete, "a load is running, or died"),
         Action::Refuse(Refusal::GoneAndCutShort) => {
@@ -76,9 +82,12 @@ fn unsettled(source: &Assessment) -> Option<(State, Option<String>)> {
         Action::Convert(Reason::New) | Action::Refuse(Refusal::MayBeInOtherFiles) => {
             return Some((State::NeverLoaded, None));
         }
-        Action::Refuse(Refusal::GoneAndNeverLoaded) => {
-            (State::NeverLoaded, "the source is gone; upload it again, or `unload` it")
+        Action::Refuse(Refusal::GoneAndNeverLoaded) => (State::Lost, LOST),
+        Action::Convert(Reason::Held) => (State::Held, why_held()),
+        Action::Convert(Reason::Waiting) if now.duration_since(facts.modified()) < MAX_WAIT => {
+            (State::Waiting, why_held())
         }
+        Action::Convert(Reason::Waiting) => (State::WaitingTooLong, why_held()),
         Action::Refuse(Refusal::GoneAndRejected) if facts.standing == Standing::BlocksBatch => {
             (State::Rejected, "it is gone, and its batch cannot win until you `unload` it")
         }

@@ -27,7 +27,7 @@ const CONCURRENT_TABLES: usize = 32;
 
 /// Oldest first.
 pub async fn entries(loader: &Loader, listing: &Listing, recipe: &Recipe, scope: &Scope) -> Result<Vec<Entry>> {
-    of_survey(&take_survey(loader, listing, recipe, scope, Upkeep::ReadOnly).await?, Timestamp::now()).await
+    of_survey(&take_survey(loader, listing, recipe, scope, Upkeep::ReadOnly).await?, loader.store.now()).await
 }
 
 /// What `summarise` makes of each served table's entries, in the listing's order.
@@ -56,7 +56,7 @@ pub(super) async fn of_survey(survey: &Survey<'_>, now: Timestamp) -> Result<Vec
     let mut entries = Vec::new();
     for source in &survey.sources {
         let flaw = source.facts.holdings.iter().find_map(|file| flaws.get(&file.partition).copied());
-        entries.extend(source_state::entry(survey, source, flaw));
+        entries.extend(source_state::entry(survey, source, flaw, now));
     }
     mark_doubles(survey, &mut entries);
     if mode_guard::differs(recipe, &marker.value, &survey.holdings) {

@@ -5,22 +5,24 @@
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
 };
 
 use super::{
     decide::{Action, Refusal},
     facts::{Facts, Member, Wanted},
+    holds::{self, Doubt},
     source_facts::FileState,
     step::{Change, Plan, Rivals, Step},
 };
 use crate::{
     error::Result,
     ledger::RecordedOutcome,
-    table::{StoredColumn, emptied_column},
+    report::HoldCause,
+    table::{Recipe, StoredColumn, emptied_column},
 };
 
-pub fn plan(facts: &Facts) -> Result<Step> {
+pub fn plan(recipe: &Recipe, facts: &Facts) -> Result<Step> {
     if facts.unfinished.is_none() && facts.members.iter().any(concerns_others) {
         return Ok(Step::NeedTableLease);
     }
@@ -36,8 +38,41 @@ pub fn plan(facts: &Facts) -> Result<Step> {
     match need_rivals(facts) {
         Some(Step::NeedRivals(Rivals::Sources(_))) if facts.unfinished.is_none() => Ok(Step::NeedTableLease),
         Some(step) => Ok(step),
-        None => choose_holders(facts),
+        None => Ok(match choose_holders(facts)? {
+            Step::Ready(plan) => holds::hold(recipe, facts, doubts(recipe, facts, &plan)).unwrap_or(Step::Ready(plan)),
+            step => step,
+        }),
     }
+}
+
+fn doubts(recipe: &Recipe, facts: &Facts, plan: &Plan) -> Vec<Doubt> {
+    let loaded: HashSet<&str> = facts
+        .numbered()
+        .filter(|(number, _)| plan.changes[*number].adds_files())
+        .filter_map(|(_, member)| claim(member))
+        .collect();
+    let moved = facts.numbered().filter(|(number, _)| plan.changes[*number] == Change::Remove(RecordedOutcome::Moved));
+    let moved: HashMap<&str, &Member> =
+        moved.filter_map(|(_, old)| Some((old.record().held_content()?, old))).collect();
+    let mut doubts = Vec::new();
+    for (number, member) in facts.deliveries() {
+        // Nothing is lost if a copy takes over the earlier rows.
+        if member.record().held_content().is_none_or(|content| !loaded.contains(content)) {
+            doubts.extend(holds::of_correction(recipe, number, member));
+        }
+        if let Some(old) =
+            claim(member).and_then(|content| moved.get(content)).filter(|_| !recipe.is_same_bytes_declared)
+            && let later = member.source.modified().duration_since(old.source.modified())
+            && later >= holds::LONG_AFTER
+        {
+            let (source, days, rows) = (&old.source.uri, later.as_hours() / 24, old.record().rows());
+            let stakes = format!(
+                "it has the bytes of {source}, which is gone, but comes {days} days later, so its {rows} rows may be new"
+            );
+            doubts.push(Doubt { number, cause: HoldCause::SameBytes, stakes });
+        }
+    }
+    doubts
 }
 
 /// A change that was cut short may have had other members.

@@ -3,15 +3,18 @@
 use std::{
     cell::LazyCell,
     cmp::Reverse,
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
+use hashbrown::HashMap;
+
+use super::neighbours::{self, Neighbour, Neighbours};
 use crate::{
     ledger::keys::{Entry, RankedVersion, Slice},
     report::RowChanges,
     row_keys::{KEY_MASK, KeySet, RowKey},
-    table::{Rank, Uri},
+    table::{Arrival, Rank, Uri},
 };
 
 /// A key, then its row's number in the source, then whether that row is a deletion. So they sort by key, then row.
@@ -52,6 +55,9 @@ pub struct Contest {
     pub other_winners: BTreeSet<Uri>,
     /// A source beneath which the ledger has dropped keys that would have to be restored.
     pub dropped_beneath: Option<Uri>,
+    pub neighbours: Neighbours,
+    /// Of all the table's sources before this change.
+    pub newest: Option<Arrival>,
     /// Where the index has the members' earlier versions: a run's name, and a number in it.
     pub earlier_versions: Vec<(String, u32)>,
 }
@@ -88,31 +94,34 @@ enum Rival {
 
 /// Decides a contest, a slice of the keys at a time.
 pub struct Referee<'a> {
-    /// The newest first, each with its source.
-    rivals: Vec<(Rival, Uri)>,
+    /// The newest first.
+    rivals: Vec<(Rival, Arrival)>,
     /// By a version's number in the entries, its place in `rivals`.
     places: Vec<u32>,
     /// The place and the rows of each new version.
     new_rows: Vec<(u32, &'a [KeyedRow])>,
     /// By their places.
     other_winners: BTreeSet<u32>,
+    /// How many keys each pair that is to be compared has in common, by their places.
+    shared_keys: HashMap<(u32, u32), u64>,
     keys: Vec<RowKey>,
     contest: Contest,
 }
 
 impl<'a> Referee<'a> {
-    /// `members` has each changing member's number, its source and that's rank, and its new rows. `versions` number the entries.
-    pub fn new(members: Vec<(usize, &Uri, Rank, &'a [KeyedRow])>, versions: &[RankedVersion]) -> Self {
+    /// `members` has each changing member's number, its arrival and that's rank, and its new rows. `versions` number the entries.
+    pub fn new(members: Vec<(usize, Arrival, Rank, &'a [KeyedRow])>, versions: &[RankedVersion]) -> Self {
         let mut contest =
             Contest { changing: members.iter().map(|(number, ..)| *number).collect(), ..Contest::default() };
-        let numbers: HashMap<&Uri, usize> = members.iter().map(|(number, source, ..)| (*source, *number)).collect();
+        let numbers: HashMap<&Uri, usize> =
+            members.iter().map(|(number, arrival, ..)| (&arrival.source, *number)).collect();
         let mut rivals: Vec<_> =
-            members.iter().map(|(number, source, rank, _)| (rank, Rival::New(*number), *source)).collect();
+            members.iter().map(|(number, arrival, rank, _)| (rank, Rival::New(*number), arrival)).collect();
         for RankedVersion { version, rank, is_retired, place } in versions {
-            let member = numbers.get(&version.source).filter(|_| !is_retired);
+            let member = numbers.get(&version.arrival.source).filter(|_| !is_retired);
             contest.earlier_versions.extend(member.map(|_| place.clone()));
             let other = if *is_retired { Rival::Retired } else { Rival::Other };
-            rivals.push((rank, member.map_or(other, |number| Rival::Earlier(*number)), &version.source));
+            rivals.push((rank, member.map_or(other, |number| Rival::Earlier(*number)), &version.arrival));
         }
         // The sort is stable, so a new version goes before an earlier one of the same rank.
         let mut order = Vec::from_iter(0..rivals.len());
@@ -124,6 +133,7 @@ impl<'a> Referee<'a> {
             new_rows: places.drain(..members.len()).zip(&members).map(|(place, (.., rows))| (place, *rows)).collect(),
             places,
             other_winners: BTreeSet::new(),
+            shared_keys: HashMap::new(),
             keys: Vec::new(),
             contest,
         }
@@ -161,20 +171,31 @@ impl<'a> Referee<'a> {
         for of_key in claims.chunk_by(|a, b| a.row.key() == b.row.key()) {
             let is_of_member =
                 |claim: &Claim| matches!(self.rivals[claim.place as usize].0, Rival::New(_) | Rival::Earlier(_));
-            if of_key.iter().any(is_of_member)
-                && let Some((member, has_row)) = self.decide_key(of_key)
-            {
+            if !of_key.iter().any(is_of_member) {
+                continue;
+            } else if of_key.len() > 1 {
+                self.note_neighbours(of_key);
+            }
+            if let Some((member, has_row)) = self.decide_key(of_key) {
                 self.keys.push(of_key[0].row.key());
                 self.contest.causes.push((member as u32, has_row));
             }
         }
     }
 
+    fn note_neighbours(&mut self, newest_first: &[Claim]) {
+        let rival = |place: &u32| self.rivals[*place as usize].0;
+        let places = || newest_first.iter().map(|claim| claim.place);
+        let new = Vec::from_iter(places().filter(|place| matches!(rival(place), Rival::New(_))));
+        let winner = places().find(|place| matches!(rival(place), Rival::Other));
+        neighbours::pairs(&new, winner).for_each(|pair| *self.shared_keys.entry(pair).or_default() += 1);
+    }
+
     /// If the key's winner changes: the member that is the cause, and whether the key then has a row.
     fn decide_key(&mut self, newest_first: &[Claim]) -> Option<(usize, bool)> {
         let mut removed_winner = None;
         for Claim { row, place, covers_dropped } in newest_first.iter().copied() {
-            let (rival, source) = &self.rivals[place as usize];
+            let (rival, Arrival { source, .. }) = &self.rivals[place as usize];
             match *rival {
                 Rival::New(member) => {
                     self.contest.winning.entry(member).or_default().push(row);
@@ -197,8 +218,15 @@ impl<'a> Referee<'a> {
         removed_winner.map(|member| (member, false))
     }
 
-    pub fn finish(self) -> Contest {
-        let other_winners = self.other_winners.iter().map(|place| self.rivals[*place as usize].1.clone()).collect();
+    pub fn finish(mut self) -> Contest {
+        for ((own, rival), rows) in BTreeMap::from_iter(self.shared_keys) {
+            if let (Rival::New(member), _) = self.rivals[own as usize] {
+                let arrival = self.rivals[rival as usize].1.clone();
+                self.contest.neighbours.entry(member).or_default().push(Neighbour { arrival, rows });
+            }
+        }
+        let other_winners =
+            self.other_winners.iter().map(|place| self.rivals[*place as usize].1.source.clone()).collect();
         Contest { keys: Arc::new(KeySet::new(self.keys)), other_winners, ..self.contest }
     }
 }

@@ -15,14 +15,14 @@
 //! | a dependency changed | gone | | keep |
 //! | | gone or excluded | cut short | refuse |
 //! | load, force | gone, excluded, or rejected before | whole, with types that Athena cannot read | rewrite |
-//! | | gone | never loaded, or rejected | refuse |
+//! | | gone | never loaded, held or rejected | refuse |
 //! | | gone or excluded | | keep |
 //! | force | | | convert |
 //! | | rejected before, and nothing has changed | | replay, unless another program rejected it |
 //! | | | compacted | keep this version if whole, else refuse |
 //! | | | cut short | convert |
 //! | | never loaded | others' files may hold it | refuse |
-//! | | new, or changed; its table or a lookup changed; its rows are owed | | convert |
+//! | | new, changed, held or waiting; its table or a lookup changed; its rows are owed | | convert |
 //! | load | | loaded with no digest | index |
 //! | | | | keep |
 
@@ -49,6 +49,8 @@ pub enum Intent {
     Unload {
         is_forced: bool,
     },
+    /// A load that passes over what the source was held for.
+    Approve,
 }
 
 impl Intent {
@@ -170,6 +172,7 @@ impl Case<'_> {
             None if self.record.was_before_start => Action::Keep,
             None => Action::Refuse(Refusal::GoneAndNeverLoaded),
             Some(RecordedOutcome::Rejected) => Action::Refuse(Refusal::GoneAndRejected),
+            Some(RecordedOutcome::Held | RecordedOutcome::Waiting) => Action::Refuse(Refusal::GoneAndNeverLoaded),
             Some(_) => Action::Keep,
         }
     }
@@ -215,6 +218,8 @@ impl Case<'_> {
             || last.outcome == RecordedOutcome::Rejected;
         match last.outcome {
             outcome if outcome.is_removal() => Some(Reason::NewVersion),
+            RecordedOutcome::Held => Some(Reason::Held),
+            RecordedOutcome::Waiting => Some(Reason::Waiting),
             // It is read afresh if it ever wins.
             _ if source.standing == Standing::Superseded
                 && recipe.write == WriteMode::ReplaceTable

@@ -16,11 +16,14 @@ use super::{
 };
 use crate::{
     convert::Conversion,
+    error::Error,
     ledger::{ContentHolders, Record, RecordedOutcome, Stored},
     memory::Blob,
     partition::Partition,
+    report::HoldCause,
     row_keys::{KeySet, KeyValues},
-    table::{Rank, Uri},
+    store::Object,
+    table::{Place, Rank, Uri},
     target::{Holding, OutputFile, naming::source_hash},
 };
 
@@ -76,11 +79,13 @@ pub struct Facts {
 
     /// By content, under `append`.
     pub holders: BTreeMap<String, Stored<ContentHolders>>,
-    /// All of the table's, by their hashes, under `replace_table` and `replace_partitions`.
+    /// All of the table's, by their hashes.
     pub records: Option<BTreeMap<String, Stored<Record>>>,
     /// What the table has in the slots that have been `listed`.
     pub holdings: Vec<Holding>,
     pub listed: BTreeSet<Partition>,
+    /// By their names, those that the members bring new parts to.
+    pub batches: BTreeMap<String, BatchListing>,
     /// Under `upsert`.
     pub contest: Option<Contest>,
 }
@@ -99,8 +104,73 @@ impl Facts {
     }
 
     pub fn is_forced(&self) -> bool {
-        self.members.iter().any(|member| member.request.intent.is_forced())
+        self.members.iter().any(|member| member.request.intent.is_forced() || member.approves(HoldCause::Unrestorable))
     }
+
+    /// As far as the table or the records tell.
+    pub fn rows_of(&self, holding: &Holding) -> u64 {
+        let recorded = || {
+            let outputs = &self.records.as_ref()?.get(holding.owner.as_ref()?)?.value.outputs;
+            // They are written in the order of their keys, unless a load was cut short.
+            outputs.get(outputs.binary_search_by(|output| output.key.cmp(&holding.key)).ok()?)?.rows
+        };
+        holding.rows().or_else(recorded).unwrap_or(0)
+    }
+
+    pub fn deliveries(&self) -> impl Iterator<Item = (usize, &Member)> + Clone {
+        self.numbered().filter(|(_, member)| member.is_delivery())
+    }
+
+    pub fn apply(&mut self, ruling: Ruling) {
+        match ruling {
+            Ruling::Hold(holds) => {
+                // What was read to fill a gap that the held files would have left is not needed now.
+                self.members.iter_mut().filter(|member| !member.action.writes()).for_each(|member| member.read = None);
+                for (number, cause, error) in holds {
+                    let member = &mut self.members[number];
+                    let earlier = member.source.held_for().iter().copied().filter(|earlier| *earlier != cause);
+                    let held_for = earlier.chain([cause]).collect();
+                    let conversion = Conversion { error: Some(error), ..Conversion::default() };
+                    member.read = Some(Read { conversion, held_for, ..Read::default() });
+                }
+            }
+            Ruling::Place(places) => {
+                for (number, place) in places {
+                    let member = &mut self.members[number];
+                    if member.record().place != place {
+                        (member.source.stored.value.place, self.contest) = (place, None);
+                    }
+                    member.is_placed = true;
+                }
+            }
+            Ruling::Retire(retired) => {
+                for (number, member) in self.members.iter_mut().enumerate() {
+                    member.action = member.action_unless_retired.take().unwrap_or(member.action);
+                    if let Some(outcome) = retired.get(&number) {
+                        member.action_unless_retired =
+                            Some(std::mem::replace(&mut member.action, Action::Remove(*outcome)));
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// What the planner has decided about members on its way to a plan, by their numbers.
+pub enum Ruling {
+    Hold(Vec<(usize, HoldCause, Error)>),
+    Place(Vec<(usize, Place)>),
+    /// All the sources that are gone, and whose rows are to go because a delivery takes their place.
+    Retire(BTreeMap<usize, RecordedOutcome>),
+}
+
+/// What a batch's folder holds.
+#[derive(Default)]
+pub struct BatchListing {
+    pub parts: Vec<Object>,
+    pub markers: Vec<Object>,
+    /// The parts that its manifest lists, if it has one.
+    pub manifest: Option<BTreeSet<Uri>>,
 }
 
 /// One source in a change.
@@ -108,6 +178,9 @@ pub struct Member {
     pub request: Request,
     pub source: SourceFacts,
     pub action: Action,
+    pub action_unless_retired: Option<Action>,
+    /// Whether its order among its rivals has been judged.
+    pub is_placed: bool,
     pub read: Option<Read>,
     /// Its record, once the change has written that.
     pub written: Option<Stored<Record>>,
@@ -127,6 +200,32 @@ impl Member {
     pub fn is_settled(&self) -> bool {
         let is_known = self.source.stored.exists() || matches!(self.action, Action::Skip(_));
         is_known && self.request.intent.is_event() && !self.action.writes()
+    }
+
+    /// Whether it brings a version that the table has never taken, and is not turned away so far. Only those are ever held.
+    pub fn is_delivery(&self) -> bool {
+        let (source, record) = (&self.source, self.record());
+        let was_taken = record.published.as_ref() == source.presence.version()
+            || source.last_of_this_version().is_some_and(|last| !last.outcome.is_turned_away())
+            || (record.last.is_none() && !self.request.seen_files.is_empty());
+        matches!(self.action, Action::Convert(_))
+            && !was_taken
+            && self.read.as_ref().is_none_or(|read| read.conversion.error.is_none())
+    }
+
+    /// Whether it is a delivery with no place among the others yet. A load that was cut short has recorded its place.
+    pub fn is_newcomer(&self) -> bool {
+        self.is_delivery() && !self.record().has_claim() && !self.record().incomplete
+    }
+
+    pub fn approves(&self, cause: HoldCause) -> bool {
+        self.request.intent == Intent::Approve && self.source.held_for().contains(&cause)
+    }
+
+    /// Why this change holds it, if it does.
+    pub fn hold(&self) -> Option<(HoldCause, &Error)> {
+        let read = self.read.as_ref()?;
+        read.held_for.last().copied().zip(read.conversion.error.as_ref())
     }
 
     /// What was read of it, if that is its rows.
@@ -166,8 +265,14 @@ pub enum Wanted {
 /// What came of reading a source, or its own files, or of only hashing it.
 #[derive(Default)]
 pub struct Read {
-    /// Its outputs are staged. Its error, if it has one, is the file's fault.
+    /// Its outputs are staged. Its error, if it has one, is the file's fault, or says why it is held.
     pub conversion: Conversion,
+    /// As in its record.
+    pub held_for: Vec<HoldCause>,
+    pub digest: Option<String>,
+    pub sample: Vec<u64>,
+    /// Whether it was searched for the rows in its record's sample, and has none of them.
+    pub has_nothing_in_common: bool,
     /// Stands for the source's bytes and its key's values. Absent if copies of it need not be recognised.
     pub content: Option<String>,
     /// The outputs that it would have if no source were newer.

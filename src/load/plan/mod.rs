@@ -9,15 +9,22 @@
 //! | `replace_partitions` | A partition | The newest whole source with rows there | `replace.rs` |
 //! | `upsert` | A key | The newest source's last row | `upsert.rs` |
 //!
-//! `decide` says what one source needs, taken alone. `plan` says what that means for its rivals.
+//! `decide` says what one source needs, taken alone. `plan` says what that means for its rivals. On the way, a new version must
+//! show that it is whole (`batches.rs`), in order (`moves.rs`, `reload.rs`, `order.rs`) and meant (`holds.rs`).
 
 mod append;
+mod batches;
 pub mod comparison;
 mod contest;
 mod decide;
 mod facts;
+pub mod holds;
+mod moves;
+mod neighbours;
+mod order;
 mod planner;
 pub mod records;
+mod reload;
 mod replace;
 mod source_facts;
 mod step;
@@ -26,7 +33,8 @@ mod winners;
 
 pub use contest::{Contest, KeyedRow, Referee};
 pub use decide::{Action, Intent, Refusal, decide};
-pub use facts::{Facts, Member, NotedKeys, Read, Request, Wanted};
+pub use facts::{BatchListing, Facts, Member, NotedKeys, Read, Request, Wanted};
+pub use order::needs_place;
 pub use planner::plan;
 pub use source_facts::{FileState, Presence, Reason, SourceFacts, Standing};
 pub use step::{Change, Plan, Rivals, Step};

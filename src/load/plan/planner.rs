@@ -3,23 +3,29 @@
 use super::{
     append,
     facts::Facts,
-    replace,
+    holds, replace,
     step::{Change, Plan, Step},
     upsert,
 };
 use crate::{
-    error::{Error, Result},
+    error::{Error, Fault, Result},
     table::{Recipe, WriteMode},
 };
 
 /// The same facts always give the same step, so the plan after a crash is the one that was cut short, or a better one.
 pub fn plan(recipe: &Recipe, facts: &Facts) -> Result<Step> {
     let step = match recipe.write {
-        WriteMode::Append => append::plan(facts),
+        WriteMode::Append => append::plan(recipe, facts),
         WriteMode::ReplaceTable | WriteMode::ReplacePartitions => replace::plan(recipe, facts),
-        WriteMode::Upsert(_) => upsert::plan(facts),
+        WriteMode::Upsert(_) => upsert::plan(recipe, facts),
     };
-    step.or_else(|refusal| only_rejections(facts, refusal))
+    step.or_else(|refusal| {
+        if refusal.fault != Fault::NeedsApproval {
+            return only_rejections(facts, refusal);
+        }
+        let with_force = || refusal.clone().reworded(|cause| format!("{cause}, or use --force to go on regardless"));
+        holds::of_refusal(recipe, facts, &refusal).map_or_else(|| only_rejections(facts, with_force()), Ok)
+    })
 }
 
 /// A file that is bad is recorded as such, whatever becomes of the rest.

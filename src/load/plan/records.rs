@@ -11,9 +11,9 @@ use super::{
 };
 use crate::{
     ledger::{KeyFile, LastLoad, PROGRAM, Record, RecordedOutcome},
-    report::Counts,
+    report::{Counts, HoldCause},
     store::Version,
-    table::{Recipe, Uri, WriteMode},
+    table::{Recipe, Uri},
     target::OutputFile,
 };
 
@@ -64,6 +64,7 @@ pub fn finished(
         last: Some(last_load(recipe, facts, member, outcome)),
         was_before_start: before.was_before_start,
         ranking: recipe.ranking.clone(),
+        place: before.place.clone(),
         ..Record::default()
     };
     let with = |read: &Read, record| Record {
@@ -78,11 +79,19 @@ pub fn finished(
             Record {
                 published: member.source.presence.version().cloned(),
                 outputs: as_written(&read.claims),
+                digest: read.digest.clone(),
+                sample: read.sample.clone(),
                 key_files: key_run.map(|name| KeyFile(name.clone(), member.source.modified())).into_iter().collect(),
                 ..with(read, afresh(RecordedOutcome::Loaded))
             }
         }
         (Change::Duplicate, Some(read)) => with(read, afresh(RecordedOutcome::Duplicate)),
+        // Its delete event may come before that of the key which it has moved to.
+        (Change::Remove(RecordedOutcome::Removed), _) if recipe.ranking.is_some() => Record {
+            removed: before.version().cloned(),
+            digest: before.digest.clone(),
+            ..afresh(RecordedOutcome::Removed)
+        },
         (Change::Remove(outcome), _) => afresh(*outcome),
         (Change::Reject, _) => rejected(recipe, facts, number),
         (Change::Rewrite, Some(read)) => Record {
@@ -109,13 +118,18 @@ pub(super) fn rejected(recipe: &Recipe, facts: &Facts, number: usize) -> Record 
     let member = &facts.members[number];
     let mut record = member.record().clone();
     record.has_rejects |= member.read.as_ref().is_some_and(|read| read.rejects.is_some());
-    record.last = Some(last_load(recipe, facts, member, RecordedOutcome::Rejected));
+    let outcome = match member.hold() {
+        Some((HoldCause::UnfinishedBatch, _)) => RecordedOutcome::Waiting,
+        Some(_) => RecordedOutcome::Held,
+        None => RecordedOutcome::Rejected,
+    };
+    record.last = Some(last_load(recipe, facts, member, outcome));
     // A load that was cut short before it named any file has left nothing to put right.
     record.incomplete &= record.published.is_some() || !record.outputs.is_empty();
 
     // It cannot be loaded under a new mode, so it competes with the rows that it has in the table.
     let present = &member.request.seen_files;
-    let replaces = matches!(recipe.write, WriteMode::ReplaceTable | WriteMode::ReplacePartitions);
+    let replaces = recipe.write.replaces();
     if member.request.changes_mode && replaces && !present.is_empty() {
         record.outputs.retain(|output| present.contains(&output.key));
         record.list(present.iter().cloned());
@@ -146,5 +160,6 @@ fn last_load(recipe: &Recipe, facts: &Facts, member: &Member, outcome: RecordedO
         counts,
         ignored_columns: conversion.map_or_else(Vec::new, |conversion| conversion.mismatch.ignored.clone()),
         error: conversion.and_then(|conversion| conversion.error.clone()),
+        held_for: read.map_or_else(Vec::new, |read| read.held_for.clone()),
     }
 }

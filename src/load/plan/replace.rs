@@ -5,20 +5,24 @@
 
 use std::{
     cell::LazyCell,
+    cmp::Reverse,
     collections::{BTreeMap, BTreeSet, HashSet},
     sync::Arc,
 };
 
 use super::{
+    batches,
     decide::Action,
     facts::{Facts, Member, Wanted},
-    records,
-    source_facts::SourceFacts,
+    holds::{self, Doubt},
+    moves,
+    neighbours::{self, Neighbour, Neighbours},
+    order, records,
     step::{Change, Plan, Rivals, Step, cannot_restore},
     winners::{Contender, Winners, slot_of},
 };
 use crate::{
-    error::{Error, Result},
+    error::{Error, Fault, Result},
     ledger::{Record, RecordedOutcome, Stored},
     partition::Partition,
     table::{Recipe, WriteMode},
@@ -43,7 +47,20 @@ pub fn plan(recipe: &Recipe, facts: &Facts) -> Result<Step> {
     if let Some(step) = Step::need_sources(facts, cut_short.flat_map(|record| &record.source)) {
         return Ok(step);
     }
+    let mut retired = BTreeMap::new();
+    if let Some(step) = batches::gather(recipe, facts, &mut retired)
+        .or_else(|| moves::follow(recipe, facts, &mut retired))
+        .or_else(|| Step::retire(facts, &retired))
+    {
+        return Ok(step);
+    }
     let contenders = contenders(recipe, facts, records);
+    // Only reading tells which partitions a source claims.
+    if (recipe.write == WriteMode::ReplaceTable || !facts.members.iter().any(is_due))
+        && let Some(step) = order::judge(recipe, facts, &neighbours(facts, records, &contenders))
+    {
+        return Ok(step);
+    }
     let (winners, touched) = (Arc::new(Winners::among(&contenders)), touched(recipe, facts, &contenders));
     let replacing = Replacing { recipe, facts, records, winners, touched };
     if let Some(step) = replacing.need_to_read_due() {
@@ -52,10 +69,11 @@ pub fn plan(recipe: &Recipe, facts: &Facts) -> Result<Step> {
         return Ok(Step::NeedRivals(Rivals::HoldingsIn(&replacing.touched - &facts.listed)));
     }
     let lacking = replacing.lacking(&contenders);
-    match replacing.need_to_restore(&lacking) {
-        Some(step) => Ok(step),
-        None => replacing.settle(&lacking).map(Plan::ready),
+    if let Some(step) = replacing.need_to_restore(&lacking) {
+        return Ok(step);
     }
+    let plan = replacing.settle(&lacking)?;
+    Ok(holds::hold(recipe, facts, replacing.shrinking(&plan)).unwrap_or_else(|| plan.ready()))
 }
 
 fn is_due(member: &Member) -> bool {
@@ -70,8 +88,8 @@ fn contenders<'a>(
 ) -> BTreeMap<&'a String, Contender> {
     let recorded = |hash, record: &Record| Contender::recorded(recipe, hash, record, &facts.holdings);
     let of_member = |(number, member): (usize, &'a Member)| {
-        let SourceFacts { uri, hash, .. } = &member.source;
-        let claiming = |slots| Some(Contender::new(recipe, uri, member.source.modified(), slots));
+        let hash = &member.source.hash;
+        let claiming = |slots| Some(Contender::new(recipe, member.source.arrival(), slots));
         let contender = match (Change::of(member), member.rows()) {
             (_, Some(read)) => claiming(Contender::slots_of(recipe, &read.claims)),
             _ if is_due(member) => {
@@ -88,6 +106,42 @@ fn contenders<'a>(
     of_others.chain(facts.numbered().filter_map(of_member)).collect()
 }
 
+/// Whom each newcomer is compared with.
+fn neighbours(
+    facts: &Facts,
+    records: &BTreeMap<String, Stored<Record>>,
+    contenders: &BTreeMap<&String, Contender>,
+) -> Neighbours {
+    let is_new = |hash: &str| facts.member(hash).is_some_and(order::needs_place);
+    let mut slots: BTreeMap<&Partition, (Vec<&String>, Option<&String>)> = BTreeMap::new();
+    for (hash, contender) in contenders.iter().filter(|(hash, _)| is_new(hash)) {
+        contender.slots.iter().for_each(|slot| slots.entry(slot).or_default().0.push(hash));
+    }
+    for (hash, contender) in contenders.iter().filter(|(hash, _)| !is_new(hash)) {
+        for slot in &contender.slots {
+            if let Some((_, winner)) = slots.get_mut(slot)
+                && winner.is_none_or(|winner| contenders[winner].rank < contender.rank)
+            {
+                *winner = Some(hash);
+            }
+        }
+    }
+    let mut pairs = BTreeSet::new();
+    for (mut new, winner) in slots.into_values() {
+        new.sort_by_key(|hash| Reverse(&contenders[hash].rank));
+        pairs.extend(neighbours::pairs(&new, winner));
+    }
+    let mut neighbours = Neighbours::new();
+    for (own, rival) in pairs {
+        if contenders[own].batch.is_none() || contenders[own].batch != contenders[rival].batch {
+            let (arrival, rows) =
+                (contenders[rival].arrival.clone(), records.get(rival).map_or(0, |rival| rival.value.rows()));
+            neighbours.entry(facts.numbers[own]).or_default().push(Neighbour { arrival, rows });
+        }
+    }
+    neighbours
+}
+
 /// A member touches the slots of its old and new rows, and those of its batch, whose rank or wholeness it can change.
 fn touched(recipe: &Recipe, facts: &Facts, contenders: &BTreeMap<&String, Contender>) -> BTreeSet<Partition> {
     let (mut slots, mut batches) = (BTreeSet::new(), HashSet::new());
@@ -102,6 +156,12 @@ fn touched(recipe: &Recipe, facts: &Facts, contenders: &BTreeMap<&String, Conten
         slots.extend(before.iter().chain(contenders.get(&source.hash)).flat_map(|contender| contender.slots.clone()));
         batches.extend(recipe.batch_of(&source.uri));
     }
+    // A batch that is not whole may still have rows, if taking them out was refused. They go all at once, or not at all.
+    let spoiled: HashSet<&str> =
+        contenders.values().filter(|part| part.blocks_batch).flat_map(|part| part.batch.as_deref()).collect();
+    let overlapping =
+        contenders.values().filter(|part| !part.slots.is_disjoint(&slots)).flat_map(|part| part.batch.as_deref());
+    batches.extend(overlapping.filter(|batch| spoiled.contains(batch)));
     let of_batches =
         contenders.values().filter(|other| other.batch.as_deref().is_some_and(|batch| batches.contains(batch)));
     slots.extend(of_batches.flat_map(|other| other.slots.clone()));
@@ -219,6 +279,38 @@ impl<'a> Replacing<'a> {
         Ok(Plan { changes, clearing: clearing.map(Arc::new), displaced, ..Plan::default() })
     }
 
+    /// The deliveries that fill or vacate a slot which the plan would leave with too few rows.
+    fn shrinking(&self, plan: &Plan) -> Vec<Doubt> {
+        let Self { recipe, facts, winners, .. } = self;
+        let mut rows: BTreeMap<Partition, (u64, u64)> = BTreeMap::new();
+        for holding in &plan.displaced {
+            rows.entry(slot_of(recipe, &holding.partition)).or_default().0 += facts.rows_of(holding);
+        }
+        let mut causes = Vec::new();
+        for (number, member) in facts.numbered() {
+            let Some(read) = member.rows() else { continue };
+            if read.is_assumed {
+                return Vec::new();
+            }
+            let wins = |slot: &Partition| winners.wins(&member.source.hash, slot);
+            for (slot, claim) in read.claims.iter().map(|claim| (slot_of(recipe, &claim.partition()), claim)) {
+                rows.get_mut(&slot)
+                    .filter(|_| wins(&slot))
+                    .into_iter()
+                    .for_each(|(_, added)| *added += claim.rows.unwrap_or(0));
+            }
+            let vacated = Contender::slots_of(recipe, &member.record().outputs);
+            let slots = Contender::slots_of(recipe, &read.claims).into_iter().filter(wins).chain(vacated);
+            causes.extend(slots.filter(|_| member.is_delivery()).map(|slot| (number, slot)));
+        }
+        // A partition's name holds cell values.
+        let place = if recipe.write == WriteMode::ReplaceTable { "" } else { " of one partition" };
+        let doubt = |(number, slot)| {
+            rows.get(&slot).and_then(|(replaced, added)| holds::of_shrinking(recipe, number, *replaced, *added, place))
+        };
+        causes.into_iter().filter_map(doubt).collect()
+    }
+
     /// Adds the slots that it fills to `filled`.
     fn change_of(&self, member: &Member, filled: &mut BTreeSet<Partition>) -> Change {
         let Some(read) = member.rows() else {
@@ -265,7 +357,10 @@ impl<'a> Replacing<'a> {
             file.file().is_some() && !file.is_empty() && changing.contains(&slot_of(self.recipe, &file.partition))
         };
         let message = "the rows to be replaced include files that no record owns, which would stay beside the new ones; \
-                       delete the files that `hivedrop status` calls unowned or accepted there, or run `hivedrop load --force` to keep them";
-        unowned.iter().find(would_stay).map_or(Ok(()), |file| Err(Error::usage(message).with_value(&file.key)))
+                       delete the files that `hivedrop status` calls unowned or accepted there";
+        unowned
+            .iter()
+            .find(would_stay)
+            .map_or(Ok(()), |file| Err(Error::new(Fault::NeedsApproval, message).with_value(&file.key)))
     }
 }

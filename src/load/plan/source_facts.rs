@@ -4,8 +4,9 @@ use jiff::Timestamp;
 
 use crate::{
     ledger::{LastLoad, Record, RecordedOutcome, Stored},
+    report::HoldCause,
     store::Version,
-    table::{Exclusion, Rank, Recipe, Uri},
+    table::{Arrival, Exclusion, Rank, Recipe, Uri},
     target::{Holding, naming::source_hash},
 };
 
@@ -97,6 +98,8 @@ pub enum Reason {
     RejectionInDoubt,
     /// Newer rows had displaced its own, and have gone.
     Restored,
+    Held,
+    Waiting,
     Forced,
 }
 
@@ -112,6 +115,8 @@ impl Reason {
             Self::Moved => "it has moved here from a key that is gone",
             Self::RejectionInDoubt => "it was rejected, but may load now",
             Self::Restored => "the rows that displaced its own have gone",
+            Self::Held => "it was held, and is held again unless the cause has gone",
+            Self::Waiting => "its batch was not whole",
             Self::Forced => "--force",
         }
     }
@@ -128,6 +133,9 @@ impl SourceFacts {
     ) -> Self {
         let record = &mut stored.value;
         (record.source, record.table) = (Some(uri.clone()), recipe.name().to_string());
+        if record.ranking != recipe.ranking {
+            record.place.era = 0;
+        }
         Self {
             has_table_changed: has_table_changed(recipe, &uri, record),
             have_lookups_changed: record.last.as_ref().is_some_and(|last| last.lookups.as_ref() != lookups),
@@ -155,6 +163,15 @@ impl SourceFacts {
         self.record().outcome() == Some(RecordedOutcome::Rejected)
     }
 
+    pub fn is_turned_away(&self) -> bool {
+        self.record().outcome().is_some_and(RecordedOutcome::is_turned_away)
+    }
+
+    /// What the version that is there now was held for.
+    pub fn held_for(&self) -> &[HoldCause] {
+        self.last_of_this_version().map_or(&[], |last| &last.held_for)
+    }
+
     /// The last load, if it was of the version that is there now.
     pub fn last_of_this_version(&self) -> Option<&LastLoad> {
         self.record().last.as_ref().filter(|last| last.version.as_ref() == self.presence.version())
@@ -165,8 +182,12 @@ impl SourceFacts {
         self.presence.version().or(self.record().published.as_ref()).map_or(Timestamp::MIN, |version| version.modified)
     }
 
+    pub fn arrival(&self) -> Arrival {
+        Arrival { source: self.uri.clone(), modified: self.modified(), place: self.record().place.clone() }
+    }
+
     pub fn rank(&self, recipe: &Recipe) -> Rank {
-        recipe.rank(&self.uri, self.modified())
+        recipe.rank(&self.arrival())
     }
 
     /// Whether its rows are from the version that is there now. With the record lost, their times tell.

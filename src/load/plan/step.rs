@@ -7,10 +7,11 @@ use std::{
 
 use super::{
     decide::Action,
-    facts::{Facts, Member, Wanted},
+    facts::{Facts, Member, Ruling, Wanted},
+    source_facts::Presence,
 };
 use crate::{
-    error::Error,
+    error::{Error, Fault},
     ledger::RecordedOutcome,
     partition::Partition,
     table::Uri,
@@ -23,6 +24,8 @@ pub enum Step {
     NeedRivals(Rivals),
     /// By the members' numbers.
     NeedToRead(Vec<(usize, Wanted)>),
+    /// To be added to the facts.
+    Rule(Ruling),
     Ready(Box<Plan>),
 }
 
@@ -31,6 +34,8 @@ pub enum Rivals {
     Sources(BTreeSet<Uri>),
     HoldersOf(BTreeSet<String>),
     AllRecords,
+    /// The listings of these parts' batches.
+    BatchesOf(Vec<Uri>),
     HoldingsIn(BTreeSet<Partition>),
     /// Who wins each key that these members have or had.
     KeysOf(Vec<usize>),
@@ -42,6 +47,17 @@ impl Step {
         let unknown: BTreeSet<Uri> =
             sources.into_iter().filter(|source| facts.number_of(source).is_none()).cloned().collect();
         (!unknown.is_empty()).then_some(Self::NeedRivals(Rivals::Sources(unknown)))
+    }
+
+    /// `retired` are all the sources that go if they are gone. `None` once the members' actions say so.
+    pub(super) fn retire(facts: &Facts, retired: &BTreeMap<&Uri, RecordedOutcome>) -> Option<Self> {
+        Self::need_sources(facts, retired.keys().copied()).or_else(|| {
+            let outcome =
+                |member: &Member| retired.get(&member.source.uri).filter(|_| member.source.presence == Presence::Gone);
+            let is_ruled = |member: &Member| member.action_unless_retired.is_some() == outcome(member).is_some();
+            let ruling = facts.numbered().filter_map(|(number, member)| Some((number, *outcome(member)?)));
+            (!facts.members.iter().all(is_ruled)).then(|| Self::Rule(Ruling::Retire(ruling.collect())))
+        })
     }
 
     pub(super) fn need_to_read(reads: impl IntoIterator<Item = (usize, Wanted)>) -> Option<Self> {
@@ -61,7 +77,7 @@ pub enum Change {
     },
     /// It was read, and another source holds its rows.
     Duplicate,
-    /// Only its rejects are written. Its earlier rows keep their place.
+    /// It is bad or held. Only its rejects are written, and its earlier rows keep their place.
     Reject,
     Remove(RecordedOutcome),
     /// Some of its rows come back, and its record stays as it is.
@@ -137,7 +153,10 @@ impl Plan {
 }
 
 pub(super) fn cannot_restore(source: &Uri) -> Error {
-    Error::usage(format!(
-        "the table would need the rows of {source}, which is gone, rejected or cut short, so it is left as it is; upload that file again, or `unload` it first, or use --force to go without its rows"
-    ))
+    Error::new(
+        Fault::NeedsApproval,
+        format!(
+            "the table would need the rows of {source}, which is gone, rejected or cut short, so it is left as it is; upload that file again, or `unload` it first"
+        ),
+    )
 }

@@ -2,21 +2,27 @@
 //!
 //! A file is written as its keys are noted. Only if some of those rows turn out to be beaten is it read a second time.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use super::{
     contest::Contest,
     decide::Action,
     facts::{Facts, Member, Wanted},
+    holds, moves, order, reload,
     step::{Change, Plan, Rivals, Step, cannot_restore},
 };
 use crate::{
-    error::{Error, Result},
+    error::{Error, Fault, Result},
+    ledger::RecordedOutcome,
     row_keys::{KeySet, KeyValues},
+    table::{Recipe, Uri},
     target::Clearing,
 };
 
-pub fn plan(facts: &Facts) -> Result<Step> {
+pub fn plan(recipe: &Recipe, facts: &Facts) -> Result<Step> {
     let due =
         facts.numbered().filter(|(_, member)| matches!(member.action, Action::Convert(_)) && member.read.is_none());
     if let Some(step) = Step::need_to_read(due.map(|(number, _)| (number, Wanted::Keyed(None)))) {
@@ -24,12 +30,15 @@ pub fn plan(facts: &Facts) -> Result<Step> {
     }
     let changing: Vec<usize> =
         facts.numbered().filter(|(_, member)| changes_keys(member)).map(|(number, _)| number).collect();
-    if changing.is_empty() {
-        return Ok(Plan::without_rivals(facts).ready());
+    if !facts.members.iter().any(|member| changes_keys(member) && member.action_unless_retired.is_none()) {
+        return Ok(Step::retire(facts, &BTreeMap::new()).unwrap_or_else(|| Plan::without_rivals(facts).ready()));
     }
     let Some(contest) = facts.contest.as_ref().filter(|contest| contest.changing == changing) else {
         return Ok(Step::NeedRivals(Rivals::KeysOf(changing)));
     };
+    if let Some(step) = question_deliveries(recipe, facts, contest) {
+        return Ok(step);
+    }
     // Nobody knows whether the table has the rows of a load that was cut short, so it is done again before it can win.
     let cut_short = || facts.unfinished.iter().flat_map(|unfinished| unfinished.intersection(&contest.other_winners));
     if let Some(step) = Step::need_sources(facts, cut_short().chain(contest.restored.keys())) {
@@ -43,6 +52,38 @@ pub fn plan(facts: &Facts) -> Result<Step> {
     }
 }
 
+/// `None` once each is held, or known to be in order and meant.
+fn question_deliveries(recipe: &Recipe, facts: &Facts, contest: &Contest) -> Option<Step> {
+    let needs_records = |member: &Member, newest: &Uri| {
+        let source = &member.source.uri;
+        if recipe.is_full_load(source) {
+            !recipe.is_full_load(newest)
+        } else {
+            member.is_newcomer() && moves::is_out_of_line(source, newest)
+        }
+    };
+    if facts.records.is_none()
+        && let Some(newest) = &contest.newest
+        && facts.deliveries().any(|(_, member)| needs_records(member, recipe.ranked_as(newest).0))
+    {
+        return Some(Step::NeedRivals(Rivals::AllRecords));
+    }
+    let mut retired = BTreeMap::new();
+    let corrections = || facts.deliveries().flat_map(|(number, member)| holds::of_correction(recipe, number, member));
+    moves::follow(recipe, facts, &mut retired)
+        .or_else(|| reload::start_afresh(recipe, facts, &mut retired))
+        .or_else(|| Step::retire(facts, &retired))
+        .or_else(|| order::judge(recipe, facts, &contest.neighbours))
+        .or_else(|| holds::hold(recipe, facts, corrections().filter(|_| !starts_afresh(facts))))
+}
+
+fn starts_afresh(facts: &Facts) -> bool {
+    let is_of_old_run = |member: &Member| {
+        member.action_unless_retired.is_some() && member.action == Action::Remove(RecordedOutcome::Removed)
+    };
+    facts.members.iter().any(is_of_old_run)
+}
+
 fn changes_keys(member: &Member) -> bool {
     member.action.writes()
         && Change::of(member).replaces_rows()
@@ -50,10 +91,13 @@ fn changes_keys(member: &Member) -> bool {
 }
 
 fn check_can_be_restored(facts: &Facts, contest: &Contest) -> Result<()> {
-    if let Some(source) = &contest.dropped_beneath {
-        return Err(Error::usage(format!(
-            "the table would need the rows of sources older than {source}, which are gone, so it is left as it is; use --force to go without their rows"
-        )));
+    if let Some(source) = contest.dropped_beneath.as_ref().filter(|_| !starts_afresh(facts)) {
+        return Err(Error::new(
+            Fault::NeedsApproval,
+            format!(
+                "the table would need the rows of sources older than {source}, which are gone, so it is left as it is; have their rows sent again"
+            ),
+        ));
     }
     let is_in_the_way = |member: &&Member| {
         let source = &member.source.uri;

@@ -2,13 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use jiff::Timestamp;
-
 use crate::{
     error::Result,
     ledger::{Record, RecordedOutcome},
     partition::Partition,
-    table::{Rank, Recipe, Uri, WriteMode},
+    table::{Arrival, Rank, Recipe, WriteMode},
     target::{Holders, Holding, OutputFile},
 };
 
@@ -19,7 +17,8 @@ pub fn slot_of(recipe: &Recipe, partition: &Partition) -> Partition {
 
 /// A source's claim on the table.
 pub struct Contender {
-    rank: Rank,
+    pub arrival: Arrival,
+    pub rank: Rank,
     pub batch: Option<String>,
     pub slots: BTreeSet<Partition>,
     /// Rejected, with no earlier version in its place. Its batch is then not whole.
@@ -27,10 +26,11 @@ pub struct Contender {
 }
 
 impl Contender {
-    pub fn new(recipe: &Recipe, source: &Uri, modified: Timestamp, slots: BTreeSet<Partition>) -> Self {
+    pub fn new(recipe: &Recipe, arrival: Arrival, slots: BTreeSet<Partition>) -> Self {
         Self {
-            rank: recipe.rank(source, modified),
-            batch: recipe.batch_of(source).map(str::to_owned),
+            rank: recipe.rank(&arrival),
+            batch: recipe.batch_of(&arrival.source).map(str::to_owned),
+            arrival,
             slots,
             blocks_batch: false,
         }
@@ -58,16 +58,12 @@ impl Contender {
             Some(RecordedOutcome::Rejected) => BTreeSet::new(),
             _ => return None,
         };
-        let source = record.source.as_ref()?;
-        let version = record.published.as_ref().or(record.last.as_ref().and_then(|last| last.version.as_ref()));
+        let arrival = record.arrival()?;
         let blocks_batch = record.outcome() == Some(RecordedOutcome::Rejected)
             && record.published.is_none()
             && slots.is_empty()
-            && recipe.exclusion(source).is_none();
-        Some(Self {
-            blocks_batch,
-            ..Self::new(recipe, source, version.map_or(Timestamp::MIN, |version| version.modified), slots)
-        })
+            && recipe.exclusion(&arrival.source).is_none();
+        Some(Self { blocks_batch, ..Self::new(recipe, arrival, slots) })
     }
 }
 

@@ -45,7 +45,7 @@ fn as_recorded(report: &Report, record: &Record) -> Report {
         _ => Outcome::Loaded,
     };
     let counts = match &record.last {
-        Some(last) if last.outcome != RecordedOutcome::Rejected => last.counts,
+        Some(last) if !last.outcome.is_turned_away() => last.counts,
         _ => Counts { rows_written: record.rows(), ..Counts::default() },
     };
     Report { outcome, counts, ..report.clone() }

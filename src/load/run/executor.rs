@@ -3,10 +3,10 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use futures::future::join_all;
-use jiff::Timestamp;
 
 use super::{
     announcing::announce,
+    batches,
     context::Context,
     growth::add_columns,
     key_index,
@@ -67,7 +67,7 @@ pub async fn execute<'a>(context: &'a Context<'a>, mut requests: Vec<Request>) -
     let mut unsent = Vec::new();
     if context.dry_run.is_none() {
         let told =
-            facts.members.iter_mut().zip(reports.iter().chain(&of_others)).filter(|(_, report)| report.error.is_none());
+            facts.members.iter_mut().zip(reports.iter().chain(&of_others)).filter(|(_, report)| report.is_settled());
         let send =
             async |(member, report): (&mut Member, &Report)| Ok(announce(context, member.stored_now(), report).await);
         unsent.extend(
@@ -81,7 +81,9 @@ pub async fn execute<'a>(context: &'a Context<'a>, mut requests: Vec<Request>) -
     of_others.retain(|report| report.outcome != Outcome::Unchanged);
     of_others.append(&mut unsent);
     let answer = |(request, report): (Request, Report)| match &plan.refusal {
-        Some(refusal) if report.outcome != Outcome::Rejected => (request, Err(refusal.clone())),
+        Some(refusal) if report.outcome != Outcome::Rejected && report.hold_cause.is_none() => {
+            (request, Err(refusal.clone()))
+        }
         _ => (request, Ok([report].into_iter().chain(of_others.drain(..)).collect())),
     };
     requests.into_iter().zip(reports).map(answer).collect()
@@ -127,11 +129,12 @@ impl<'a> Executor<'a> {
         let context = self.context;
         context.deadline.bound(self.begin(requests)).await?;
         let plan = loop {
-            self.facts.now = Timestamp::now();
+            self.facts.now = context.ledger.store.now();
             match plan::plan(context.recipe, &self.facts)? {
                 Step::NeedTableLease => return Ok(None),
                 Step::NeedRivals(rivals) => context.deadline.bound(Box::pin(self.fetch(rivals))).await?,
                 Step::NeedToRead(reads) => context.deadline.bound(Box::pin(self.read(reads))).await?,
+                Step::Rule(ruling) => self.facts.apply(ruling),
                 Step::Ready(plan) => break plan,
             }
         };
@@ -240,6 +243,7 @@ impl<'a> Executor<'a> {
                     records.entry(hash.clone()).and_modify(|stored| stored.value.clone_from(record));
                 }
             }
+            Rivals::BatchesOf(parts) => facts.batches.extend(batches::list(context, &parts).await?),
             Rivals::HoldingsIn(slots) => {
                 let within =
                     if recipe.write == WriteMode::ReplaceTable { Within::Table } else { Within::Partitions(&slots) };
@@ -284,8 +288,7 @@ impl<'a> Executor<'a> {
         for (number, mut read) in each(tasks, read).await? {
             let member = &mut facts.members[number];
             if let Some(first) = member.read.take().filter(|_| read.is_second_pass) {
-                read.keys = first.keys;
-                read.claims = first.claims;
+                (read.keys, read.claims) = (first.keys, first.claims);
             }
             member.read = Some(read);
             add_columns(context, member).await?;

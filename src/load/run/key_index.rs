@@ -12,7 +12,7 @@ use crate::{
         Stored,
         keys::{Effort, Entry, KeyIndex, KeyReader, Run, RunWriter, Slice, SourceVersion, merge},
     },
-    load::plan::{Contest, Facts, KeyedRow, Member, Referee},
+    load::plan::{Contest, Facts, KeyedRow, Member, Referee, needs_place},
     table::{Rank, Uri},
 };
 
@@ -34,14 +34,20 @@ pub async fn contest(context: &Context<'_>, index: &KeyIndex, facts: &Facts, cha
     let has_known = members().any(|(_, member)| is_known(member));
     let mut oldest =
         members().filter(|(_, member)| member.read.is_some()).map(|(_, member)| member.source.rank(recipe)).min();
-    let may_beat =
-        |run: &Run, oldest: &Option<Rank>| oldest.as_ref().is_some_and(|oldest| run.newest_rank(recipe) >= *oldest);
+    let newcomers =
+        Vec::from_iter(members().filter(|(_, member)| needs_place(member)).map(|(_, member)| member.source.arrival()));
+    let is_in_doubt = |run: &&Run| newcomers.iter().any(|newcomer| recipe.order(newcomer, &run.newest).is_none());
+    let in_doubt: HashSet<&String> = index.runs.iter().filter(is_in_doubt).map(|run| &run.name).collect();
+    let may_beat = |run: &Run, oldest: &Option<Rank>| {
+        in_doubt.contains(&run.name) || oldest.as_ref().is_some_and(|oldest| run.newest_rank(recipe) >= *oldest)
+    };
     let mut reader =
         KeyReader::open(ledger, recipe, index.runs.iter().filter(|run| has_known || may_beat(run, &oldest))).await?;
 
     let sources: HashSet<&Uri> = members().map(|(_, member)| &member.source.uri).collect();
-    let earlier =
-        || reader.versions.iter().filter(|ranked| !ranked.is_retired && sources.contains(&ranked.version.source));
+    let earlier = || {
+        reader.versions.iter().filter(|ranked| !ranked.is_retired && sources.contains(&ranked.version.arrival.source))
+    };
     oldest = oldest.into_iter().chain(earlier().map(|ranked| ranked.rank.clone())).min();
     let earlier_keys = earlier().map(|ranked| ranked.version.entries as usize).sum::<usize>();
     let noted = || members().flat_map(|(_, member)| &member.read).map(|read| &read.keys);
@@ -52,8 +58,8 @@ pub async fn contest(context: &Context<'_>, index: &KeyIndex, facts: &Facts, cha
         return Err(too_many_keys(new_keys.max(overflow.unwrap_or(0)) + earlier_keys));
     }
 
-    let entrants =
-        members().map(|(number, member)| (number, &member.source.uri, member.source.rank(recipe), new_rows(member)));
+    let entrants = members()
+        .map(|(number, member)| (number, member.source.arrival(), member.source.rank(recipe), new_rows(member)));
     let mut referee = Referee::new(entrants.collect(), &reader.versions);
     for slice in Slice::all(reader.bits().max(Slice::bits_for(new_keys as u64))) {
         if earlier_keys > 0 || referee.has_new_rows_in(slice) {
@@ -66,7 +72,8 @@ pub async fn contest(context: &Context<'_>, index: &KeyIndex, facts: &Facts, cha
             tokio::task::yield_now().await;
         }
     }
-    Ok(referee.finish())
+    let newest = index.runs.iter().max_by_key(|run| run.newest_rank(recipe)).map(|run| run.newest.clone());
+    Ok(Contest { newest, ..referee.finish() })
 }
 
 fn new_rows(member: &Member) -> &[KeyedRow] {
@@ -81,12 +88,8 @@ pub async fn write_run(context: &Context<'_>, facts: &Facts, contest: &Contest) 
     if members.is_empty() {
         return Ok(None);
     }
-    let version = |Member { source, .. }: &&Member| SourceVersion {
-        source: source.uri.clone(),
-        modified: source.modified(),
-        entries: 0,
-        is_thinned: false,
-    };
+    let version =
+        |Member { source, .. }: &&Member| SourceVersion { arrival: source.arrival(), entries: 0, is_thinned: false };
     let count = members.iter().map(|member| new_rows(member).len() as u64).sum();
     let mut writer = RunWriter::new(&context.ledger, context.recipe, members.iter().map(version).collect(), count);
     for slice in Slice::all(writer.bits()) {

@@ -68,7 +68,7 @@ pub async fn follow(context: &Context<'_>, facts: &Facts, has_failed: bool) -> R
     let Context { recipe, ledger, .. } = context;
     let mut has_noted = false;
     for Member { source, request, action, read, .. } in &facts.members {
-        let is_rejected = read.as_ref().is_some_and(|read| read.conversion.error.is_some());
+        let is_rejected = read.as_ref().is_some_and(|read| read.conversion.error.is_some() && read.held_for.is_empty());
         if source.is_present() && (has_failed || is_rejected || matches!(action, Action::Replay | Action::Refuse(_))) {
             ledger.put(&note_uri(ledger, &source.uri), source.uri.to_string().into()).await?;
             has_noted = true;

@@ -61,6 +61,8 @@ pub fn member(
         action: decide(context.recipe, &source, request.intent),
         request: request.clone(),
         source,
+        action_unless_retired: None,
+        is_placed: false,
         read: None,
         written: None,
     }

@@ -2,6 +2,7 @@
 
 mod announcing;
 mod attempts;
+pub mod batches;
 mod claims;
 mod context;
 pub mod conversion;
@@ -15,6 +16,7 @@ pub mod mode_guard;
 mod publishing;
 pub mod reading;
 pub mod reports;
+mod sampling;
 mod selection;
 
 pub use announcing::{announce, announce_repair};

@@ -7,6 +7,7 @@ use super::{
     conversion::{Task, convert},
     lookups::Lookups,
     members::stored_columns,
+    sampling::Sampler,
     selection::RowChooser,
 };
 use crate::{
@@ -15,7 +16,7 @@ use crate::{
     ledger::changed,
     load::{
         loader::Loader,
-        plan::{Action, Member, Read, Reason, SourceFacts, Wanted, gave_other_rows},
+        plan::{Action, Member, Read, Reason, SourceFacts, Wanted, gave_other_rows, holds},
     },
     partition::OnePartition,
     read::Input,
@@ -48,9 +49,13 @@ pub async fn read(context: &Context<'_>, member: &Member, reading: Reading<'_>) 
         return index(context, source, body).await;
     }
     let is_second_pass = matches!(wanted, Wanted::Exactly(_));
-    let chooser = Arc::new(RowChooser::new(recipe, wanted, loader.budget.ceiling, keys_noted));
-    let task =
-        Task { selection: chooser.selection(), stage: Some(stage), ..task_for(&served.recipe, source, lookups, stage) };
+    let sampler = Sampler::new(recipe, holds::rows_to_seek(recipe, member));
+    let chooser = Arc::new(RowChooser::new(recipe, wanted, sampler, loader.budget.ceiling, keys_noted));
+    let task = Task {
+        selection: Some(Arc::clone(&chooser) as _),
+        stage: Some(stage),
+        ..task_for(&served.recipe, source, lookups, stage)
+    };
     let mut read = convert_source(loader, task, &source.uri, body).await?;
     match read.conversion.error.take() {
         None => {
@@ -99,14 +104,16 @@ pub fn task_for<'a>(recipe: &Arc<Recipe>, source: &SourceFacts, lookups: &'a Loo
 
 pub async fn convert_source(loader: &Loader, task: Task<'_>, source: &Uri, body: Body<'_>) -> Result<Read> {
     let recipe = Arc::clone(&task.recipe);
-    let mut body = if recipe.loads_copies { body } else { body.with_digest() };
+    let mut body = if recipe.loads_copies && recipe.ranking.is_none() { body } else { body.with_digest() };
     let mut conversion = convert(loader, task, &mut body).await?;
     let json_lines = std::mem::take(&mut conversion.rejects.json_lines);
     let rejects = (!json_lines.is_empty()).then(|| loader.budget.spool.put(json_lines)).transpose()?;
     let digest = if conversion.error.is_none() { body.finish().await? } else { None };
     // Files with no rows cannot double any, and are all alike.
-    let content = digest.filter(|_| !conversion.outputs.is_empty()).map(|digest| content_of(&recipe, source, digest));
-    Ok(Read { conversion, content, rejects, is_unverified: !body.is_verified()?, ..Read::default() })
+    let is_looked_for = !recipe.loads_copies && !conversion.outputs.is_empty();
+    let content = digest.filter(|_| is_looked_for).map(|digest| content_of(&recipe, source, digest));
+    let digest = digest.filter(|_| recipe.ranking.is_some()).map(|digest| hex::encode(&digest.as_bytes()[..16]));
+    Ok(Read { conversion, content, digest, rejects, is_unverified: !body.is_verified()?, ..Read::default() })
 }
 
 fn content_of(recipe: &Recipe, source: &Uri, digest: blake3::Hash) -> String {

@@ -1,6 +1,6 @@
 //! What is told of each member of a change.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
 use super::context::Context;
 use crate::{
@@ -55,8 +55,10 @@ fn same_bytes_as(plan: &Plan, number: usize) -> Option<String> {
 pub fn of_change(context: &Context, facts: &mut Facts, plan: &Plan, cleared: &Cleared) -> Vec<Report> {
     let mut reports = Vec::from_iter((0..facts.members.len()).map(|number| of_member(context, facts, plan, number)));
     for (report, member) in reports.iter_mut().zip(&mut facts.members) {
-        if report.outcome == Outcome::Rejected && member.stored_now().value.incomplete {
-            report.reason = Some(STILL_CUT_SHORT.into());
+        if !report.is_settled() && member.stored_now().value.incomplete {
+            report.reason = Some(
+                report.reason.take().map_or(STILL_CUT_SHORT.into(), |hold| format!("{hold}. Also, {STILL_CUT_SHORT}")),
+            );
         }
     }
     match &facts.contest {
@@ -72,21 +74,11 @@ pub fn of_change(context: &Context, facts: &mut Facts, plan: &Plan, cleared: &Cl
         // The rows that give way are told once.
         _ => {
             let cause = reports.iter().position(|report| matches!(report.outcome, Outcome::Loaded | Outcome::Removed));
-            reports[cause.unwrap_or(0)].changes.deleted = cleared.rows.unwrap_or_else(|| rows_displaced(facts, plan));
+            let displaced = || plan.displaced.iter().map(|holding| facts.rows_of(holding)).sum();
+            reports[cause.unwrap_or(0)].changes.deleted = cleared.rows.unwrap_or_else(displaced);
         }
     }
     reports
-}
-
-fn rows_displaced(facts: &Facts, plan: &Plan) -> u64 {
-    let owners: BTreeSet<&String> = plan.displaced.iter().flat_map(|holding| &holding.owner).collect();
-    let keys: HashSet<&String> = plan.displaced.iter().map(|holding| &holding.key).collect();
-    let records = owners.into_iter().filter_map(|owner| facts.records.as_ref()?.get(owner));
-    records
-        .flat_map(|stored| &stored.value.outputs)
-        .filter(|output| keys.contains(&output.key))
-        .filter_map(|output| output.rows)
-        .sum()
 }
 
 fn of_member(context: &Context, facts: &Facts, plan: &Plan, number: usize) -> Report {
@@ -108,6 +100,9 @@ fn of_member(context: &Context, facts: &Facts, plan: &Plan, number: usize) -> Re
         ..report
     };
     match change {
+        _ if let Some((cause, error)) = facts.members[number].hold() => {
+            blank(Outcome::Held).held(cause, &error.message)
+        }
         _ if change.is_superseded() => adding_nothing(of_read(Outcome::Superseded))
             .because(if facts.contest.is_some() { KEYS_SUPERSEDED } else { SUPERSEDED }),
         Change::Load { .. } | Change::Restore | Change::Reject => of_read(Outcome::Loaded),
@@ -140,6 +135,7 @@ pub fn foretold(context: &Context, facts: &Facts, plan: &Plan) -> Vec<Report> {
                 .because(format!("dry run; would {what}"))
         };
         match &plan.changes[number] {
+            _ if member.hold().is_some() => of_member(context, facts, plan, number),
             Change::None | Change::Remove(RecordedOutcome::Superseded) if losers.contains(&member.source.hash) => {
                 report(Outcome::Skipped, loses)
             }

@@ -12,6 +12,7 @@ use std::{
 use arrow::array::ArrayRef;
 use parking_lot::Mutex;
 
+use super::sampling::Sampler;
 use crate::{
     convert::Selection,
     deletions::Deletions,
@@ -43,22 +44,33 @@ struct Noted {
     rows_seen: usize,
     rows_by_partition: BTreeMap<Partition, u64>,
     keys: NotedKeys,
+    sampler: Sampler,
 }
 
 impl RowChooser {
-    pub fn new(recipe: &Recipe, wanted: Wanted, ceiling: Ceiling, keys_noted: &Arc<AtomicUsize>) -> Self {
+    pub fn new(
+        recipe: &Recipe,
+        wanted: Wanted,
+        sampler: Sampler,
+        ceiling: Ceiling,
+        keys_noted: &Arc<AtomicUsize>,
+    ) -> Self {
         let key_columns = if let WriteMode::Upsert(upsert) = &recipe.write { upsert.key.clone() } else { Vec::new() };
         let (deletions, keys_noted) = (Deletions::of(recipe), Arc::clone(keys_noted));
-        Self { wanted, key_columns, deletions, ceiling, keys_noted, noted: Mutex::default() }
-    }
-
-    pub fn selection(self: &Arc<Self>) -> Option<Arc<dyn Selection>> {
-        (!matches!(self.wanted, Wanted::All)).then(|| Arc::clone(self) as _)
+        Self {
+            wanted,
+            key_columns,
+            deletions,
+            ceiling,
+            keys_noted,
+            noted: Noted { sampler, ..Noted::default() }.into(),
+        }
     }
 
     /// Adds what was noted to `read`.
     pub fn finish(&self, recipe: &Recipe, source: &Uri, read: &mut Read) -> Result<()> {
-        let Noted { mut rows_by_partition, mut keys, .. } = std::mem::take(&mut *self.noted.lock());
+        let Noted { mut rows_by_partition, mut keys, sampler, .. } = std::mem::take(&mut *self.noted.lock());
+        (read.sample, read.has_nothing_in_common) = (sampler.hashes, !sampler.unfound.is_empty());
         keys.overflowed_at = (keys.rows.len() < keys.count).then(|| self.keys_noted.load(Relaxed));
         match &self.wanted {
             Wanted::All => {
@@ -117,8 +129,10 @@ impl RowChooser {
 impl Selection for RowChooser {
     fn select(&self, batch: &mut Batch) -> Result<()> {
         let noted = &mut *self.noted.lock();
+        noted.sampler.add(batch);
         let Wanted::Winnable(winners, rank) = &self.wanted else {
-            return if batch.arrays.is_empty() { Ok(()) } else { self.choose_by_key(batch, noted) };
+            let takes_all = matches!(self.wanted, Wanted::All) || batch.arrays.is_empty();
+            return if takes_all { Ok(()) } else { self.choose_by_key(batch, noted) };
         };
         for (partition, rows) in &batch.grouping.partitions {
             *noted.rows_by_partition.entry(partition.clone()).or_default() += rows.len() as u64;

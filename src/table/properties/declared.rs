@@ -157,7 +157,7 @@ declare! {
     START: Moment = "start", Target, Schedule, Means("none"),
         "Objects older than this time are not sources. Without an offset it is in `timezone`",
         moment;
-    SAME_BYTES: bool = "same_bytes", Target, Tolerance, Is("skip"),
+    SAME_BYTES: bool = "same_bytes", Target, Tolerance, Means("`skip`, unless that is in doubt"),
         "`skip` or `load` a copy of a loaded file",
         |text| choice(text, [("skip", false), ("load", true)]);
     REJECTS_RAW: bool = "rejects_raw", Target, Tolerance, Is("false"),
@@ -169,9 +169,18 @@ declare! {
     WRITE: Mode = "write", Target, Rows, Is("append"),
         "`append`, `replace_table`, `replace_partitions` or `upsert`",
         |text| choice(text, MODES);
-    NEWEST_BY: bool = "newest_by", Target, Rows, Is("key"),
-        "Whether a source's `key` or its `time` says how new it is",
-        |text| choice(text, [("key", false), ("time", true)]);
+    NEWEST_BY: NewestBy = "newest_by", Target, Rows, Means("the key, unless that is in doubt"),
+        "What says how new a source is: its `key`, its upload's `time`, or a date in its key, like `%d-%m-%Y`",
+        newest_by;
+    MAX_SHRINK: BadRowLimit = "max_shrink", Target, Schedule, Means("half, or fewer than 100 rows"),
+        "A file is held if it has fewer rows than those it replaces, by more than this percentage or count",
+        bad_row_limit;
+    SAME_NAME: SameName = "same_name", Target, Schedule, Means("`correct`, unless that is in doubt"),
+        "Under `append` and `upsert`, a new version of a key is to `correct` the last, or to `add` to it",
+        |text| choice(text, [("correct", SameName::Correct), ("add", SameName::Add)]);
+    COMPLETE_WHEN: String = "complete_when", Target, Schedule, Means("`_SUCCESS`, enough parts, or 15 quiet minutes"),
+        "The name of the marker or JSON manifest that says that a batch is whole. It may hold `{batch}`",
+        file_name;
     KEY: Vec<String> = "key", Target, Rows, Means("none"),
         "Under `upsert`, the columns that identify a row",
         names;

@@ -6,6 +6,6 @@ mod property;
 mod values;
 
 pub use declared::*;
-pub use parsers::{Mode, OnDelete, length_of_time};
+pub use parsers::{Mode, NewestBy, OnDelete, SameName, length_of_time};
 pub use property::{About, Effect};
 pub use values::Properties;

@@ -7,6 +7,7 @@ use regex::Regex;
 use super::property::Parsed;
 use crate::table::{
     cell_format::CellFormat,
+    names::date_in,
     reading::{self, BadRowLimit},
     width::to_half_width,
 };
@@ -23,6 +24,20 @@ pub enum Mode {
     ReplaceTable,
     ReplacePartitions,
     Upsert,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NewestBy {
+    Key,
+    Time,
+    /// In strftime.
+    Date(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SameName {
+    Correct,
+    Add,
 }
 
 /// A time, which may need the table's zone.
@@ -135,6 +150,22 @@ pub fn moment(text: &str) -> Parsed<Moment> {
     let text = text.trim();
     (text.parse().map(Moment::Instant).or_else(|_| text.parse().map(Moment::WallClock)))
         .map_err(|_: jiff::Error| "a time like 2024-03-05T09:00:00+09:00, or a date".into())
+}
+
+pub fn newest_by(text: &str) -> Parsed<NewestBy> {
+    let pattern = text.trim();
+    let spelt = jiff::fmt::strtime::format(pattern, jiff::civil::date(2024, 12, 31).at(0, 0, 0, 0));
+    match pattern.to_ascii_lowercase().as_str() {
+        "key" => Ok(NewestBy::Key),
+        "time" => Ok(NewestBy::Time),
+        _ if spelt.is_ok_and(|spelt| date_in(&spelt, pattern).is_some()) => Ok(NewestBy::Date(pattern.to_owned())),
+        _ => Err("`key`, `time`, or a date's pattern with its year and month, like %d-%m-%Y".into()),
+    }
+}
+
+pub fn file_name(text: &str) -> Parsed<String> {
+    let is_name = !text.trim().is_empty() && !text.contains('/');
+    is_name.then(|| text.trim().to_owned()).ok_or_else(|| "a file's name with no folder, like _SUCCESS".into())
 }
 
 pub fn field_and_values(text: &str) -> Parsed<(String, Vec<String>)> {
