@@ -118,6 +118,11 @@ impl Error {
         self
     }
 
+    pub fn without_value(mut self) -> Self {
+        self.0.value = None;
+        self
+    }
+
     pub fn with_detail(mut self, detail: impl Into<String>) -> Self {
         self.0.detail = Some(detail.into());
         self

@@ -39,6 +39,17 @@ pub fn of_rows(columns: &[ArrayRef]) -> Result<Vec<Option<RowKey>>> {
     Ok(hashes.into_iter().map(|hash| Some(hash? & KEY_MASK)).collect())
 }
 
+/// The values of `hivedrop.order_by`, as numbers that keep their order when the column is widened.
+pub fn orders(column: &ArrayRef) -> Result<Vec<i64>> {
+    Ok(match column.data_type() {
+        DataType::Decimal32(_, scale) | DataType::Decimal64(_, scale) | DataType::Decimal128(_, scale) => {
+            let digits = cast(column, &DataType::Decimal128(38, *scale))?;
+            digits.as_primitive::<Decimal128Type>().values().iter().map(|digits| *digits as i64).collect()
+        }
+        _ => cast(column, &DataType::Int64)?.as_primitive::<Int64Type>().values().to_vec(),
+    })
+}
+
 fn mix(hashes: &mut [Option<u128>], values: impl Iterator<Item = Option<impl AsRef<[u8]>>>) {
     for (hash, value) in hashes.iter_mut().zip(values) {
         *hash = hash.zip(value).map(|(hash, value)| xxh3_128_with_seed(value.as_ref(), hash as u64) ^ hash);

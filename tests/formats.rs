@@ -21,7 +21,7 @@ fn sheet(columns: &str, properties: &[&str], rows: &str) -> Converted {
 }
 
 #[test]
-fn a_zip_is_its_members_one_after_another() {
+fn a_zip_is_its_members_in_the_order_of_their_names() {
     let book = workbook(&[("Data", "n|s\n=4|d")], false);
     let members: [(&str, &[u8]); 8] = [
         ("a.csv", b"n,s\n1,a\n"),
@@ -36,7 +36,7 @@ fn a_zip_is_its_members_one_after_another() {
     for is_zip64 in [false, true] {
         let bytes = zip_with(SimpleFileOptions::default().large_file(is_zip64), &members);
         let converted = read("x.ZIP", COLUMNS, &["ignore_keys=/README"], &bytes);
-        assert_eq!(converted.rows(), ["1|a", "2|b", "3|∅", "4|d"]);
+        assert_eq!(converted.rows(), ["1|a", "3|∅", "4|d", "2|b"]);
         assert_eq!(converted.conversion.mismatch.ignored, ["new"]);
         assert_eq!(converted.conversion.counts.lines_skipped, 1);
         read("x.zip", COLUMNS, &[], &bytes).assert_says(&["in README.txt", "no header", "ignore_keys"]);

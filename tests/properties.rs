@@ -29,7 +29,7 @@ fn sample(about: &About) -> &'static str {
         "timezone" => "Asia/Tokyo",
         "extra_columns" => "ignore",
         "ignore_columns" | "column.NAME.from" => "spare",
-        "optional" | "required" | "key" | "unique" => "n",
+        "optional" | "required" | "key" | "unique" | "order_by" => "n",
         "check" => "n > 0",
         "trailer" => "END",
         "on_delete" => "remove",
@@ -55,7 +55,7 @@ fn recipes(about: &About, value: &str) -> [Recipe; 2] {
     let upserted = iceberg_statement("t", COLUMNS, &["write=upsert", "key=id"]).table().unwrap();
     [&[][..], &[setting.as_str()]].map(|own| {
         let table = match about.name {
-            "key" | "delete_when" | "newest_by" => {
+            "key" | "order_by" | "delete_when" | "newest_by" => {
                 let mut table = upserted.clone();
                 table.parameters.extend(definition(COLUMNS, own).parameters);
                 table

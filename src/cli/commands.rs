@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use tracing_subscriber::{filter::Targets, prelude::*};
 
-use super::{accept, check, convert, create, folders, infer, load, set, status, terminal};
+use super::{accept, check, convert, create, erase, folders, infer, load, set, status, terminal};
 use crate::{
     report::{Audience, explain},
     store::aws,
@@ -47,6 +47,7 @@ enum Command {
     Load(load::Load),
     Unload(load::Unload),
     Approve(load::Approve),
+    Erase(erase::Erase),
     Status(status::Status),
     Accept(accept::Accept),
     Folders(folders::Folders),
@@ -81,6 +82,7 @@ pub async fn run() -> ExitCode {
         Command::Load(command) => (command.run().await, Audience::Catalog),
         Command::Unload(command) => (command.run().await, Audience::Catalog),
         Command::Approve(command) => (command.run().await, Audience::Catalog),
+        Command::Erase(command) => (command.run().await, Audience::Catalog),
         Command::Status(command) => (command.run().await, Audience::Catalog),
         Command::Accept(command) => (command.run().await, Audience::Catalog),
         Command::Folders(command) => (command.run().await, Audience::Catalog),

@@ -65,7 +65,7 @@ pub struct Unload {
     /// Show what would be removed, and write nothing
     #[arg(long)]
     dry_run: bool,
-    /// Remove a source's own files even if other files may still hold its rows
+    /// Go on even if a source is gone, other files may still hold its rows, or rows that it displaced cannot come back
     #[arg(long)]
     force: bool,
     /// Print one JSON report per line
@@ -124,8 +124,10 @@ impl Run {
             terminal::warn(format!("warning: {warning}"));
         }
         if self.dry_run {
-            return self.foretell(&backfill).await;
+            self.foretell(&backfill).await?;
+            return backfill.check_can_be_undone().map(|()| 0);
         }
+        backfill.check_can_be_undone()?;
         let deadline = Deadline::none();
         tokio::spawn(interrupt_on_ctrl_c(deadline.clone()));
         let mut status = self.carry_out(&backfill, &deadline).await?;
@@ -138,7 +140,7 @@ impl Run {
         Ok(status)
     }
 
-    async fn foretell(&self, backfill: &Backfill<'_>) -> Result<u8> {
+    async fn foretell(&self, backfill: &Backfill<'_>) -> Result<()> {
         let sources = backfill.dry_run().await;
         let repairs = backfill.dry_run_of_repairs().await?;
         sources.iter().chain(&repairs).for_each(|report| self.tell(report, false));
@@ -149,9 +151,10 @@ impl Run {
             if !repairs.is_empty() {
                 summary += &format!(", and repair {}", counted(repairs.len() as u64, "partition"));
             }
-            say(summary);
+            let rows = sources.iter().map(|report| report.changes.deleted).sum();
+            say(format!("{summary}; {} would be replaced or removed", counted(rows, "row")));
         }
-        Ok(0)
+        Ok(())
     }
 
     async fn carry_out(&self, backfill: &Backfill<'_>, deadline: &Deadline) -> Result<u8> {

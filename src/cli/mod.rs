@@ -7,6 +7,7 @@ mod conversions;
 mod convert;
 mod create;
 mod delivery;
+mod erase;
 mod files;
 mod folders;
 mod infer;

@@ -83,7 +83,10 @@ pub fn tell(report: &Report, audience: Audience, as_json: bool) {
             (report.partitions > 0).then(|| format!(" in {}", counted(report.partitions as u64, "partition"))),
             (report.counts.rows_rejected > 0)
                 .then(|| format!(", {} left out", counted(report.counts.rows_rejected, "bad row"))),
-            (updated + deleted > 0).then(|| format!(", {inserted} inserted, {updated} updated, {deleted} deleted")),
+            (updated + deleted > 0).then(|| match report.outcome {
+                Outcome::Skipped => format!(", {} at stake", counted(deleted, "row")),
+                _ => format!(", {inserted} inserted, {updated} updated, {deleted} deleted"),
+            }),
             (!report.ignored_columns.is_empty())
                 .then(|| format!(", ignoring {}", printable(&report.ignored_columns.join(", ")))),
             (!report.missing_columns.is_empty())

@@ -174,6 +174,9 @@ impl<'a> Converter<'a> {
                     }
                     None => {}
                 }
+                if !batch.erased.is_empty() {
+                    batch.grouping.retain(|_, row| !batch.erased.contains(&row));
+                }
                 self.cut_into_pieces(batch, conversion, &mut output_numbers, &mut pieces)?;
             }
             // A file that is sure to be rejected is still read to its end, so that one run shows every problem.
@@ -223,6 +226,9 @@ impl<'a> Converter<'a> {
         counts.rows_read += batch.rows_read;
         counts.rows_rejected += batch.found.rows;
         counts.lines_skipped += batch.lines_skipped;
+        if !self.recipe.erasures.is_empty() {
+            batch.found.withhold_untyped_text();
+        }
         rejects.add(&self.input.path, std::mem::take(&mut batch.found));
         for (column, array) in columns.iter_mut().zip(&batch.arrays) {
             if !column.has_values && array.null_count() < array.len() {

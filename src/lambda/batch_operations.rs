@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::notice::Notice;
 use crate::{
     report::{Audience, Outcome, Report, excerpt},
-    route::Change,
+    route::{Announced, Change},
     table::Uri,
 };
 
@@ -38,9 +38,8 @@ impl Task {
         let bucket = self.s3_bucket.rsplit(':').next().unwrap_or_default();
         let object = Uri::new(bucket, percent_decode_str(&self.s3_key).decode_utf8_lossy());
         // AWS's samples disagree on whether a `+` is a space.
-        let other_reading =
-            self.s3_key.contains('+').then(|| (Uri::from_form_encoded(bucket, &self.s3_key), String::new()));
-        Notice { object, change: Some(Change::Created), other_reading }
+        let other_reading = self.s3_key.contains('+').then(|| Uri::from_form_encoded(bucket, &self.s3_key));
+        Notice { object, change: Some(Change::Created), version: Announced::default(), other_reading }
     }
 
     pub fn result(&self, reports: &[Report]) -> Value {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{batch_operations::Job, notice::Notice};
 use crate::{
     error::{Error, Result},
-    route::Change,
+    route::{Announced, Change},
     table::Uri,
 };
 
@@ -75,7 +75,7 @@ fn notices(payload: &Value, wrappings: usize) -> Result<Vec<Notice>> {
     } else if payload["Type"] == "Notification" {
         unwrap(&payload["Message"], wrappings + 1)
     } else if payload["source"] == "aws.s3" {
-        Ok(vec![from_event_bridge(&typed(payload)?)?])
+        Ok(vec![from_event_bridge(&typed(payload)?, typed(&payload["time"]).ok())?])
     } else {
         Err(unrecognised())
     }
@@ -92,10 +92,12 @@ fn direct(record: &Value) -> Result<Notice> {
         Some("LifecycleExpiration") => Some(Change::Expired),
         _ => None,
     };
-    Ok(Notice { object: Uri::from_form_encoded(&bucket, &key), change, other_reading: None })
+    let version =
+        Announced { time: typed(&record["eventTime"]).ok(), etag: object.e_tag.map(|etag| etag.replace('"', "")) };
+    Ok(Notice { object: Uri::from_form_encoded(&bucket, &key), change, version, other_reading: None })
 }
 
-fn from_event_bridge(event: &EventBridgeEvent) -> Result<Notice> {
+fn from_event_bridge(event: &EventBridgeEvent, time: Option<Timestamp>) -> Result<Notice> {
     let detail = &event.detail;
     let (bucket, key) =
         detail["bucket"]["name"].as_str().zip(detail["object"]["key"].as_str()).ok_or_else(unrecognised)?;
@@ -105,7 +107,7 @@ fn from_event_bridge(event: &EventBridgeEvent) -> Result<Notice> {
         "Object Deleted" => Some(Change::Deleted),
         _ => None,
     };
-    let etag = detail["object"]["etag"].as_str().unwrap_or_default().to_owned();
-    let other_reading = Some((Uri::from_form_encoded(bucket, key), etag)).filter(|(decoded, _)| decoded.key != key);
-    Ok(Notice { object: Uri::new(bucket, key), change, other_reading })
+    let version = Announced { time, etag: detail["object"]["etag"].as_str().map(str::to_owned) };
+    let other_reading = Some(Uri::from_form_encoded(bucket, key)).filter(|decoded| decoded.key != key);
+    Ok(Notice { object: Uri::new(bucket, key), change, version, other_reading })
 }

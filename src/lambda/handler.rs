@@ -95,7 +95,7 @@ async fn load_all(service: &Service, notices: Vec<Notice>, asked: Instant, deadl
         let mut reports = Vec::new();
         for object in notice.objects(&*service.loader.store, deadline).await {
             reports.extend(match notice.change {
-                Some(change) => service.handle(&object, change, asked, deadline).await,
+                Some(change) => service.handle_version(&object, change, &notice.version, asked, deadline).await,
                 None => vec![
                     Report::new(&object, None, Outcome::Skipped)
                         .because("the event is neither a creation nor a deletion"),

@@ -1,21 +1,28 @@
 //! Word that one object has changed.
 
-use crate::{load::Deadline, route::Change, store::Store, table::Uri};
+use crate::{
+    load::Deadline,
+    route::{Announced, Change},
+    store::Store,
+    table::Uri,
+};
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Notice {
     pub object: Uri,
     /// Absent for events such as tagging.
     pub change: Option<Change>,
-    /// Where AWS does not say how the key is encoded: its other reading, if that differs, with any ETag of the event.
-    pub other_reading: Option<(Uri, String)>,
+    pub version: Announced,
+    /// Where AWS does not say how the key is encoded: its other reading, if that differs.
+    pub other_reading: Option<Uri>,
 }
 
 impl Notice {
     /// The objects to look at. Looking at one too many does no harm.
     pub async fn objects(&self, store: &dyn Store, deadline: &Deadline) -> Vec<Uri> {
         let raw = self.object.clone();
-        let Some((decoded, etag)) = self.other_reading.clone() else { return vec![raw] };
+        let Some(decoded) = self.other_reading.clone() else { return vec![raw] };
+        let etag = self.version.etag.clone().unwrap_or_default();
         if self.change == Some(Change::Created) {
             let etag_of =
                 async |uri| deadline.bound(store.head(uri)).await.map(|found| found.map(|version| version.etag));

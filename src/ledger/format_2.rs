@@ -63,7 +63,7 @@ fn ranking(sentence: &str) -> Option<Ranking> {
             Slot::Key(ids.map(|id| id.parse().ok()).collect::<Option<_>>()?)
         }
     };
-    Some(Ranking { slot, newest_by_time: order == "time", newest_by_date: None, source, batches })
+    Some(Ranking { slot, newest_by_time: order == "time", newest_by_date: None, order_by: None, source, batches })
 }
 
 /// Each key in a key file, with whether it was deleted. They are in descending order.

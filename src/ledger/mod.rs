@@ -8,10 +8,11 @@ mod format_1;
 mod format_2;
 pub mod keys;
 mod layout;
+pub mod missed;
 mod record;
 mod side_files;
 
 pub use checkpoint::Records;
 pub use layout::{Address, Ledger, Stored, changed};
 pub use record::{KeyFile, LastLoad, Lock, PROGRAM, Record, RecordedOutcome, unique_id};
-pub use side_files::{Acceptance, ContentHolders, Marker, TableLease, Watch};
+pub use side_files::{Acceptance, ContentHolders, Marker, TableLease, Upload, Watch};

@@ -11,7 +11,7 @@ use crate::{
     report::{Counts, HoldCause},
     store::Version,
     table::{Arrival, Place, Ranking, Recipe, StoredColumn, Uri},
-    target::OutputFile,
+    target::{Commit, OutputFile},
 };
 
 /// A rejection is replayed only by the version that made it, since a later one may read the file.
@@ -64,6 +64,24 @@ pub struct Record {
     /// The hashes of a few of its rows or keys, which tell a correction from another delivery under its name.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sample: Vec<u64>,
+    /// The good rows of `published`, whether or not they won.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub rows_given: u64,
+    /// Where fields are known by position, their names when `published` was first read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fields: Vec<String>,
+    /// In Iceberg, the one in which `published` was last loaded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<Commit>,
+    /// Whether `hivedrop accept` has found its rows changed by somebody else, so that loading it again would undo that.
+    #[serde(rename = "edited", skip_serializing_if = "Not::not")]
+    pub is_edited: bool,
+    /// How many of the marker's erasures its rows and rejects are known to be free of.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub erasures: usize,
+    /// Under `upsert`, how many of its rows were erased although its keys say that it has them.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub rows_erased: u64,
     /// Under `upsert`, where its keys were first stored.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub key_files: Vec<KeyFile>,
@@ -86,6 +104,10 @@ impl Lock {
     pub fn next(&self) -> Self {
         Self { counter: self.counter + 1, writer: unique_id(), leased: false }
     }
+}
+
+fn is_zero<T: Default + PartialEq>(number: &T) -> bool {
+    *number == T::default()
 }
 
 pub fn unique_id() -> String {
@@ -173,6 +195,22 @@ impl Record {
         self.published.as_ref().or(self.last.as_ref().and_then(|last| last.version.as_ref())).or(self.removed.as_ref())
     }
 
+    /// What the object that is now at this record's key is known as. Under `same_name = add`, only a version that was loaded
+    /// before that was set keeps the key alone.
+    pub fn source_of(&self, recipe: &Recipe, object: &Uri, version: &Version) -> Uri {
+        let is_own = !recipe.adds_versions() || self.published.as_ref() == Some(version);
+        if is_own { object.object() } else { object.uploaded_at(version.modified) }
+    }
+
+    /// Whether the version that was uploaded at `time` has been dealt with, or a later one in its place.
+    pub fn covers(&self, recipe: &Recipe, time: Timestamp, etag: Option<&str>) -> bool {
+        let Some(last) = &self.last else { return false };
+        let has_etag = self.published.iter().chain(&last.version).any(|version| Some(version.etag.as_str()) == etag);
+        let is_later = last.version.as_ref().is_some_and(|version| version.modified >= time);
+        let has_finished_since = last.finished >= time && (etag.is_none() || last.outcome.is_removal());
+        has_etag || ((is_later || has_finished_since) && (etag.is_none() || !recipe.adds_versions()))
+    }
+
     pub fn arrival(&self) -> Option<Arrival> {
         let modified = self.version().map_or(Timestamp::MIN, |version| version.modified);
         Some(Arrival { source: self.source.clone()?, modified, place: self.place.clone() })
@@ -181,6 +219,11 @@ impl Record {
     /// Whether it was loaded under the table's present mode.
     pub fn follows(&self, recipe: &Recipe) -> bool {
         self.ranking == recipe.ranking && !self.is_unranked
+    }
+
+    /// Takes away its claim on the table, and forgets its keys.
+    pub fn unrank(&mut self) {
+        (self.key_files, self.is_unranked, self.is_edited) = (Vec::new(), true, false);
     }
 
     /// The content whose rows the table has from it.

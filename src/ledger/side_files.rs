@@ -9,12 +9,15 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::record::Lock;
-use crate::table::{Ranking, Recipe, Uri};
+use crate::{
+    table::{Erasures, Ranking, Recipe, Uri},
+    target::Rollback,
+};
 
 /// Says that every file of ours in the table has a record, so that a source with no record has no rows there.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Marker {
-    /// The time of the newest file that another writer had put in the table.
+    /// The time of the newest file that another writer had put in the table. Under `upsert` it stays as it was first seen.
     pub foreign_until: Option<Timestamp>,
     /// A hash of columns as which every file could be read.
     pub columns: Option<String>,
@@ -24,6 +27,12 @@ pub struct Marker {
     /// Whether they follow none, since a change of mode has begun.
     #[serde(rename = "changing_mode", default, skip_serializing_if = "Not::not")]
     pub is_changing_mode: bool,
+    /// That of the Iceberg table whose rows the records rank.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub table_uuid: Option<String>,
+    /// What `hivedrop erase` was asked, the oldest first.
+    #[serde(default, skip_serializing_if = "Erasures::is_empty")]
+    pub erasures: Erasures,
 }
 
 impl Marker {
@@ -50,6 +59,15 @@ pub struct ContentHolders {
     pub writer: String,
 }
 
+/// A version that is known to have been uploaded. The ledger notes those that did not load, in case they go.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Upload {
+    pub source: Uri,
+    /// In whole seconds.
+    pub time: Timestamp,
+    pub etag: Option<String>,
+}
+
 /// What the hourly check remembers of a table.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Watch {
@@ -58,6 +76,9 @@ pub struct Watch {
     /// By their hashes, the times of the recent sources that it had too little time for. It does not try those again.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub too_slow: BTreeMap<String, Timestamp>,
+    /// An Iceberg table shows these only until their snapshots expire.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub rollbacks: BTreeSet<Rollback>,
 }
 
 /// What `hivedrop accept` was shown.

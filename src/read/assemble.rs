@@ -35,6 +35,7 @@ pub struct BadCell {
 pub struct Assembled {
     pub arrays: Vec<ArrayRef>,
     pub bad: Vec<BadCell>,
+    pub erased: HashSet<u32>,
 }
 
 impl Assembled {
@@ -83,7 +84,7 @@ pub fn assemble(fields: &dyn Fields, binding: &Binding, columns: &[Column], spel
     for (index, _) in columns.iter().enumerate().filter(|(_, column)| column.is_required) {
         flag_nulls(&arrays[index], index, &mut bad);
     }
-    Ok(Assembled { arrays, bad })
+    Ok(Assembled { arrays, bad, erased: HashSet::new() })
 }
 
 fn read_field(fields: &dyn Fields, field: usize, column: &Column, parser: Parser) -> Result<Typed> {

@@ -1,5 +1,7 @@
 //! What every kind of source is turned into: batches of typed rows, sorted by partition, with their bad rows.
 
+use std::collections::HashSet;
+
 use arrow::array::ArrayRef;
 
 use super::{
@@ -21,6 +23,8 @@ pub struct Batch {
     /// One array per column. Only the rows that `grouping` lists are good.
     pub arrays: Vec<ArrayRef>,
     pub grouping: Grouping,
+    /// The rows that `hivedrop erase` keeps out. They are good, and not to be written.
+    pub erased: HashSet<u32>,
     pub found: Found,
     pub rows_read: u64,
     pub lines_skipped: u64,
@@ -121,7 +125,7 @@ impl Finisher<'_> {
         let grouping = grouping::group(self.partitioning, &rows.arrays, &mut rows.bad)?;
         misshapen.extend(rows.flagged(record_of_row));
         let found = self.describe(misshapen, evidence, columns, spelling);
-        Ok(Batch { arrays: rows.arrays, grouping, found, lines, ..Batch::default() })
+        Ok(Batch { arrays: rows.arrays, grouping, erased: rows.erased, found, lines, ..Batch::default() })
     }
 
     pub fn describe(

@@ -192,7 +192,14 @@ impl<'a> Binder<'a> {
             Need::Known(Feed::Field(_)) => Some(String::new()),
             _ => None,
         };
-        let mut names: Vec<String> = self.needs.iter().filter_map(name).collect();
+        let as_first_read = |field: &String| match self.columns.iter().position(|column| column.name == *field) {
+            Some(index) => name(&self.needs[index]),
+            None => Some(field.clone()),
+        };
+        let mut names: Vec<String> = match &self.reading.first_fields {
+            Some(fields) => fields.iter().filter_map(as_first_read).collect(),
+            None => self.needs.iter().filter_map(name).collect(),
+        };
         // AWS DMS writes the operation first.
         if self.columns[self.first_key..].iter().any(|column| column.is_operation) {
             names.rotate_right(1);
@@ -342,7 +349,7 @@ fn not_in_key(column: &Column, name: &str) -> Error {
 }
 
 /// Keys are usually spelt plainly whatever the file's own spellings, so the table's formats come second.
-fn constant(text: Option<&str>, column: &Column, spelling: &Spelling, place: &str) -> Result<ArrayRef> {
+pub fn constant(text: Option<&str>, column: &Column, spelling: &Spelling, place: &str) -> Result<ArrayRef> {
     let Some(text) = text else { return Ok(new_null_array(&column.ty.arrow(), 1)) };
     let mut cell = Gathered::default();
     cell.push(text, Field::QUOTED);

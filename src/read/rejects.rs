@@ -144,6 +144,16 @@ impl Found {
         }
     }
 
+    /// A record that gave no row cannot be told from an erased one.
+    pub fn withhold_untyped_text(&mut self) {
+        for problem in
+            self.problems.iter_mut().filter(|problem| problem.error.column.is_none() || !problem.is_value_stored)
+        {
+            problem.raw = None;
+            problem.error = problem.error.clone().without_value();
+        }
+    }
+
     /// For rows on their way into a query, which may mask or drop any field.
     pub fn mark_as_never_stored(&mut self) {
         for problem in &mut self.problems {

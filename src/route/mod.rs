@@ -6,4 +6,4 @@ mod service;
 
 pub use dependents::load_readers;
 pub use hourly_check::Checked;
-pub use service::{Change, Service};
+pub use service::{Announced, Change, Service};

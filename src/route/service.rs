@@ -12,6 +12,7 @@ use super::{
 use crate::{
     catalog::{Listing, Route, Served, UNMATCHED},
     error::Result,
+    ledger::{Ledger, Upload, missed},
     load::{
         Deadline, Loader,
         plan::{Intent, Request},
@@ -32,6 +33,13 @@ pub enum Change {
     Expired,
 }
 
+/// What an event tells of the version that was created.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Announced {
+    pub time: Option<Timestamp>,
+    pub etag: Option<String>,
+}
+
 pub struct Service {
     pub loader: Loader,
     /// The folders whose tables the scheduled check looks at. If there are none, all.
@@ -44,6 +52,7 @@ pub struct Service {
 struct Event<'a> {
     object: &'a Uri,
     change: Change,
+    version: &'a Announced,
     /// When it arrived.
     asked: Instant,
     deadline: &'a Deadline,
@@ -65,9 +74,22 @@ impl Service {
         Self { loader, watched: Vec::new(), databases, listing: Mutex::default() }
     }
 
-    /// `asked` is when the event arrived. There is always at least one report.
+    /// For an event that tells no version.
+    #[cfg(test)]
     pub async fn handle(&self, object: &Uri, change: Change, asked: Instant, deadline: &Deadline) -> Vec<Report> {
-        let event = Event { object, change, asked, deadline };
+        self.handle_version(object, change, &Announced::default(), asked, deadline).await
+    }
+
+    /// `asked` is when the event arrived. There is always at least one report.
+    pub async fn handle_version(
+        &self,
+        object: &Uri,
+        change: Change,
+        version: &Announced,
+        asked: Instant,
+        deadline: &Deadline,
+    ) -> Vec<Report> {
+        let event = Event { object, change, version, asked, deadline };
         if object.key.starts_with(OWN_FOLDER) {
             return vec![event.report(Outcome::Skipped).because("hivedrop wrote it")];
         }
@@ -165,13 +187,34 @@ impl Service {
             Err(_) if listing.begun < event.asked => self.read_afresh(route, event).await,
             served => served,
         };
-        match served {
-            Ok(served) => {
-                run::load(&self.loader, served, Request::new(event.object.clone(), intent, event.asked), event.deadline)
-                    .await
-            }
-            Err(error) => vec![report.failing(error)],
+        let upload = (intent == Intent::Created).then(|| self.upload_of(event));
+        let request = Request { upload: upload.clone(), ..Request::new(event.object.clone(), intent, event.asked) };
+        let loaded = async { self.load_object(served?, request, event.deadline).await };
+        let (reports, is_announced_version) = loaded.await.unwrap_or_else(|error| (vec![report.failing(error)], false));
+        let has_failed = reports[0].error.is_some() && reports[0].outcome != Outcome::Rejected;
+        if let Some((upload, location)) =
+            upload.zip(route.location.as_ref()).filter(|_| has_failed || !is_announced_version)
+        {
+            // If this fails too, so has the event, or else the hourly check notes it.
+            let _ = event.deadline.bound(missed::note(&Ledger::of(&*self.loader.store, location), &upload)).await;
         }
+        reports
+    }
+
+    fn upload_of(&self, event: Event) -> Upload {
+        let time = event.version.time.unwrap_or_else(|| self.loader.store.now());
+        let time = Timestamp::from_second(time.as_second()).unwrap_or(time);
+        Upload { source: event.object.clone(), time, etag: event.version.etag.clone() }
+    }
+
+    /// Where each version is a source of its own, also tells whether the announced one is still there.
+    async fn load_object(&self, served: Served, request: Request, deadline: &Deadline) -> Result<(Vec<Report>, bool)> {
+        let ledger = Ledger::of(&*self.loader.store, &served.recipe.location);
+        let (source, version) =
+            deadline.bound(run::members::identify(&ledger, &served.recipe, &request.source)).await?;
+        let announced = request.upload.as_ref().and_then(|upload| upload.etag.as_ref());
+        let is_there = version.zip(announced).is_none_or(|(version, etag)| version.etag == *etag);
+        Ok((run::load(&self.loader, served, Request { source, ..request }, deadline).await, is_there))
     }
 
     /// The one that the event's object marks as whole.

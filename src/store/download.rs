@@ -47,7 +47,7 @@ impl<'a> Body<'a> {
     pub fn of(store: &'a dyn Store, uri: &Uri, version: Version) -> Self {
         Self {
             store,
-            uri: uri.clone(),
+            uri: uri.object(),
             version,
             stream: None,
             offset: 0,

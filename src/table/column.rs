@@ -1,6 +1,6 @@
 //! A table's columns, typed, each with where its values come from.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::HashSet, fmt::Display, sync::Arc};
 
 use super::{
     cell_format::CellFormat,
@@ -121,7 +121,7 @@ pub(super) fn columns(table: &Definition, properties: &Properties) -> Result<Vec
     };
     let mut columns = typed.iter().enumerate().map(column).collect::<Result<Vec<_>>>()?;
     for name in properties.get(&REQUIRED)?.iter().flatten().filter(|name| !name.contains(',')) {
-        let index = index_of(REQUIRED.about.name, name, &columns)?;
+        let index = index_of(REQUIRED.about, name, &columns)?;
         columns[index].is_required = true;
     }
     for column in &columns {
@@ -135,11 +135,11 @@ pub(super) fn columns(table: &Definition, properties: &Properties) -> Result<Vec
     Ok(columns)
 }
 
-/// Of the column that `property` names.
-pub(super) fn index_of(property: &str, name: &str, columns: &[Column]) -> Result<usize> {
+/// Of the column that `setting` names.
+pub fn index_of(setting: impl Display, name: &str, columns: &[Column]) -> Result<usize> {
     let name = name.to_lowercase();
     columns.iter().position(|column| column.name == name).ok_or_else(|| {
         let nearest = nearest(&name, columns.iter().map(|column| column.name.as_str()));
-        Error::usage(format!("hivedrop.{property} names {name:?}, which is no column; the nearest is {nearest}"))
+        Error::usage(format!("{setting} names {name:?}, which is no column; the nearest is {nearest}"))
     })
 }

@@ -4,7 +4,7 @@ use regex::Regex;
 
 use super::{
     column::{Column, index_of},
-    properties::{CHECK, Properties, SQL, TRAILER, UNIQUE},
+    properties::{About, CHECK, Properties, SQL, TRAILER, UNIQUE},
     types::Type,
 };
 use crate::error::{Error, Result};
@@ -39,7 +39,7 @@ impl Controls {
                 "hivedrop.trailer cannot have sums with hivedrop.sql, which may change the values",
             ));
         }
-        let unique = identifying_columns(UNIQUE.about.name, &properties.get(&UNIQUE)?.unwrap_or_default(), columns)?;
+        let unique = identifying_columns(UNIQUE.about, &properties.get(&UNIQUE)?.unwrap_or_default(), columns)?;
         Ok(Self { unique, check, trailer })
     }
 }
@@ -53,7 +53,7 @@ impl Trailer {
                     "hivedrop.trailer has the group {group:?}, which would check nothing; name it rows or sum_COLUMN"
                 )));
             };
-            let index = index_of(TRAILER.about.name, name, columns)?;
+            let index = index_of(TRAILER.about, name, columns)?;
             let Column { name, ty, .. } = &columns[index];
             if ty.exact_scale().is_none() {
                 return Err(Error::usage(format!("hivedrop.trailer cannot add up a {ty} exactly")).in_column(name));
@@ -65,12 +65,12 @@ impl Trailer {
 }
 
 /// The indices of the columns that `property` lists, whose values must be fit to tell rows apart.
-pub(super) fn identifying_columns(property: &str, names: &[String], columns: &[Column]) -> Result<Vec<usize>> {
+pub(super) fn identifying_columns(property: About, names: &[String], columns: &[Column]) -> Result<Vec<usize>> {
     let find = |name: &String| {
         let index = index_of(property, name, columns)?;
         let Column { name, ty, .. } = &columns[index];
         if ty.is_nested() || matches!(ty, Type::Float | Type::Double) {
-            return Err(Error::usage(format!("a {ty} cannot be part of hivedrop.{property}")).in_column(name));
+            return Err(Error::usage(format!("a {ty} cannot be part of {property}")).in_column(name));
         }
         Ok(index)
     };

@@ -12,7 +12,6 @@ use super::{
     properties::NewestBy,
     recipe::Recipe,
     uri::Uri,
-    write_mode::WriteMode,
 };
 
 /// Further apart, the lower number may be that of a counter which has started again.
@@ -120,11 +119,11 @@ impl Recipe {
     }
 
     pub fn is_full_load(&self, source: &Uri) -> bool {
-        matches!(self.write, WriteMode::Upsert(_)) && dms::is_full_load(&source.key)
+        self.write.is_upsert() && dms::is_full_load(&source.key)
     }
 
     fn ranking_name<'u>(&self, source: &'u Uri) -> Option<&'u str> {
         let key = source.below(&self.source)?;
-        dms::change_file_name(key).filter(|_| matches!(self.write, WriteMode::Upsert(_))).or(Some(key))
+        dms::change_file_name(key).filter(|_| self.write.is_upsert()).or(Some(key))
     }
 }

@@ -19,6 +19,9 @@ pub struct Ranking {
     /// The pattern of the date in a key that says how new it is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub newest_by_date: Option<String>,
+    /// The id of the Iceberg field that `hivedrop.order_by` names.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub order_by: Option<i32>,
     pub source: String,
     /// `hivedrop.key_pattern`, if it has a `batch` group.
     pub batches: Option<String>,
@@ -57,9 +60,10 @@ impl Ranking {
             }
         };
         let batches = reading.key_pattern.as_ref().filter(|_| reading.has_batches()).map(ToString::to_string);
+        let order_by = write.upsert().and_then(|upsert| field_id(table, upsert.order_by?));
         let newest_by_time = newest_by == Some(&NewestBy::Time);
         let newest_by_date = if let Some(NewestBy::Date(pattern)) = newest_by { Some(pattern.clone()) } else { None };
-        Some(Self { slot, newest_by_time, newest_by_date, source: source.to_string(), batches })
+        Some(Self { slot, newest_by_time, newest_by_date, order_by, source: source.to_string(), batches })
     }
 }
 
@@ -73,6 +77,7 @@ impl fmt::Display for Ranking {
                 write!(f, "upsert on Iceberg's field {}", Vec::from_iter(ids.iter().map(i32::to_string)).join(" and "))?
             }
         }
+        self.order_by.iter().try_for_each(|id| write!(f, ", in the order of field {id}"))?;
         let newest_by = self.newest_by_date.as_deref().unwrap_or(if self.newest_by_time { "time" } else { "key" });
         write!(f, ", newest by {newest_by} in {}", self.source)?;
         self.batches.iter().try_for_each(|pattern| write!(f, ", in batches of {pattern}"))

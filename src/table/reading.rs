@@ -24,6 +24,8 @@ pub struct Reading {
     /// Whether `\n` is a line break, as in a database's dump. To a SerDe it is `n`.
     pub escapes_name_controls: bool,
     pub layout: Layout,
+    /// For one headerless file, the columns that took its fields before the table was changed.
+    pub first_fields: Option<Vec<String>>,
     /// A source table's partition keys, which folders without `=` give in order.
     pub folder_keys: Vec<String>,
     pub skip_lines: usize,

@@ -29,6 +29,7 @@ impl Reading {
             escape: ESCAPE.default(),
             escapes_name_controls: properties.has(&ESCAPE),
             layout: Layout::Header,
+            first_fields: None,
             folder_keys: Vec::new(),
             skip_lines: properties.get_or_default(&SKIP_LINES)?,
             skip_footer_lines: SKIP_FOOTER_LINES.default(),

@@ -11,6 +11,7 @@ use super::{
     column::{Column, columns},
     controls::Controls,
     definition::{Definition, IcebergLayout, TableName},
+    erasures::Erasures,
     exclusion::Exclusion,
     fingerprint::FingerprintInputs,
     origin::{Origin, loose_name, normalise_name},
@@ -68,6 +69,8 @@ pub struct Recipe {
     /// Whether rejects may hold fields that the table leaves out.
     pub rejects_raw: bool,
     pub projection: Option<Projection>,
+    /// The ledger keeps them, and a load puts them here.
+    pub erasures: Erasures,
     /// Otherwise a file is read to its end, so that one run shows every problem.
     pub stops_at_bad_row: bool,
     /// That of any file but an archive.
@@ -151,7 +154,8 @@ impl Recipe {
         let inputs = FingerprintInputs::new(target, &location, source_table, properties.clone(), lookups);
         let source_table_columns =
             source_table.iter().flat_map(|table| table.columns.iter().chain(&table.partition_keys));
-        let newest_by = properties.get(&NEWEST_BY)?;
+        // The rows say how new they are, so names only break ties.
+        let newest_by = properties.get(&NEWEST_BY)?.or(properties.has(&ORDER_BY).then_some(NewestBy::Key));
         let recipe = Self {
             definition: target.clone(),
             projection: Projection::of(
@@ -171,6 +175,7 @@ impl Recipe {
             query,
             compression: compression(target)?,
             max_partitions: properties.get_or_default(&MAX_PARTITIONS)?,
+            erasures: Erasures::default(),
             stops_at_bad_row: false,
             expect_every: properties.get(&EXPECT_EVERY)?,
             min_rows: min_rows.unwrap_or(needs_rows.into()) as u64,
@@ -187,6 +192,11 @@ impl Recipe {
             location,
             source,
         };
+        if recipe.adds_versions() && recipe.on_delete == OnDelete::Remove {
+            return Err(Error::usage(
+                "hivedrop.on_delete cannot be remove under hivedrop.same_name = add, where a key stands for many files",
+            ));
+        }
         recipe.check_fields_can_be_found()?;
         Ok(recipe)
     }
@@ -209,6 +219,14 @@ impl Recipe {
 
     pub fn is_partitioned(&self) -> bool {
         self.iceberg().map_or(!self.partition_keys().is_empty(), |layout| !layout.spec.is_unpartitioned())
+    }
+
+    pub fn order_by(&self) -> Option<usize> {
+        self.write.upsert()?.order_by
+    }
+
+    pub fn adds_versions(&self) -> bool {
+        self.same_name == Some(SameName::Add)
     }
 
     pub fn has_sql(&self) -> bool {

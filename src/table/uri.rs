@@ -2,6 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
@@ -11,11 +12,24 @@ use crate::error::{Error, Result};
 pub struct Uri {
     pub bucket: String,
     pub key: String,
+    /// Under `same_name = add`, where each version of a key is a source of its own, the time of this one.
+    pub uploaded: Option<Timestamp>,
 }
+
+const UPLOADED: &str = "?uploaded=";
 
 impl Uri {
     pub fn new(bucket: impl Into<String>, key: impl Into<String>) -> Self {
-        Self { bucket: bucket.into(), key: key.into() }
+        Self { bucket: bucket.into(), key: key.into(), uploaded: None }
+    }
+
+    /// Whatever its version.
+    pub fn object(&self) -> Self {
+        Self::new(&self.bucket, &self.key)
+    }
+
+    pub fn uploaded_at(&self, time: Timestamp) -> Self {
+        Self { uploaded: Some(time), ..self.object() }
     }
 
     /// From a key as S3's notifications spell it: a space is `+`, and a plus is `%2B`.
@@ -44,9 +58,9 @@ impl Uri {
         self.key.strip_prefix(&folder.key).filter(|_| self.bucket == folder.bucket)
     }
 
-    /// Whether this is `scope` itself, or lies in the folder of that name.
+    /// Whether this is `scope` itself or a version of it, or lies in the folder of that name.
     pub fn is_within(&self, scope: &Self) -> bool {
-        self == scope || self.below(&scope.clone().into_folder()).is_some()
+        self == scope || self.object() == *scope || self.below(&scope.clone().into_folder()).is_some()
     }
 
     /// Whether either holds the other.
@@ -62,7 +76,10 @@ impl FromStr for Uri {
         // Tables made by Spark and Hadoop spell the scheme their own way.
         let rest = ["s3://", "s3a://", "s3n://"].iter().find_map(|scheme| text.strip_prefix(scheme));
         match rest.map(|rest| rest.split_once('/').unwrap_or((rest, ""))) {
-            Some((bucket, key)) if !bucket.is_empty() => Ok(Self::new(bucket, key)),
+            Some((bucket, key)) if !bucket.is_empty() => {
+                let version = |(key, time): (_, &str)| Some(Self::new(bucket, key).uploaded_at(time.parse().ok()?));
+                Ok(key.rsplit_once(UPLOADED).and_then(version).unwrap_or_else(|| Self::new(bucket, key)))
+            }
             _ => Err(Error::usage(format!("{text:?} is not an address like s3://bucket/folder/"))),
         }
     }
@@ -84,7 +101,8 @@ impl From<Uri> for String {
 
 impl fmt::Display for Uri {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "s3://{}/{}", self.bucket, self.key)
+        write!(f, "s3://{}/{}", self.bucket, self.key)?;
+        self.uploaded.iter().try_for_each(|time| write!(f, "{UPLOADED}{time}"))
     }
 }
 

@@ -3,7 +3,7 @@
 use jiff::tz::TimeZone;
 
 use super::{
-    column::Column,
+    column::{Column, index_of},
     controls::identifying_columns,
     definition::Definition,
     origin::{Origin, loose_name},
@@ -28,11 +28,20 @@ pub struct Upsert {
     /// Those of them that may have nothing finer than a millisecond. Athena's OPTIMIZE would cut that off, and the key's
     /// next change would then miss its row.
     pub in_whole_millis: Vec<usize>,
+    pub order_by: Option<usize>,
     /// The values that mark a deletion, in the column that `is_operation`.
     pub deleting_values: Vec<String>,
 }
 
 impl WriteMode {
+    pub fn upsert(&self) -> Option<&Upsert> {
+        if let Self::Upsert(upsert) = self { Some(upsert) } else { None }
+    }
+
+    pub fn is_upsert(&self) -> bool {
+        self.upsert().is_some()
+    }
+
     pub fn replaces(&self) -> bool {
         matches!(self, Self::ReplaceTable | Self::ReplacePartitions)
     }
@@ -51,7 +60,7 @@ impl WriteMode {
             }
             None => Ok(()),
         };
-        let of_upsert = [KEY.about, DELETE_WHEN.about];
+        let of_upsert = [KEY.about, ORDER_BY.about, DELETE_WHEN.about];
         let mode = properties.get_or_default(&WRITE)?;
         needless(&[if matches!(mode, Mode::Append | Mode::Upsert) { COMPLETE_WHEN.about } else { SAME_NAME.about }])?;
         let is_partitioned = match &table.iceberg {
@@ -81,6 +90,7 @@ impl WriteMode {
                 Ok(Self::Upsert(Upsert {
                     key,
                     in_whole_millis,
+                    order_by: properties.get(&ORDER_BY)?.map(|name| order_column(&name, columns)).transpose()?,
                     deleting_values: deleting_values(properties, columns)?,
                 }))
             }
@@ -95,13 +105,27 @@ pub(super) fn field_id(table: &Definition, column: usize) -> Option<i32> {
 }
 
 fn key(properties: &Properties, columns: &mut [Column]) -> Result<Vec<usize>> {
-    let key = identifying_columns(KEY.about.name, &properties.get(&KEY)?.unwrap_or_default(), columns)?;
+    let key = identifying_columns(KEY.about, &properties.get(&KEY)?.unwrap_or_default(), columns)?;
     key.iter().for_each(|index| columns[*index].is_required = true);
     if key.is_empty() {
         Err(Error::usage("hivedrop.write = upsert needs hivedrop.key, the columns that identify a row"))
     } else {
         Ok(key)
     }
+}
+
+/// Its values must fit 64 bits, since the ledger keeps one for each key.
+fn order_column(name: &str, columns: &mut [Column]) -> Result<usize> {
+    let index = index_of(ORDER_BY.about, name.trim(), columns)?;
+    let column = &mut columns[index];
+    if !column.ty.is_integer()
+        && !matches!(column.ty, Type::Date | Type::Timestamp | Type::Decimal { precision: ..=18, .. })
+    {
+        let message = "hivedrop.order_by takes a timestamp, a date, an integer, or a decimal of up to 18 digits";
+        return Err(Error::usage(message).in_column(&column.name));
+    }
+    column.is_required = true;
+    Ok(index)
 }
 
 fn deleting_values(properties: &Properties, columns: &mut Vec<Column>) -> Result<Vec<String>> {

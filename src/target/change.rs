@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    holding::{Holding, OutputFile},
+    holding::{Commit, Holding, OutputFile},
     stage::Stage,
 };
 use crate::{
@@ -57,6 +57,8 @@ pub enum Clearing {
     Table(Holders),
     Partitions(BTreeMap<Partition, Holders>),
     Keys {
+        /// The indices of those that make a key.
+        columns: Vec<usize>,
         keys: Arc<KeySet>,
         /// Those of the rows that replace others.
         values: KeyValues,
@@ -85,6 +87,7 @@ pub struct Committed {
     /// By their keys.
     pub outputs: BTreeMap<String, OutputFile>,
     pub cleared: Cleared,
+    pub commit: Option<Commit>,
 }
 
 #[derive(Clone, Default)]

@@ -36,7 +36,33 @@ pub struct Commits {
     pub last: i64,
 }
 
+/// One of an Iceberg table's, by its sequence number.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Commit {
+    pub table_uuid: String,
+    pub sequence: i64,
+}
+
+/// The commits from `first` to `last`, which the table's present state does not descend from.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Rollback {
+    pub table_uuid: String,
+    pub first: i64,
+    pub last: i64,
+}
+
+impl Rollback {
+    pub fn undid(&self, commit: &Commit) -> bool {
+        self.table_uuid == commit.table_uuid && (self.first..=self.last).contains(&commit.sequence)
+    }
+}
+
 impl OutputFile {
+    /// It claims its partition, and no file or row stands for it, since all were erased.
+    pub fn is_empty(&self) -> bool {
+        self.rows == Some(0)
+    }
+
     /// One that may or may not exist.
     pub fn at(key: String) -> Self {
         Self { key, etag: None, rows: None, commits: None }

@@ -5,13 +5,14 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
+use arrow::array::ArrayRef;
 use async_trait::async_trait;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
     change::{Committed, TableChange},
-    holding::Holding,
+    holding::{Holding, Rollback},
     permit::Permit,
     stage::Stage,
 };
@@ -35,6 +36,14 @@ pub trait Table {
     /// Gives the table the further columns and the settings of `grown`, unless it has changed.
     async fn add_columns(&self, grown: &Definition) -> Result<()>;
 
+    /// Reads some columns of all the rows. A partition key of a Hive table comes as text.
+    async fn scan(&self, columns: &[usize], visit: Visitor<'_>) -> Result<()>;
+
+    /// Those that the table still showed when its holdings were last read.
+    fn rollbacks(&self) -> BTreeSet<Rollback> {
+        BTreeSet::new()
+    }
+
     /// Upkeep that is overdue.
     async fn warnings(&self) -> Result<Vec<String>> {
         Ok(Vec::new())
@@ -45,6 +54,9 @@ pub trait Table {
         None
     }
 }
+
+/// Is given the key of a holding, and the columns of some of its rows.
+pub type Visitor<'a> = &'a mut dyn FnMut(&str, &[ArrayRef]) -> Result<()>;
 
 #[derive(Clone, Copy)]
 pub enum Within<'a> {

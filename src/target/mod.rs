@@ -11,11 +11,12 @@ mod local;
 pub mod naming;
 mod partitioning;
 pub mod permit;
+mod scan;
 mod stage;
 
 pub use change::{Addition, Cleared, Clearing, Committed, EarlierRows, Holders, Precautions, Removal, TableChange};
 pub use hive::HiveTable;
-pub use holding::{Holding, OutputFile};
+pub use holding::{Commit, Holding, OutputFile, Rollback};
 pub use interface::{Flaw, FlawKind, RowCounts, Table, Within};
 pub use local::LocalFolder;
 pub use partitioning::partitioning;

@@ -62,6 +62,11 @@ pub enum Cause {
         found: u16,
         expected: u16,
     },
+    /// In a file with no header.
+    FewerThanColumns {
+        found: u16,
+        expected: u16,
+    },
     TextAfterQuote,
     QuotesSpanRows,
     EndsInBackslash,
@@ -169,7 +174,11 @@ Self::PartitionTooLong => "the partition's path would pass S3's limit of 1,024 b
 if found == 1 { "" } else { "s" },
 if found < expected { "; hivedrop.short_rows = null would end it in NULLs" } else { "" }
 ),
-Self::QuotesSpanRows => "a quote here and a later one enclose whole rows; set hivedrop.quote to none if quotes are ordinary text, or to \" if this is one value".into(),
+            Self::FewerThanColumns { found, expected } => format!(
+                "the record has {found} fields, not {expected}, as if it was written before the table gained a column; \
+                 hivedrop.short_rows = null ends it in NULLs, which is right only if the new columns come last"
+            ),
+            Self::QuotesSpanRows => "a quote here and a later one enclose whole rows; set hivedrop.quote to none if quotes are ordinary text, or to \" if this is one value".into(),
 Self::EndsInBackslash => "the record has the wrong number of fields, and a backslash before a delimiter or line end, as a database's dump does; set hivedrop.escape to \\ if it is one".into(),
 Self::NotJsonObject => "the line is not one whole JSON object; write one object on each line".into(),
 Self::RepeatedKey => "the JSON object has a key twice; correct it".into(),

@@ -48,7 +48,7 @@ async fn calls_of<T>(lake: &Lake, work: impl Future<Output = T>) -> (usize, T) {
 
 /// Two new keys, and a change to one of the file before. Each file has a partition in common with the next.
 fn upload(lake: &Lake, number: usize) -> String {
-    let (name, key, partition) = (format!("{number}.csv"), 2 * number, number / 2);
+    let (name, key, partition) = (format!("{number}0.csv"), 2 * number, number / 2);
     lake.upload(&name, &format!("{},{partition} {key},{partition} {},{}", key - 1, key + 1, partition + 1));
     name
 }
@@ -118,9 +118,9 @@ async fn upserting() {
     let mut calls = Vec::new();
     let (middle, recent) = (sources() / 2, sources() + NEW_FILES - 2);
     for (name, rows) in [
-        ("1.csv".to_owned(), "1,7 3,7".to_owned()),
-        (format!("{middle}-late.csv"), format!("{},7 {},7 0,7", 2 * middle, 2 * middle + 2)),
-        (format!("{recent}.csv"), format!("{},7", 2 * recent)),
+        ("10.csv".to_owned(), "1,7 3,7".to_owned()),
+        (format!("{middle}5.csv"), format!("{},7 {},7 0,7", 2 * middle, 2 * middle + 2)),
+        (format!("{recent}0.csv"), format!("{},7", 2 * recent)),
     ] {
         lake.upload(&name, &rows);
         calls.push(calls_of_event(&lake, &name).await);

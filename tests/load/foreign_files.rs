@@ -81,7 +81,7 @@ async fn a_table_that_is_taken_over_does_not_get_its_old_sources_again() {
     assert_eq!((lake.rows().as_str(), lake.states().await), ("a,1 b,1", vec!["loaded", "accepted"]));
     assert!(message(&lake.drop_file("old.csv", "a,1").await).contains("may already hold"));
     lake.delete(&source("old.csv"));
-    assert_eq!(lake.states().await, ["loaded", "accepted"]);
+    assert_eq!(lake.states().await, ["loaded", "lost", "accepted"]);
 }
 
 #[tokio::test(start_paused = true)]

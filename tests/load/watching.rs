@@ -67,6 +67,7 @@ async fn the_check_loads_what_was_lost_and_never_history() {
     assert_eq!(check(&lake, &service).await.loads.len(), 0);
     sleep(Duration::from_hours(1)).await;
     assert_eq!((check(&lake, &service).await.needing_attention(), lake.rows().as_str()), (2, "lost,1"));
+    check(&lake, &service).await;
 
     sleep(Duration::from_hours(25)).await;
     assert_eq!(check(&lake, &service).await.needing_attention(), 0);

@@ -3,6 +3,8 @@
 //! `HIVEDROP_HISTORIES` sets how many random histories are run, and a sixth as many in each mode. A failure names its seed, which `HIVEDROP_SEED` starts from.
 
 mod chance;
+mod deliveries;
+mod expected;
 mod failure;
 mod history;
 mod mode_history;
@@ -79,6 +81,11 @@ fn random_histories_end_right_upserting() {
 }
 
 #[test]
+fn random_histories_end_right_delivering() {
+    run_many(12, |seed| deliveries::run(seed, trouble_for(seed)));
+}
+
+#[test]
 fn every_mishap_at_every_call_ends_right() {
     let mishaps = [
         Mishap::CrashBefore,
@@ -103,6 +110,7 @@ fn a_seed_gives_one_history() {
         assert_eq!(run(seed, trouble_for(seed), None), run(seed, trouble_for(seed), None));
         let in_mode = || mode_history::run(seed, Mode::ALL[seed as usize / 5], trouble_for(seed), None);
         assert_eq!(in_mode(), in_mode());
+        assert_eq!(deliveries::run(seed, trouble_for(seed)), deliveries::run(seed, trouble_for(seed)));
     }
 }
 

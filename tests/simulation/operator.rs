@@ -40,7 +40,7 @@ impl History {
         troubled.retain(|entry| {
             (entry.state.needs_attention() && entry.state != State::Rejected) || entry.state == State::Waiting
         });
-        troubled.retain(|entry| !(entry.state == State::Lost && entry.rows.is_none_or(|rows| rows == 0)));
+        troubled.retain(|entry| entry.state != State::Lost);
         let shown = troubled.iter().map(|entry| (&entry.uri.key, entry.state, &entry.note));
         self.note(format!("status: {:?}", shown.collect::<Vec<_>>()));
         // Nothing but the failed work itself knows that a source was to be removed.
@@ -63,7 +63,7 @@ impl History {
         }
         self.chance.lock().trouble = Trouble::Random(0);
         sleep(Duration::from_hours(1)).await;
-        for _ in 0..MAX_ROUNDS_OF_ADVICE {
+        for round in 0..MAX_ROUNDS_OF_ADVICE {
             self.complaints.take();
             for work in self.owed.take() {
                 self.work(work).await;
@@ -72,12 +72,18 @@ impl History {
             if troubled.is_empty() && self.owed.borrow().is_empty() {
                 return self.check_that_nothing_is_left().await;
             }
-            self.follow_advice(&troubled, script).await?;
+            self.follow_advice(&troubled, round >= MAX_ROUNDS_OF_ADVICE / 2, script).await?;
         }
         Kind::Stuck.because("retries and advice do not put it right")
     }
 
-    async fn follow_advice(&self, troubled: &[Entry], script: &mut Rng) -> Result<(), Failure> {
+    /// A source that is gone is unloaded, or if that has been tried, uploaded again.
+    async fn follow_advice(
+        &self,
+        troubled: &[Entry],
+        has_tried_unloading: bool,
+        script: &mut Rng,
+    ) -> Result<(), Failure> {
         let complaints = self.complaints.take().join("\n");
         for (name, key) in NAMES.iter().enumerate() {
             let note = troubled.iter().find(|entry| entry.uri == source(key)).and_then(|entry| entry.note.as_deref());
@@ -89,10 +95,13 @@ impl History {
             let is_blamed = complaints.contains(key) || complaints.contains("If it cannot rewrite one, correct");
             if (standing == Standing::Expired || is_spoiled) && (is_blamed || note.is_some()) {
                 self.work(Work::Events(vec![self.upload(script, name, false)])).await;
-            } else if is_gone
-                && (complaints.contains(key)
-                    || note.is_some_and(|note| note.contains("`unload`") || note.contains("`hivedrop accept`")))
-            {
+            } else if is_gone && is_blamed && has_tried_unloading {
+                self.work(Work::Events(vec![self.upload(script, name, false)])).await;
+                if standing == Standing::Unloaded {
+                    self.stand(name, standing);
+                    self.work(Work::Unload(name)).await;
+                }
+            } else if is_gone && (complaints.contains(key) || note.is_some_and(|note| note.contains("`unload"))) {
                 self.work(Work::Unload(name)).await;
             }
         }
@@ -197,6 +206,8 @@ impl History {
             4 => {
                 self.note("a type changes".into());
                 self.lake.define(&HIVE_COLUMNS.replace("bigint", "string"), &setting.properties());
+                // Whoever changes it looks at `status` afterwards.
+                self.owed.borrow_mut().push(Work::Load { is_forced: false });
                 false
             }
             5 => {

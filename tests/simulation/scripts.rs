@@ -100,7 +100,9 @@ async fn unload_settles_a_first_load_that_went_on_after_its_delete_event() {
                 lake.announce("a.csv", Change::Deleted).await
             };
             tokio::join!(unlucky.announce(&lake, "a.csv", Change::Created), delete);
-            if lake.status().await.iter().any(|entry| entry.state.needs_attention()) {
+            if lake.states().await == ["lost"] {
+                lake.accept().await;
+            } else if !lake.is_clean().await {
                 lake.unload("a.csv").await;
             }
             assert_eq!(lake.rows(), "", "{mode:?}");
@@ -226,6 +228,48 @@ async fn a_spoiled_batch_whose_rows_could_not_be_taken_out_leaves_all_at_once() 
     assert_eq!(lake.rows(), "new,0 new,2 old,1");
     lake.unload("1/a.csv").await;
     assert_eq!(lake.rows(), "");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_source_that_was_cut_short_in_coming_back_keeps_its_claims() {
+    at_every_call(Mishap::CrashAfter, async |unlucky| {
+        let lake = Lake::iceberg("id string, p int) PARTITIONED BY (p", &["write=replace_partitions"]).await;
+        lake.drop_file("1.csv", "old,1 old,2").await;
+        lake.drop_file("2.csv", "new,2").await;
+        let_time_pass().await;
+        lake.upload("2.csv", "new,3");
+        unlucky.announce(&lake, "2.csv", Change::Created).await;
+        lake.delete(&source("1.csv"));
+        lake.announce("2.csv", Change::Created).await;
+        assert!(["new,2 old,1", "new,3 old,1 old,2"].contains(&lake.rows().as_str()), "{}", lake.rows());
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn rows_of_a_load_that_was_cut_short_do_not_get_the_time_of_its_rejected_correction() {
+    at_every_call(Mishap::CrashAfter, async |unlucky| {
+        let lake = Lake::iceberg("id string, p int", &["write=replace_table", "newest_by=time"]).await;
+        lake.upload("a.csv", "old,1");
+        unlucky.announce(&lake, "a.csv", Change::Created).await;
+        let_time_pass().await;
+        lake.upload("b.csv", "new,1");
+        let_time_pass().await;
+        lake.drop_file("a.csv", "bad,oops").await;
+        lake.announce("b.csv", Change::Created).await;
+        assert_eq!(lake.rows(), "new,1");
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rejected_source_whose_files_have_old_types_is_not_only_called_rejected() {
+    let lake = Lake::of("id int) PARTITIONED BY (p int", &["write=replace_partitions"]);
+    lake.drop_file("1.csv", "1,1").await;
+    lake.drop_file("1.csv", "1,oops").await;
+    lake.define("id string) PARTITIONED BY (p int", &["write=replace_partitions"]);
+    lake.load().await;
+    assert_eq!(lake.states().await, ["other types"]);
 }
 
 #[tokio::test(start_paused = true)]

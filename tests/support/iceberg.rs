@@ -104,17 +104,30 @@ impl Snapshot {
 
     /// Sorted, each as `a|b,p` like a Hive table's. The first column, which is the path, is left out.
     pub fn rows(&self) -> Vec<String> {
-        let mut rows = Vec::new();
-        for (_, batch) in &self.batches {
-            for row in 0..batch.num_rows() {
-                let mut cells: Vec<String> =
-                    batch.columns()[1..].iter().map(|array| show(array, row).unwrap_or(NULL.into())).collect();
-                let last = cells.pop().unwrap();
-                rows.push(format!("{},{last}", cells.join("|")));
-            }
-        }
+        let mut rows = Vec::from_iter(
+            self.batches.iter().flat_map(|(_, batch)| (0..batch.num_rows()).map(|row| spell(batch, row))),
+        );
         rows.sort();
         rows
+    }
+
+    /// Keeps the rows that `is_kept` picks, as `rows` spells them. Compacting that is another engine's `DELETE`.
+    pub fn keeping(mut self, is_kept: impl Fn(&str) -> bool) -> Self {
+        for (_, batch) in &mut self.batches {
+            let kept: BooleanArray = (0..batch.num_rows()).map(|row| Some(is_kept(&spell(batch, row)))).collect();
+            *batch = filter_record_batch(batch, &kept).unwrap();
+        }
+        self
+    }
+
+    /// Compacting that gives rows which no source owns.
+    pub fn without_paths(mut self) -> Self {
+        for (_, batch) in &mut self.batches {
+            let mut columns = batch.columns().to_vec();
+            columns[0] = arrow::array::new_null_array(columns[0].data_type(), batch.num_rows());
+            *batch = RecordBatch::try_new(batch.schema(), columns).unwrap();
+        }
+        self
     }
 
     /// Rewrites these rows as a file for each partition, and expires some older snapshots. False if the table has changed.
@@ -193,6 +206,23 @@ impl Snapshot {
         }
         is_current
     }
+}
+
+fn spell(batch: &RecordBatch, row: usize) -> String {
+    let mut cells = Vec::from_iter(batch.columns()[1..].iter().map(|array| show(array, row).unwrap_or(NULL.into())));
+    let last = cells.pop().unwrap();
+    format!("{},{last}", cells.join("|"))
+}
+
+/// As `rollback_to_snapshot` does: the later snapshots stay in the metadata.
+pub fn roll_back(world: &Shared, snapshot_id: i64) {
+    let world = &mut *world.lock();
+    let Snapshot { pointer, metadata, .. } = Snapshot::current(world);
+    let main = spec::SnapshotReference::new(snapshot_id, spec::SnapshotRetention::branch(None, None, None));
+    let next = metadata.into_builder(Some(pointer.clone())).set_ref(spec::MAIN_BRANCH, main).unwrap().build().unwrap();
+    let path = format!("{pointer}.rolled-back.metadata.json");
+    world.write(&path.parse().unwrap(), serde_json::to_vec(&next.metadata).unwrap().into());
+    world.tables.get_mut(&name()).unwrap().set(POINTER, &path);
 }
 
 pub async fn compact(world: &Shared) {

@@ -22,11 +22,13 @@ use crate::{
         audit::{
             Entry, Scope, accept,
             backfill::{Backfill, Command},
+            erasure::{Erased, Erasure},
             status,
         },
+        run::Context,
     },
     report::{Audience, Report},
-    route::{Change, Checked, Service},
+    route::{Announced, Change, Checked, Service},
     table::{
         ColumnDefinition, Definition, Recipe, TableName, Type, Uri,
         ddl::{self, CreateTable},
@@ -48,7 +50,7 @@ pub fn name() -> TableName {
 }
 
 pub fn source(name: &str) -> Uri {
-    Uri::new("lake", format!("in/{name}"))
+    format!("s3://lake/in/{name}").parse().unwrap()
 }
 
 pub fn record_uri(name: &str) -> Uri {
@@ -94,6 +96,13 @@ pub async fn command(
     Ok(all)
 }
 
+pub async fn erase(client: Arc<Client>, column: &str, value: &str, is_dry_run: bool) -> Result<Erased> {
+    let (loader, deadline) = (service(client).loader, Deadline::none());
+    let (listing, served) = Listing::for_table(&loader.definitions, &name()).await?;
+    let erasure = Erasure::new(&served.recipe, column, value)?;
+    Box::pin(erasure.run(&Context::new(&loader, &served, &deadline), &listing, is_dry_run)).await
+}
+
 /// A Hive table and an Iceberg one.
 pub async fn both(properties: &[&str]) -> [Lake; 2] {
     [Lake::new(properties), Lake::iceberg("id string, p int) PARTITIONED BY (p", properties).await]
@@ -136,10 +145,16 @@ impl Lake {
 
     /// As `hivedrop set` does.
     pub async fn set(&self, property: &str, value: &str) {
+        self.set_all(&[&format!("{property}={value}")]).await;
+    }
+
+    pub async fn set_all(&self, settings: &[&str]) {
         let loader = self.service().loader;
         let old = loader.definitions.definition(&name()).await.unwrap();
         let mut table = old.clone();
-        table.set(&format!("hivedrop.{property}"), value);
+        for (property, value) in settings.iter().filter_map(|setting| setting.split_once('=')) {
+            table.set(&format!("hivedrop.{property}"), value);
+        }
         table.parameters.retain(|_, value| !value.is_empty());
         Editor(&loader.definitions).redefine(&old, &table).await.unwrap();
     }
@@ -220,6 +235,20 @@ impl Lake {
         command(self.client(), Command::Approve, Some(scope), false).await.unwrap()
     }
 
+    pub async fn erase(&self, column: &str, value: &str) -> Erased {
+        erase(self.client(), column, value, false).await.unwrap()
+    }
+
+    /// With an event that tells its version, as S3's do. `meanwhile` happens before the event is handled.
+    pub async fn drop_announced(&self, name: &str, rows: &str, meanwhile: impl FnOnce()) -> Report {
+        self.upload(name, rows);
+        let version = self.world.lock().version(&source(name)).unwrap();
+        meanwhile();
+        let announced = Announced { time: Some(version.modified), etag: Some(version.etag) };
+        let (service, deadline) = (self.service(), Deadline::none());
+        service.handle_version(&source(name), Change::Created, &announced, Instant::now(), &deadline).await.remove(0)
+    }
+
     pub async fn load(&self) -> Vec<Report> {
         command(self.client(), Command::Load, None, false).await.unwrap()
     }
@@ -249,9 +278,13 @@ impl Lake {
     }
 
     pub async fn accept(&self) {
+        self.try_accept().await.unwrap();
+    }
+
+    pub async fn try_accept(&self) -> Result<()> {
         let loader = self.service().loader;
         let (listing, served) = Listing::for_table(&loader.definitions, &name()).await.unwrap();
-        accept::accept(&loader, &listing, &served.recipe, false).await.unwrap();
+        accept::accept(&loader, &listing, &served.recipe, false).await.map(drop)
     }
 
     /// In the order of their keys.

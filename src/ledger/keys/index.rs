@@ -62,6 +62,7 @@ impl KeyIndex {
                     entries: size / format_2::KEY_BYTES as u64,
                     bits: 0,
                     newest: Arrival { source: source.clone(), modified, place: record.place.clone() },
+                    greatest_order: None,
                     retired: BTreeSet::new(),
                     is_of_format_2: true,
                 });

@@ -15,7 +15,7 @@ use crate::{
 
 const MAX_RUNS: usize = 8;
 /// The most that a load merges after its own work, and about the most that any merge holds at once: 32 MB.
-const QUICK_ENTRIES: u64 = 2 << 20;
+const QUICK_ENTRIES: u64 = (32 << 20) / size_of::<Entry>() as u64;
 /// Fewer are not worth rewriting every run for.
 const MIN_DROPPED_ENTRIES: u64 = 10_000;
 /// Format 2 can leave many.

@@ -21,7 +21,7 @@ pub struct RankedVersion {
 
 pub struct KeyReader<'a> {
     ledger: &'a Ledger<'a>,
-    /// The newest first. The entries that are read are numbered by this, so the first entry of a key is its newest.
+    /// The newest first. The entries that are read are numbered by this, so the first entry of a key is its winner.
     pub versions: Vec<RankedVersion>,
     runs: Vec<OpenRun<'a>>,
 }

@@ -1,6 +1,9 @@
 //! A run of keys, and how it is stored.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cmp::{Ordering, Reverse},
+    collections::{BTreeMap, BTreeSet},
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -12,17 +15,37 @@ use crate::{
     table::{Arrival, Rank, Recipe, Uri},
 };
 
-/// 4 MB.
+/// 4 MB, or 6 with their orders.
 pub const SEGMENT_ENTRIES: u64 = 1 << 18;
 const ENTRY_BYTES: usize = 16;
+const ORDER_BYTES: usize = 8;
 
-/// A key, then the number of a version that has it, then two flags. So entries sort by key, then version.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Entry(u128);
+/// A key, then the number of a version that has it, then two flags. Beside those, its row's value of `order_by`, or 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(Rust, packed(8))]
+pub struct Entry(u128, i64);
+
+/// By key, then the greatest order first, then by version.
+impl Ord for Entry {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let place = |entry: &Self| (entry.key(), Reverse(entry.order()), entry.0);
+        place(self).cmp(&place(other))
+    }
+}
+
+impl PartialOrd for Entry {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
 
 impl Entry {
-    pub fn new(key: RowKey, version: u32, is_deletion: bool) -> Self {
-        Self(key | u128::from(version) << 2 | u128::from(is_deletion))
+    pub fn new(key: RowKey, version: u32, is_deletion: bool, order: i64) -> Self {
+        Self(key | u128::from(version) << 2 | u128::from(is_deletion), order)
+    }
+
+    pub fn order(self) -> i64 {
+        self.1
     }
 
     pub fn key(self) -> RowKey {
@@ -44,11 +67,11 @@ impl Entry {
     }
 
     pub(super) fn covering_dropped(self) -> Self {
-        Self(self.0 | 2)
+        Self(self.0 | 2, self.1)
     }
 
     pub(super) fn of_version(self, version: u32) -> Self {
-        Self(self.0 & (KEY_MASK | 3) | u128::from(version) << 2)
+        Self(self.0 & (KEY_MASK | 3) | u128::from(version) << 2, self.1)
     }
 }
 
@@ -98,6 +121,9 @@ pub struct Run {
     pub bits: u32,
     /// None of its versions is newer.
     pub newest: Arrival,
+    /// Present if its entries have orders.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub greatest_order: Option<i64>,
     /// The numbers of its versions that were corrected or removed since.
     pub retired: BTreeSet<u32>,
     /// Whether it is one source's key file.
@@ -138,18 +164,19 @@ impl Run {
             header
                 .versions
                 .insert(0, SourceVersion { arrival: self.newest.clone(), entries: self.entries, is_thinned: false });
-            let entries = format_2::keys(&bytes).rev().map(|(key, is_deletion)| Entry::new(key, 0, is_deletion));
+            let entries = format_2::keys(&bytes).rev().map(|(key, is_deletion)| Entry::new(key, 0, is_deletion, 0));
             return Ok((entries.collect(), header.versions));
         } else if segment == 0 {
             let line = bytes.split_to(bytes.iter().position(|byte| *byte == b'\n').map_or(0, |end| end + 1));
             header = encoding::decode(&line, &uri).map_err(|_| lost_keys(&uri, Fault::Service))?;
         }
-        match bytes.as_chunks::<ENTRY_BYTES>() {
-            (entries, []) => {
-                Ok((entries.iter().map(|entry| Entry(u128::from_be_bytes(*entry))).collect(), header.versions))
-            }
-            _ => Err(lost_keys(&uri, Fault::Service)),
-        }
+        let entry = |bytes: &[u8]| {
+            let (entry, order) = bytes.split_first_chunk()?;
+            let order = if self.greatest_order.is_some() { i64::from_be_bytes(order.try_into().ok()?) } else { 0 };
+            Some(Entry(u128::from_be_bytes(*entry), order))
+        };
+        let entries = bytes.chunks(ENTRY_BYTES + self.greatest_order.map_or(0, |_| ORDER_BYTES)).map(entry);
+        Ok((entries.collect::<Option<_>>().ok_or_else(|| lost_keys(&uri, Fault::Service))?, header.versions))
     }
 }
 
@@ -175,7 +202,9 @@ impl<'a> RunWriter<'a> {
         let newest = versions.iter().map(|version| &version.arrival).max_by_key(|arrival| recipe.rank(arrival));
         let newest = newest.expect("a run has a version").clone();
         let (name, bits) = (unique_id(), Slice::bits_for(entries));
-        let run = Run { name, entries: 0, bits, newest, retired: BTreeSet::new(), is_of_format_2: false };
+        let greatest_order = recipe.order_by().map(|_| i64::MIN);
+        let run =
+            Run { name, entries: 0, bits, newest, greatest_order, retired: BTreeSet::new(), is_of_format_2: false };
         Self { ledger, run, versions, first_segment: Vec::new(), segment: Vec::new() }
     }
 
@@ -187,7 +216,11 @@ impl<'a> RunWriter<'a> {
     pub async fn write(&mut self, slice: Slice, entries: &[Entry]) -> Result<()> {
         for entry in entries {
             self.versions[entry.version() as usize].entries += 1;
-            self.segment.extend(entry.0.to_be_bytes());
+            self.segment.extend({ entry.0 }.to_be_bytes());
+            if let Some(greatest) = &mut self.run.greatest_order {
+                *greatest = entry.order().max(*greatest);
+                self.segment.extend(entry.order().to_be_bytes());
+            }
         }
         self.run.entries += entries.len() as u64;
         let slices_per_segment = 1 << (slice.bits - self.run.bits);

@@ -1,18 +1,24 @@
 //! `hivedrop accept`: records that the table's unowned files, and its sources' missing ones, are meant to be so.
 
+use arrow::array::ArrayRef;
+
 use super::{
     assessment::take_survey,
+    losses::Missed,
     survey::{Assessment, Scope, Survey},
     tidying,
 };
 use crate::{
     catalog::Listing,
     error::{Error, Fault, Result},
-    ledger::{Acceptance, checkpoint::Upkeep},
+    ledger::{Acceptance, Marker, checkpoint::Upkeep, missed},
     load::{
         loader::Loader,
         plan::{Action, Refusal, Standing},
+        run::lease::amend,
     },
+    row_keys,
+    store::each,
     table::{Recipe, Uri},
     target::{FlawKind, Holding},
 };
@@ -48,13 +54,59 @@ pub async fn accept(loader: &Loader, listing: &Listing, recipe: &Recipe, is_dry_
         acceptance.sources.insert(source.facts.hash.clone(), as_accepted(recipe, source));
     }
 
+    let lost = Missed::of(survey).lost;
+    accepted.sources.extend(lost.iter().map(|upload| upload.source.clone()));
+    check_no_key_is_there_twice(survey).await?;
+
     if !is_dry_run {
         tidying::record_keys_before_start(survey).await?;
+        mark_as_edited(survey).await?;
+        missed::forget(&survey.ledger, lost).await?;
+        let marker = Marker { foreign_until: survey.foreign_until(), ..survey.marker.value.clone() };
+        if recipe.write.is_upsert() && survey.marker.exists() && marker != survey.marker.value {
+            survey.ledger.replace(&mut survey.marker.clone(), marker).await?;
+        }
         if !survey.ledger.swap(&mut survey.acceptance.clone(), acceptance).await? {
             return Err(Error::new(Fault::Busy, "another `hivedrop accept` was running; run it again"));
         }
     }
     Ok(accepted)
+}
+
+/// So that no load brings back what somebody took out.
+async fn mark_as_edited(survey: &Survey<'_>) -> Result<()> {
+    let mark = async |source: &Assessment| {
+        let is_marked =
+            amend(&survey.ledger, &mut source.facts.stored.clone(), |record| record.is_edited = true).await?;
+        is_marked.then_some(()).ok_or_else(|| Error::new(Fault::Busy, "a load was running; run it again"))
+    };
+    let is_edited = |source: &&Assessment| {
+        source.missing > 0
+            && source.facts.standing != Standing::Unranked
+            && !source.record().is_edited
+            && !source.record().lock.leased
+    };
+    each(survey.sources.iter().filter(is_edited), mark).await.map(drop)
+}
+
+/// An upsert knows nothing of the keys of rows that it did not write.
+async fn check_no_key_is_there_twice(survey: &Survey<'_>) -> Result<()> {
+    let has_unknown_keys = survey.unowned().next().is_some()
+        || survey.sources.iter().any(|source| source.facts.standing == Standing::Unranked && source.missing > 0);
+    let Some(upsert) = survey.recipe.write.upsert().filter(|_| has_unknown_keys) else { return Ok(()) };
+    let mut keys = Vec::new();
+    let mut note = |_: &str, columns: &[ArrayRef]| {
+        row_keys::of_rows(columns).map(|found| keys.extend(found.into_iter().flatten()))
+    };
+    survey.table.scan(&upsert.key, &mut note).await?;
+    keys.sort_unstable();
+    match keys.chunk_by(|a, b| a == b).filter(|rows| rows.len() > 1).count() {
+        0 => Ok(()),
+        count => Err(Error::data(format!(
+            "{count} keys have more than one row, from before the table was an upsert or from another writer; \
+             send their rows again, or DELETE the older ones, and then accept"
+        ))),
+    }
 }
 
 /// Whether nothing but `hivedrop accept` can settle it without changing rows.
@@ -70,8 +122,10 @@ pub(super) fn is_gone_and_turned_away(source: &Assessment) -> bool {
 pub(super) fn was_accepted(survey: &Survey, source: &Assessment) -> bool {
     survey.acceptance.value.sources.get(&source.facts.hash).is_some_and(|(version, rows, shortfall)| {
         let (version_now, rows_now, shortfall_now) = as_accepted(survey.recipe, source);
+        // Newer files take over the keys of the rows that are missing too.
+        let has_dwindled = survey.recipe.write.is_upsert() && (1..*shortfall).contains(&shortfall_now);
         *version == version_now
-            && (source.missing == 0 || *shortfall == shortfall_now)
+            && (source.missing == 0 || *shortfall == shortfall_now || has_dwindled)
             && (*rows == rows_now || !source.facts.has_table_changed)
     })
 }

@@ -11,7 +11,7 @@ use crate::{
     catalog::Listing,
     error::{Fault, Result},
     ledger::{
-        Records,
+        Record, Records,
         checkpoint::{self, Upkeep},
     },
     load::{
@@ -21,12 +21,12 @@ use crate::{
             comparison::{Difference, is_vouched_for},
             decide,
         },
-        run::members::have_types_changed,
+        run::{members::have_types_changed, mode_guard},
     },
     partition::Partition,
     store::each,
-    table::Recipe,
-    target::Holding,
+    table::{Recipe, WriteMode},
+    target::{Holding, naming::source_hash},
 };
 
 /// A load may merge or expire what is being read.
@@ -64,9 +64,26 @@ async fn assess(mut survey: Survey<'_>, upkeep: Upkeep) -> Result<Survey<'_>> {
         records
             .extend(checkpoint::read(ledger, listed_records, |hash| !wanted.contains(hash), Upkeep::ReadOnly).await?);
     }
+    // As the next load will find them.
+    if mode_guard::is_of_dropped_table(
+        recipe,
+        &survey.marker.value,
+        records.values().flatten().map(|stored| &stored.value),
+    ) {
+        records
+            .values_mut()
+            .flatten()
+            .map(|stored| &mut stored.value)
+            .filter(|record| record.has_claim())
+            .for_each(Record::unrank);
+    }
     let shares = Shares::of(&survey, &records, &wanted).await?;
     let others_files = others_files(&survey, &records);
-    let traces = if checks_traces { Traces::of(&survey, &records, &others_files) } else { Traces::default() };
+    let traces = match &recipe.write {
+        _ if checks_traces => Traces::of(&survey, &records, &others_files),
+        WriteMode::Upsert(_) => Traces::of_foreign_rows(&survey),
+        _ => Traces::default(),
+    };
 
     let (mut found, mut unreadable, mut orphans) = (Vec::new(), BTreeMap::new(), BTreeSet::new());
     let named = survey.named_source().and(survey.scope.uri.as_ref());
@@ -81,7 +98,8 @@ async fn assess(mut survey: Survey<'_>, upkeep: Upkeep) -> Result<Survey<'_>> {
         let object = survey.objects.get(&hash);
         match object.map(|object| &object.uri).or(stored.value.source.as_ref()).or(named).cloned() {
             Some(source) if survey.scope.holds(&source) => {
-                let presence = Presence::of(survey.recipe, &source, object.map(|object| object.version.clone()));
+                let presence =
+                    Presence::of(survey.recipe, &source, &stored.value, object.map(|object| object.version.clone()));
                 let mut facts =
                     SourceFacts::new(survey.recipe, source, stored, presence, survey.lookups.stamp.as_ref());
                 facts.holdings = survey.holdings_of(&hash).to_vec();
@@ -107,8 +125,11 @@ fn wanted_hashes(survey: &Survey) -> BTreeSet<String> {
     let holdings =
         survey.holdings.iter().filter(|holding| is_recent(holding.modified) || flawed.contains(&holding.partition));
     let all = objects.map(|(hash, _)| hash).chain(holdings.flat_map(|holding| &holding.owner));
+    let missed = Vec::from_iter(survey.missed.iter().map(|upload| source_hash(&upload.source)));
+    let known_missed =
+        missed.iter().filter(|hash| survey.objects.contains_key(*hash) || survey.listed_records.contains_key(*hash));
     let only = survey.named_source();
-    all.filter(|hash| only.as_ref().is_none_or(|only| only == *hash)).cloned().collect()
+    all.chain(known_missed).filter(|hash| only.as_ref().is_none_or(|only| only == *hash)).cloned().collect()
 }
 
 /// What is not as hivedrop wrote it, as far as these records tell.
@@ -144,6 +165,14 @@ async fn compare(
         && facts.record().last.is_some()
     {
         // Another engine has moved its rows, or rolled the table back. Only a person knows whether that was meant.
+        (facts.files, missing) = (FileState::Missing, 1);
+    }
+    let was_undone = facts
+        .record()
+        .commit
+        .as_ref()
+        .is_some_and(|commit| survey.rollbacks.iter().any(|rollback| rollback.undid(commit)));
+    if was_undone && missing == 0 && standing == Standing::Holds && !facts.record().incomplete {
         (facts.files, missing) = (FileState::Missing, 1);
     }
     facts.standing = standing;

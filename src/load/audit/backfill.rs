@@ -9,7 +9,7 @@ use futures::{StreamExt, stream};
 
 use super::{
     assessment::take_survey,
-    mode_change, mode_risks, retype,
+    losses, mode_change, mode_risks, retype,
     survey::{Assessment, Scope, Survey},
     tidying,
 };
@@ -26,7 +26,7 @@ use crate::{
     partition::Partition,
     report::{Outcome, Report},
     store::each,
-    table::{Uri, WriteMode},
+    table::Uri,
 };
 
 /// Under `append` each load has its own lease and connections.
@@ -92,7 +92,7 @@ impl<'a> Backfill<'a> {
         if recipe.ranking.is_some() {
             survey.sources.sort_by_cached_key(|source| source.facts.rank(recipe));
             // Nothing is then written only to be displaced. An upsert of new sources is cheaper in their own order.
-            if command != Command::Unload && (changes_mode || !matches!(recipe.write, WriteMode::Upsert(_))) {
+            if command != Command::Unload && (changes_mode || !recipe.write.is_upsert()) {
                 survey.sources.reverse();
             }
         }
@@ -104,6 +104,25 @@ impl<'a> Backfill<'a> {
         mode_risks::what_is_forgotten(&self.survey).filter(|_| self.changes_mode)
     }
 
+    /// Refuses to unload, unless by force, sources that could not be loaded again.
+    pub fn check_can_be_undone(&self) -> Result<()> {
+        let is_at_stake = |source: &&Assessment| {
+            !source.facts.is_present()
+                && (source.record().has_claim() || !source.facts.holdings.is_empty())
+                && self.action(source).writes()
+        };
+        let gone = Vec::from_iter(self.sources().filter(is_at_stake));
+        match gone.first().filter(|_| self.intent == Intent::Unload { is_forced: false }) {
+            Some(first) => Err(Error::usage(format!(
+                "{} of these sources, such as {}, are gone or left out, so their {} rows could not be loaded again; add --force to lose them",
+                gone.len(),
+                first.facts.uri,
+                gone.iter().map(|source| source.rows()).sum::<u64>()
+            ))),
+            None => Ok(()),
+        }
+    }
+
     /// How many sources are reported on.
     pub fn source_count(&self) -> usize {
         self.sources().count() + self.survey.unreadable.len()
@@ -112,10 +131,21 @@ impl<'a> Backfill<'a> {
     /// The planner's answer for each source, and for the rivals that would change with it.
     pub async fn dry_run(&self) -> Vec<Report> {
         let (due, others): (Vec<_>, Vec<_>) = self.sources().partition(|source| self.is_due(source));
-        let changed =
-            if self.changes_mode { mode_change::records_of_gone_sources(&self.survey) } else { BTreeMap::new() };
+        let unranked = self.survey.sources.iter().filter(|source| source.record().is_unranked);
+        let mut changed =
+            BTreeMap::from_iter(unranked.map(|source| (source.facts.hash.clone(), source.record().clone())));
+        if self.changes_mode {
+            changed.extend(mode_change::records_of_gone_sources(&self.survey));
+        }
         let requests: Vec<Request> = due.into_iter().map(|source| self.request(source)).collect();
-        let foretold = run::foretell(self.loader, self.served, requests, &changed).await;
+        let mut foretold = run::foretell(self.loader, self.served, requests, &changed).await;
+        if !self.survey.recipe.write.replaces() {
+            let rows: BTreeMap<String, u64> =
+                self.sources().map(|source| (source.facts.uri.to_string(), source.rows())).collect();
+            for report in foretold.iter_mut().filter(|report| report.outcome == Outcome::Skipped) {
+                report.changes.deleted = rows.get(&report.source).copied().unwrap_or(0);
+            }
+        }
         let unchanged = others.into_iter().map(|source| self.without_loading(source));
         let by_source =
             self.unreadable().chain(unchanged).chain(foretold).map(|report| (report.source.clone(), report));
@@ -195,6 +225,8 @@ impl<'a> Backfill<'a> {
                 .bound(tidying::complete_ledger(survey, are_types_settled, !(self.changes_mode && has_any_failed)))
                 .await?;
             tidying::keep_row_counts(survey).await;
+            let is_refused = |source: &&Assessment| matches!(self.action(source), Action::Refuse(_));
+            deadline.bound(losses::keep_notes(survey, survey.sources.iter().filter(is_refused))).await?;
             tidying::tidy_keys(survey, deadline).await?;
             tidying::tidy_records(&survey.ledger, deadline).await?;
         }

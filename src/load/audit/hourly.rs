@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{
     assessment::take_survey,
     entry::{Entry, State},
-    status,
+    losses, status,
     survey::{Assessment, Scope, Survey},
     tidying,
 };
@@ -43,13 +43,13 @@ pub struct Findings {
 /// Also sends the events that are owed, and keeps the ledger's checkpoint and keys in order.
 pub async fn examine(context: &Context<'_>, listing: &Listing, now: Timestamp) -> Result<Findings> {
     let Context { loader, recipe, ledger, deadline, .. } = context;
-    let mut watch = ledger.read(ledger.watch()).await?;
-    if !watch.exists() {
-        watch.value.since = now;
-        ledger.swap(&mut watch.clone(), watch.value.clone()).await?;
-    }
     let mut survey =
         take_survey(loader, listing, recipe, &Scope { uri: None, since: Some(now - RECENT) }, Upkeep::Refresh).await?;
+    let since = if survey.watch.exists() { survey.watch.value.since } else { now };
+    let watch = Watch { since, rollbacks: survey.rollbacks.clone(), ..survey.watch.value.clone() };
+    if !survey.watch.exists() || watch.rollbacks != survey.watch.value.rollbacks {
+        ledger.swap(&mut survey.watch, watch.clone()).await?;
+    }
     let entries = status::of_survey(&survey, now).await?;
     // Its holder writes it every few seconds.
     let lease = ledger.store.head(&ledger.table_lease().0).await?;
@@ -63,13 +63,15 @@ pub async fn examine(context: &Context<'_>, listing: &Listing, now: Timestamp) -
         match sources.get(&entry.uri) {
             _ if entry.state == State::Late => findings.is_late = true,
             Some(source) if is_under_way(&survey, source, entry, were_rivals_changing, now) => {}
-            Some(source) if has_lost_its_event(source, &watch.value) => findings
+            Some(source) if has_lost_its_event(source, &watch) => findings
                 .due
                 .push((source.facts.presence.version().map_or(0, |version| version.size), entry.uri.clone())),
             _ => findings.troubled += 1,
         }
     }
     findings.due.sort();
+    let is_overdue = |source: &&Assessment| (watch.since..now - GRACE).contains(&source.facts.modified());
+    losses::keep_notes(&survey, survey.sources.iter().filter(is_overdue)).await?;
 
     let send = async |Assessment { facts, .. }: &mut Assessment| {
         let report = Report::new(&facts.uri, Some(recipe.name()), Outcome::Unchanged);
@@ -116,7 +118,8 @@ fn has_lost_its_event(source: &Assessment, watch: &Watch) -> bool {
 }
 
 pub async fn note_too_slow(ledger: &Ledger<'_>, source: &Uri, now: Timestamp) -> Result<()> {
-    let (mut watch, version) = futures::try_join!(ledger.read(ledger.watch()), ledger.store.head(source))?;
+    let (mut watch, version) =
+        futures::try_join!(ledger.read(ledger.watch()), async { ledger.store.head(&source.object()).await })?;
     let mut noted = watch.value.clone();
     noted.too_slow.retain(|_, modified| now.duration_since(*modified) < RECENT);
     noted.too_slow.extend(version.map(|version| (source_hash(source), version.modified)));

@@ -31,8 +31,7 @@ pub async fn late_since(survey: &Survey<'_>, now: Timestamp) -> Result<Option<Ti
         last = last.max(version.map(|version| version.modified).filter(counts));
     }
     if last.is_none() {
-        let watch = ledger.read(ledger.watch()).await?;
-        last = watch.exists().then_some(watch.value.since);
+        last = survey.watch.exists().then_some(survey.watch.value.since);
     }
     Ok(last.filter(|last| is_late(*last)))
 }

@@ -13,7 +13,7 @@ use crate::{
         plan::{Intent, SourceFacts},
         run::{
             lease::{amend, read_when_free},
-            mode_guard::{differs, forget_keys_of_other_modes, refusal},
+            mode_guard::{differs, forget_keys_of_other_modes, refusal, table_uuid},
         },
     },
     store::each,
@@ -89,13 +89,14 @@ pub fn records_of_gone_sources(survey: &Survey) -> BTreeMap<String, Record> {
         (source.hash.clone(), record)
     };
     // Its keys are not known.
-    let sources = survey.sources.iter().filter(|_| !matches!(recipe.write, WriteMode::Upsert(_)));
+    let sources = survey.sources.iter().filter(|_| !recipe.write.is_upsert());
     sources.map(|source| &source.facts).filter(has_claim).map(under_new_mode).collect()
 }
 
 pub async fn begin(survey: &Survey<'_>) -> Result<()> {
     let ledger = &survey.ledger;
-    let changing = Marker { is_changing_mode: true, ..survey.marker.value.clone() };
+    let changing =
+        Marker { is_changing_mode: true, table_uuid: table_uuid(survey.recipe), ..survey.marker.value.clone() };
     ledger.replace(&mut survey.marker.clone(), changing).await?;
     let write = async |(hash, record): (String, Record)| {
         let mut stored = read_when_free(ledger, ledger.record(&hash)).await?;

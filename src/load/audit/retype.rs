@@ -4,7 +4,10 @@
 //! rewriting can be rewritten, which is tried first without writing. A source is rewritten whole or not at all, so a
 //! partition that must stay as it is also holds back the other partitions of its sources.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use super::survey::Survey;
 use crate::{
@@ -13,12 +16,12 @@ use crate::{
         plan::{Action, FileState, Intent, Presence, SourceFacts, decide},
         run::{
             Context,
-            lookups::Lookups,
             reading::{check_no_column_is_emptied, convert_source, rewrite, task_for},
         },
     },
     partition::Partition,
     store::{Body, each},
+    table::Recipe,
     target::Holding,
 };
 
@@ -38,7 +41,7 @@ pub async fn partitions_to_retype(
     let candidates: BTreeSet<Partition> = outdated.iter().flat_map(|source| partitions_of(source)).collect();
 
     let mut blocked = with_unreadable_bystanders(survey, &candidates).await?;
-    let rehearsals = each(&outdated, |source| rehearse(context, &survey.lookups, source, intent)).await?;
+    let rehearsals = each(&outdated, |source| rehearse(context, survey, source, intent)).await?;
     let mut linked = Vec::new();
     for (source, filled) in outdated.into_iter().zip(rehearsals) {
         let mut partitions = partitions_of(source);
@@ -83,16 +86,19 @@ async fn with_unreadable_bystanders(
 /// The partitions that the source would fill besides its own, or `None` if its old files would stay.
 async fn rehearse(
     context: &Context<'_>,
-    lookups: &Lookups,
+    survey: &Survey<'_>,
     source: &SourceFacts,
     intent: Intent,
 ) -> Result<Option<Vec<Partition>>> {
     let Context { loader, served, recipe, table, .. } = context;
+    let (lookups, erasures) = (&survey.lookups, &survey.marker.value.erasures);
     match (decide(recipe, source, intent), &source.presence) {
         (Action::Remove(_), _) => return Ok(Some(Vec::new())),
         (Action::Rewrite, _) => {}
         (Action::Convert(_), Presence::Present(version)) => {
-            let task = task_for(&served.recipe, source, lookups, &table.stage(&source.uri, version.modified));
+            let for_version =
+                Recipe::for_version(Arc::clone(&served.recipe), source.first_fields(recipe).as_deref(), erasures);
+            let task = task_for(&for_version, source, lookups, &table.stage(&source.uri, version.modified));
             let body = Body::of(&*loader.store, &source.uri, version.clone());
             let conversion = convert_source(loader, task, &source.uri, body).await?.conversion;
             if conversion.error.is_none() {
@@ -109,7 +115,7 @@ async fn rehearse(
         }
         _ => return Ok(None),
     }
-    match rewrite(context, source, None).await {
+    match rewrite(context, source, erasures, None).await {
         Ok(_) => Ok(Some(Vec::new())),
         Err(error) if error.fault == Fault::Data => Ok(None),
         Err(error) => Err(error),

@@ -78,6 +78,9 @@ impl Shares {
             Self::Keys(counts) => {
                 let (keys, rows) = counts.get(&source.uri).copied().unwrap_or_default();
                 share.expected.retain(|_| rows > 0);
+                // Nothing tells which of its keys were erased, and so whether newer sources have taken those over since.
+                let found = source.holdings.iter().filter_map(Holding::rows).sum::<u64>();
+                let rows = found.clamp(rows.saturating_sub(record.rows_erased), rows);
                 share.expected.iter_mut().for_each(|output| output.rows = Some(rows));
                 share.standing = if keys == 0 { Standing::Superseded } else { Standing::Holds };
             }
@@ -142,8 +145,12 @@ async fn count_keys<'r>(
         return Ok(HashMap::new());
     };
     let index = KeyIndex::read(ledger, recipe).await?.value;
-    let mut reader =
-        KeyReader::open(ledger, recipe, index.runs.iter().filter(|run| run.newest_rank(recipe) >= oldest)).await?;
+    let mut reader = KeyReader::open(
+        ledger,
+        recipe,
+        index.runs.iter().filter(|run| run.greatest_order.is_some() || run.newest_rank(recipe) >= oldest),
+    )
+    .await?;
     let mut counts = vec![(0, 0); reader.versions.len()];
     for slice in Slice::all(reader.bits()) {
         let entries = reader.read(slice, |_| true).await?;

@@ -12,7 +12,7 @@ use crate::{
     load::plan::{Action, FileState, Presence, Reason, Refusal, Standing},
     report::excerpt,
     table::{OnDelete, Recipe},
-    target::FlawKind,
+    target::{FlawKind, naming::source_hash},
 };
 
 /// For the rest of a batch. After that it needs attention.
@@ -45,7 +45,19 @@ pub fn entry(survey: &Survey, source: &Assessment, flaw: Option<&FlawKind>, now:
     };
     let is_due = (action.writes() && *action != Action::Index) || source.has_unsettled_rivals();
     let is_accepted = is_gone_and_turned_away(source) && can_be_accepted(source) && was_accepted(survey, source);
+    // A version that was held, and is a source of its own since `same_name` was set to `add`.
+    let turned_away = last.and_then(|last| last.version.as_ref()).filter(|_| is_gone_and_turned_away(source));
+    let has_own_address = turned_away.is_some_and(|version| {
+        let hash = source_hash(&facts.uri.uploaded_at(version.modified));
+        facts.uri.uploaded.is_none()
+            && (survey.objects.contains_key(&hash) || survey.listed_records.contains_key(&hash))
+    });
+    let awaits_erasure =
+        record.erasures < survey.marker.value.erasures.len() && (!facts.holdings.is_empty() || record.has_rejects);
     let mut entry = match unsettled(source, now) {
+        _ if awaits_erasure && !record.incomplete => Entry { state: State::Stale, ..entry }
+            .noting("an erasure has not reached it; run that `hivedrop erase` again, and any later one"),
+        Some((State::Rejected | State::Lost, _)) if has_own_address => settled(survey, source, flaw, entry),
         // Its earlier rows do not remain if their partition has been dropped, and `load` puts that right.
         Some((State::Rejected | State::Lost, _)) if is_accepted || flaw == Some(&FlawKind::Unregistered) => {
             settled(survey, source, flaw, entry)
@@ -67,9 +79,10 @@ fn unsettled(source: &Assessment, now: Timestamp) -> Option<(State, Option<Strin
     let why_held = || record.last.as_ref().and_then(|last| last.error.as_ref()).map_or("", |error| &error.message);
     let (state, note) = match source.action {
         _ if record.incomplete && record.lock.leased => (State::Incomplete, "a load is running, or died"),
-        Action::Refuse(Refusal::GoneAndCutShort) => {
-            (State::Incomplete, "a load was cut short, and the source is gone; upload it again, or `unload` it")
-        }
+        Action::Refuse(Refusal::GoneAndCutShort) => (
+            State::Incomplete,
+            "a load was cut short, and the source is gone; upload it again, or lose its rows with `unload --force`",
+        ),
         _ if record.incomplete => (State::Incomplete, "a load was cut short"),
         _ if !record.moved_from.is_empty() => {
             (State::Incomplete, "the key that it moved from has yet to give up its rows")
@@ -91,6 +104,10 @@ fn unsettled(source: &Assessment, now: Timestamp) -> Option<(State, Option<Strin
         Action::Refuse(Refusal::GoneAndRejected) if facts.standing == Standing::BlocksBatch => {
             (State::Rejected, "it is gone, and its batch cannot win until you `unload` it")
         }
+        Action::Replay | Action::Refuse(Refusal::GoneAndRejected) if facts.have_types_changed => (
+            State::OtherTypes,
+            "it is rejected, and its earlier files have other types than the table; upload a corrected file",
+        ),
         Action::Replay | Action::Convert(Reason::RejectionInDoubt) | Action::Refuse(Refusal::GoneAndRejected) => {
             return Some((
                 State::Rejected,
@@ -160,7 +177,7 @@ fn settled(survey: &Survey, source: &Assessment, flaw: Option<&FlawKind>, entry:
 fn what_is_missing(recipe: &Recipe, source: &Assessment) -> String {
     let (found, expected) = rows_found_and_expected(source);
     if source.facts.standing == Standing::Unranked {
-        "it was loaded under another write mode, so its rows may repeat newer ones; upload it again, `unload` it, or `accept`".into()
+        "it was loaded under another write mode, so its rows may repeat newer ones; upload it again, or `accept`".into()
     } else if recipe.iceberg().is_none() {
         format!("{} of {} files are gone or replaced", source.missing, source.expected.len())
     } else if found == expected {

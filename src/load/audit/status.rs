@@ -9,7 +9,8 @@ use super::{
     assessment::take_survey,
     entry::{Entry, State},
     lateness::late_since,
-    source_state::{self, with_flaw},
+    losses::Missed,
+    source_state::{self, LOST, with_flaw},
     survey::{Scope, Survey},
 };
 use crate::{
@@ -59,6 +60,18 @@ pub(super) async fn of_survey(survey: &Survey<'_>, now: Timestamp) -> Result<Vec
         entries.extend(source_state::entry(survey, source, flaw, now));
     }
     mark_doubles(survey, &mut entries);
+    let lost: BTreeMap<&Uri, _> =
+        Missed::of(survey).lost.into_iter().map(|upload| (&upload.source, upload.time)).collect();
+    let mut untold = lost.clone();
+    for entry in entries.iter_mut().filter(|entry| lost.contains_key(&entry.uri)) {
+        untold.remove(&entry.uri);
+        if !entry.state.needs_attention() {
+            (entry.state, entry.note) = (State::Lost, Some(LOST.into()));
+        }
+    }
+    let lost_entry =
+        |(source, time): (&Uri, _)| Entry { finished: Some(time), ..Entry::new(source.clone(), State::Lost) };
+    entries.extend(untold.into_iter().map(|lost| lost_entry(lost).noting(LOST)));
     if mode_guard::differs(recipe, &marker.value, &survey.holdings) {
         entries.push(Entry::new(recipe.location.clone(), State::Stale).noting(mode_guard::refusal(recipe, marker)));
     }
@@ -114,14 +127,10 @@ async fn unowned_entries(survey: &Survey<'_>, flaws: &BTreeMap<&Partition, &Flaw
         }
     }
     let present: BTreeSet<&String> = survey.holdings.iter().map(|file| &file.key).collect();
-    // One of ours that has gone was replaced by a load.
-    for key in survey
-        .acceptance
-        .value
-        .files
-        .keys()
-        .filter(|key| !present.contains(key) && naming::parse_file_name(key).is_none())
-    {
+    // One of ours that has gone was replaced by a load, as any may be under `upsert`.
+    for key in survey.acceptance.value.files.keys().filter(|key| {
+        !present.contains(key) && naming::parse_file_name(key).is_none() && !survey.recipe.write.is_upsert()
+    }) {
         entries.push(
             Entry::new(survey.recipe.location.join(key), State::MissingOutputs)
                 .noting("this accepted file is gone; if that is meant, run `hivedrop accept`"),

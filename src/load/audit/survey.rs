@@ -11,8 +11,9 @@ use crate::{
     catalog::Listing,
     error::{Error, Result},
     ledger::{
-        Acceptance, Ledger, Marker, Record, Stored,
-        checkpoint::{self, Listed},
+        Acceptance, Ledger, Marker, Record, Stored, Upload, Watch,
+        checkpoint::{self, Listed, Upkeep},
+        missed,
     },
     load::{
         loader::Loader,
@@ -21,7 +22,7 @@ use crate::{
     },
     store::{Object, list_all},
     table::{Recipe, Uri},
-    target::{Flaw, Holding, OutputFile, RowCounts, Table, Within, naming::source_hash},
+    target::{Flaw, Holding, OutputFile, Rollback, RowCounts, Table, Within, naming::source_hash},
 };
 
 /// Which of a table's sources are wanted.
@@ -61,6 +62,10 @@ pub struct Survey<'a> {
     pub acceptance: Stored<Acceptance>,
     pub marker: Stored<Marker>,
     pub lookups: Lookups,
+    pub missed: Vec<Upload>,
+    pub watch: Stored<Watch>,
+    /// Those that the table shows, and those that the hourly check has seen.
+    pub rollbacks: BTreeSet<Rollback>,
 
     /// These come from the records. The sources within the scope, in the order of their keys.
     pub sources: Vec<Assessment>,
@@ -88,6 +93,12 @@ impl Assessment {
         self.facts.record()
     }
 
+    /// Those that the table has from it.
+    pub fn rows(&self) -> u64 {
+        let recorded = |holding: &Holding| self.record().outputs.iter().find(|output| output.key == holding.key)?.rows;
+        self.facts.holdings.iter().filter_map(|holding| holding.rows().or_else(|| recorded(holding))).sum()
+    }
+
     /// Whether its rivals need seeing to, whatever its own action.
     pub fn has_unsettled_rivals(&self) -> bool {
         self.has_displaced_rows || !self.record().moved_from.is_empty()
@@ -109,16 +120,20 @@ impl<'a> Survey<'a> {
         // Files are listed before records, and a record lists a file before it exists, so none seems unowned by a race.
         let (listed, mut holdings) =
             futures::try_join!(list_all(store, prefix), table.holdings(Within::TableAsStored(&counts)))?;
-        let (listed_records, flaws, acceptance, marker, lookups) = futures::try_join!(
+        let (listed_records, flaws, acceptance, marker, lookups, missed, watch) = futures::try_join!(
             checkpoint::list(&ledger),
             flaws_in(&*table, &holdings),
             ledger.read(ledger.acceptance()),
             ledger.read(ledger.marker()),
             Lookups::list(store, recipe.lookups()),
+            missed::all(&ledger),
+            ledger.read(ledger.watch()),
         )?;
+        let rollbacks = &table.rollbacks() | &watch.value.rollbacks;
         holdings.sort_by(|a, b| a.owner.cmp(&b.owner));
 
         let (mut objects, mut unrouted) = (BTreeMap::new(), Vec::new());
+        let listed = as_sources(listed, recipe, &ledger, &listed_records).await?;
         for object in listed.into_iter().filter(|object| scope.holds(&object.uri) && !listing.is_own(&object.uri)) {
             if recipe.exclusion(&object.uri).is_none() {
                 objects.insert(source_hash(&object.uri), object);
@@ -141,6 +156,9 @@ impl<'a> Survey<'a> {
             acceptance,
             marker,
             lookups,
+            missed,
+            watch,
+            rollbacks,
             sources,
             unreadable,
             orphans,
@@ -149,7 +167,8 @@ impl<'a> Survey<'a> {
 
     /// The hash of the source that the scope names, if it names one.
     pub fn named_source(&self) -> Option<String> {
-        self.scope.uri.as_ref().map(source_hash).filter(|hash| {
+        let may_have_versions = |uri: &&Uri| self.recipe.adds_versions() && uri.uploaded.is_none();
+        self.scope.uri.as_ref().filter(|uri| !may_have_versions(uri)).map(source_hash).filter(|hash| {
             self.objects.contains_key(hash)
                 || self.listed_records.contains_key(hash)
                 || !self.holdings_of(hash).is_empty()
@@ -177,7 +196,10 @@ impl<'a> Survey<'a> {
     }
 
     pub fn is_accepted(&self, holding: &Holding) -> bool {
-        self.acceptance.value.files.get(&holding.key) == Some(&holding.stamp())
+        let Some(stamp) = self.acceptance.value.files.get(&holding.key) else { return false };
+        // An upsert replaces another writer's rows as their keys come up.
+        let has_dwindled = holding.rows().zip(stamp.parse().ok()).is_some_and(|(now, then): (u64, u64)| now < then);
+        *stamp == holding.stamp() || (has_dwindled && self.recipe.write.is_upsert())
     }
 
     /// What Athena reads, and no record gives to a source.
@@ -186,9 +208,10 @@ impl<'a> Survey<'a> {
         self.holdings.iter().filter(move |holding| holding.is_foreign() || is_orphan(holding))
     }
 
-    /// The time of the newest of those.
+    /// As the marker should have it.
     pub fn foreign_until(&self) -> Option<Timestamp> {
-        self.unowned().map(|holding| holding.modified).max()
+        let first_seen = self.marker.value.foreign_until.filter(|_| self.recipe.write.is_upsert());
+        first_seen.or(self.unowned().map(|holding| holding.modified).max())
     }
 
     /// Whether Athena reads all of these as the table's types.
@@ -198,6 +221,24 @@ impl<'a> Survey<'a> {
             None => Ok(true),
         }
     }
+}
+
+/// Where each version is a source of its own, that is its address.
+async fn as_sources(
+    mut objects: Vec<Object>,
+    recipe: &Recipe,
+    ledger: &Ledger<'_>,
+    records: &Listed,
+) -> Result<Vec<Object>> {
+    if recipe.adds_versions() {
+        let hashes: BTreeSet<String> = objects.iter().map(|object| source_hash(&object.uri)).collect();
+        let mut of_keys = checkpoint::read(ledger, records, |hash| hashes.contains(hash), Upkeep::ReadOnly).await?;
+        for Object { uri, version } in &mut objects {
+            let record = of_keys.remove(&source_hash(uri)).transpose()?.map(|stored| stored.value);
+            *uri = record.unwrap_or_default().source_of(recipe, uri, version);
+        }
+    }
+    Ok(objects)
 }
 
 pub async fn flaws_in(table: &dyn Table, holdings: &[Holding]) -> Result<Vec<Flaw>> {

@@ -19,7 +19,7 @@ use crate::{
     },
     report::{Outcome, Report},
     store::{MAX_DELETES_PER_CALL, Object, each, list_all},
-    table::{Recipe, Uri, WriteMode},
+    table::{Recipe, Uri},
     target::{Flaw, FlawKind, Holding, Within, naming::source_hash, permit},
 };
 
@@ -139,7 +139,7 @@ pub async fn keep_row_counts(Survey { ledger, new_row_counts, .. }: &Survey<'_>)
 /// Merges an upsert's keys, and deletes the key files that nothing refers to. `survey` is of the whole table.
 pub async fn tidy_keys(survey: &Survey<'_>, deadline: &Deadline) -> Result<()> {
     let Survey { recipe, ledger, .. } = survey;
-    if !matches!(recipe.write, WriteMode::Upsert(_)) || !ledger.read(ledger.marker()).await?.value.follows(recipe) {
+    if !recipe.write.is_upsert() || !ledger.read(ledger.marker()).await?.value.follows(recipe) {
         return Ok(());
     }
     // One that came after the survey is not known to be gone.

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::survey::Survey;
 use crate::{
     ledger::{Record, Records, Stored},
+    load::run::mode_guard,
     store::Object,
     table::Recipe,
     target::{Holding, naming},
@@ -23,6 +24,12 @@ pub struct Traces {
 }
 
 impl Traces {
+    /// Under `upsert`, an old file would overwrite another writer's newer rows.
+    pub fn of_foreign_rows(survey: &Survey) -> Self {
+        let now = || mode_guard::foreign_until(&survey.holdings);
+        Self { foreign_until: survey.marker.value.foreign_until.or_else(now), ..Self::default() }
+    }
+
     pub fn of(survey: &Survey, records: &Records, others_files: &[&Holding]) -> Self {
         let recipe = survey.recipe;
         let mut traces = Self { foreign_until: others_files.iter().map(|file| file.modified).max(), ..Self::default() };

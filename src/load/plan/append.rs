@@ -10,16 +10,16 @@ use std::{
 
 use super::{
     decide::{Action, Refusal},
-    facts::{Facts, Member, Wanted},
+    facts::{Facts, Member, Read, Wanted},
     holds::{self, Doubt},
     source_facts::FileState,
     step::{Change, Plan, Rivals, Step},
 };
 use crate::{
     error::Result,
-    ledger::RecordedOutcome,
+    ledger::{Record, RecordedOutcome},
     report::HoldCause,
-    table::{Recipe, StoredColumn, emptied_column},
+    table::{Recipe, emptied_column},
 };
 
 pub fn plan(recipe: &Recipe, facts: &Facts) -> Result<Step> {
@@ -186,11 +186,15 @@ fn moved_away(facts: &Facts) -> Result<BTreeSet<usize>> {
 fn titles(facts: &Facts, content: &str, numbers: &[usize]) -> Vec<(usize, Title)> {
     let claimants = || numbers.iter().map(|number| (*number, &facts.members[*number]));
     let holders: Vec<&Member> = claimants().map(|(_, member)| member).filter(|member| holds(member, content)).collect();
-    // A move must neither double rows that were compacted, nor lose a column's values.
-    let may_take_over = |columns: &[StoredColumn]| {
+    // A move must not double rows that were compacted, bring back any that were deleted, or lose or shift a column's values.
+    let may_take_over = |read: Option<&Read>| {
         let can_be_replaced = |holder: &&Member| {
-            let before = holder.record().columns.as_deref().unwrap_or_default();
-            holder.source.files != FileState::Compacted && emptied_column(before, columns).is_none()
+            let Record { columns, fields, is_edited, .. } = holder.record();
+            let keeps_values = |read: &Read| {
+                emptied_column(columns.as_deref().unwrap_or_default(), &read.conversion.columns).is_none()
+                    && (fields.is_empty() || *fields == read.fields)
+            };
+            holder.source.files != FileState::Compacted && !is_edited && read.is_none_or(keeps_values)
         };
         holders.iter().all(can_be_replaced) || facts.is_forced()
     };
@@ -202,8 +206,8 @@ fn titles(facts: &Facts, content: &str, numbers: &[usize]) -> Vec<(usize, Title)
             (true, Some(_)) => Title::ReloadedHolder,
             (true, None) if is_gone(member) => Title::GoneHolder,
             (true, None) => Title::Holder,
-            (false, Some(read)) if may_take_over(&read.conversion.columns) => Title::ReadCopy,
-            (false, None) if is_still_a_copy && may_take_over(&[]) => Title::UnreadCopy,
+            (false, Some(read)) if may_take_over(Some(read)) => Title::ReadCopy,
+            (false, None) if is_still_a_copy && may_take_over(None) => Title::UnreadCopy,
             (false, _) => Title::None,
         }
     };

@@ -29,6 +29,7 @@ impl Difference {
         let (mut vacated, mut missing, mut has_replaced_file) = (BTreeSet::new(), 0, false);
         for output in expected {
             match unlisted.remove(&output.key) {
+                None if output.is_empty() => continue,
                 None => drop(vacated.insert(output.partition())),
                 Some(holding) if holding.differs_from(output) => has_replaced_file |= holding.file().is_some(),
                 Some(_) => continue,

@@ -37,6 +37,11 @@ impl KeyedRow {
     pub fn is_deletion(self) -> bool {
         self.0 & 1 == 1
     }
+
+    /// `orders` are its source's, by row, and are empty without `order_by`.
+    pub fn order_in(self, orders: &[i64]) -> i64 {
+        orders.get(self.row() as usize).copied().unwrap_or(0)
+    }
 }
 
 #[derive(Default)]
@@ -58,6 +63,8 @@ pub struct Contest {
     pub neighbours: Neighbours,
     /// Of all the table's sources before this change.
     pub newest: Option<Arrival>,
+    /// How many keys lose their row, and no other source has them.
+    pub vacated: u64,
     /// Where the index has the members' earlier versions: a run's name, and a number in it.
     pub earlier_versions: Vec<(String, u32)>,
 }
@@ -92,14 +99,23 @@ enum Rival {
     Retired,
 }
 
+/// A member whose rows change.
+pub struct Entrant<'a> {
+    pub number: usize,
+    pub arrival: Arrival,
+    pub rank: Rank,
+    pub rows: &'a [KeyedRow],
+    pub orders: &'a [i64],
+}
+
 /// Decides a contest, a slice of the keys at a time.
 pub struct Referee<'a> {
     /// The newest first.
     rivals: Vec<(Rival, Arrival)>,
     /// By a version's number in the entries, its place in `rivals`.
     places: Vec<u32>,
-    /// The place and the rows of each new version.
-    new_rows: Vec<(u32, &'a [KeyedRow])>,
+    /// The place, the rows and the orders of each new version.
+    new_rows: Vec<(u32, &'a [KeyedRow], &'a [i64])>,
     /// By their places.
     other_winners: BTreeSet<u32>,
     /// How many keys each pair that is to be compared has in common, by their places.
@@ -109,14 +125,14 @@ pub struct Referee<'a> {
 }
 
 impl<'a> Referee<'a> {
-    /// `members` has each changing member's number, its arrival and that's rank, and its new rows. `versions` number the entries.
-    pub fn new(members: Vec<(usize, Arrival, Rank, &'a [KeyedRow])>, versions: &[RankedVersion]) -> Self {
+    /// `versions` number the entries.
+    pub fn new(members: Vec<Entrant<'a>>, versions: &[RankedVersion]) -> Self {
         let mut contest =
-            Contest { changing: members.iter().map(|(number, ..)| *number).collect(), ..Contest::default() };
+            Contest { changing: members.iter().map(|member| member.number).collect(), ..Contest::default() };
         let numbers: HashMap<&Uri, usize> =
-            members.iter().map(|(number, arrival, ..)| (&arrival.source, *number)).collect();
+            members.iter().map(|member| (&member.arrival.source, member.number)).collect();
         let mut rivals: Vec<_> =
-            members.iter().map(|(number, arrival, rank, _)| (rank, Rival::New(*number), arrival)).collect();
+            members.iter().map(|member| (&member.rank, Rival::New(member.number), &member.arrival)).collect();
         for RankedVersion { version, rank, is_retired, place } in versions {
             let member = numbers.get(&version.arrival.source).filter(|_| !is_retired);
             contest.earlier_versions.extend(member.map(|_| place.clone()));
@@ -130,7 +146,11 @@ impl<'a> Referee<'a> {
         (0..).zip(&order).for_each(|(place, index)| places[*index] = place);
         Self {
             rivals: order.iter().map(|index| (rivals[*index].1, rivals[*index].2.clone())).collect(),
-            new_rows: places.drain(..members.len()).zip(&members).map(|(place, (.., rows))| (place, *rows)).collect(),
+            new_rows: places
+                .drain(..members.len())
+                .zip(&members)
+                .map(|(place, member)| (place, member.rows, member.orders))
+                .collect(),
             places,
             other_winners: BTreeSet::new(),
             shared_keys: HashMap::new(),
@@ -140,14 +160,14 @@ impl<'a> Referee<'a> {
     }
 
     pub fn has_new_rows_in(&self, slice: Slice) -> bool {
-        self.new_rows.iter().any(|(_, rows)| !slice.of(rows, |row| row.key()).is_empty())
+        self.new_rows.iter().any(|(_, rows, _)| !slice.of(rows, |row| row.key()).is_empty())
     }
 
     /// Whether a member had a key among `entries` that none has now, so that its next winner may be of any age.
     pub fn gives_up_a_key(&self, slice: Slice, entries: &[Entry]) -> bool {
         let is_earlier =
             |entry: &&Entry| matches!(self.rivals[self.places[entry.version() as usize] as usize].0, Rival::Earlier(_));
-        let new_rows = || self.new_rows.iter().flat_map(|(_, rows)| slice.of(rows, |row| row.key()));
+        let new_rows = || self.new_rows.iter().flat_map(|(_, rows, _)| slice.of(rows, |row| row.key()));
         let new_keys = LazyCell::new(|| KeySet::new(new_rows().map(|row| row.key()).collect()));
         entries.iter().filter(is_earlier).any(|entry| new_keys.number_of(entry.key()).is_none())
     }
@@ -155,19 +175,21 @@ impl<'a> Referee<'a> {
     /// `entries` are the index's in this slice. Slices come in order.
     pub fn decide(&mut self, slice: Slice, entries: &[Entry]) {
         let mut claims: Vec<Claim> = Vec::new();
-        for (place, rows) in &self.new_rows {
+        for (place, rows, orders) in &self.new_rows {
             claims.extend(slice.of(rows, |row| row.key()).iter().map(|row| Claim {
                 row: *row,
+                order: row.order_in(orders),
                 place: *place,
                 covers_dropped: false,
             }));
         }
         claims.extend(entries.iter().map(|entry| Claim {
             row: KeyedRow::new(entry.key(), 0, entry.is_deletion()),
+            order: entry.order(),
             place: self.places[entry.version() as usize],
             covers_dropped: entry.covers_dropped(),
         }));
-        claims.sort_by_key(|claim| (claim.row.key(), claim.place));
+        claims.sort_by_key(|claim| (claim.row.key(), Reverse(claim.order), claim.place));
         for of_key in claims.chunk_by(|a, b| a.row.key() == b.row.key()) {
             let is_of_member =
                 |claim: &Claim| matches!(self.rivals[claim.place as usize].0, Rival::New(_) | Rival::Earlier(_));
@@ -194,7 +216,7 @@ impl<'a> Referee<'a> {
     /// If the key's winner changes: the member that is the cause, and whether the key then has a row.
     fn decide_key(&mut self, newest_first: &[Claim]) -> Option<(usize, bool)> {
         let mut removed_winner = None;
-        for Claim { row, place, covers_dropped } in newest_first.iter().copied() {
+        for Claim { row, place, covers_dropped, .. } in newest_first.iter().copied() {
             let (rival, Arrival { source, .. }) = &self.rivals[place as usize];
             match *rival {
                 Rival::New(member) => {
@@ -215,6 +237,7 @@ impl<'a> Referee<'a> {
                 self.contest.dropped_beneath = Some(source.clone());
             }
         }
+        self.contest.vacated += u64::from(removed_winner.is_some());
         removed_winner.map(|member| (member, false))
     }
 
@@ -234,6 +257,7 @@ impl<'a> Referee<'a> {
 #[derive(Clone, Copy)]
 struct Claim {
     row: KeyedRow,
+    order: i64,
     place: u32,
     covers_dropped: bool,
 }

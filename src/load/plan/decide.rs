@@ -19,6 +19,7 @@
 //! | | gone or excluded | | keep |
 //! | force | | | convert |
 //! | | rejected before, and nothing has changed | | replay, unless another program rejected it |
+//! | | | edited by somebody, at this version | keep |
 //! | | | compacted | keep this version if whole, else refuse |
 //! | | | cut short | convert |
 //! | | never loaded | others' files may hold it | refuse |
@@ -169,6 +170,7 @@ impl Case<'_> {
             }
             _ if self.needs_rewrite() => Action::Rewrite,
             _ if self.source.presence != Presence::Gone => Action::Keep,
+            Some(_) if self.source.has_missed_version => Action::Refuse(Refusal::GoneAndNeverLoaded),
             None if self.record.was_before_start => Action::Keep,
             None => Action::Refuse(Refusal::GoneAndNeverLoaded),
             Some(RecordedOutcome::Rejected) => Action::Refuse(Refusal::GoneAndRejected),
@@ -192,7 +194,11 @@ impl Case<'_> {
         }
         let is_compacted = source.files == FileState::Compacted;
         match self.reason_to_convert() {
-            Some(_) if is_compacted && self.record.published.as_ref() == Some(version) && !self.is_cut_short() => {
+            Some(_)
+                if (is_compacted || self.record.is_edited)
+                    && self.record.published.as_ref() == Some(version)
+                    && !self.is_cut_short() =>
+            {
                 Action::Keep
             }
             Some(_) if is_compacted => Action::Refuse(Refusal::Compacted),
@@ -255,17 +261,21 @@ impl Refusal {
         let gone = |rest| Error::service(format!("the object is gone, and {rest}"));
         match self {
             Self::Unknown => Error::usage("there is no such source, and the table has no rows from it"),
-            Self::GoneAndCutShort => gone("its last load was cut short; upload it again, or run `hivedrop unload`"),
-            Self::GoneAndRejected => {
-                gone("its last version was rejected; upload a corrected one, or run `hivedrop unload`")
+            Self::GoneAndCutShort => {
+                gone("its last load was cut short; upload it again, or lose its rows with `hivedrop unload --force`")
             }
-            Self::GoneAndNeverLoaded => gone("was never loaded; upload it again if its rows are wanted"),
+            Self::GoneAndRejected => {
+                gone("its last version was rejected; upload a corrected one, or run `hivedrop accept`")
+            }
+            Self::GoneAndNeverLoaded => {
+                gone("was never loaded; upload it again, or run `hivedrop accept` to go without it")
+            }
             Self::Compacted => Error::usage(
                 "its earlier files have given way to files that hivedrop did not write, so those may hold its rows; \
                  take its rows out of them, then run `hivedrop load` or `unload` on it with --force",
             ),
             Self::MayBeInOtherFiles => Error::usage(
-                "the table has files that may already hold its rows, from another writer or from a source that has moved; \
+                "the table has files that may already hold its rows or newer ones, from another writer or from a source that has moved; \
                  set hivedrop.start to leave out older objects, or run `hivedrop load --force` on it if its rows are really new",
             ),
         }

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     convert::Conversion,
     error::Error,
-    ledger::{ContentHolders, Record, RecordedOutcome, Stored},
+    ledger::{ContentHolders, Record, RecordedOutcome, Stored, Upload},
     memory::Blob,
     partition::Partition,
     report::HoldCause,
@@ -45,6 +45,8 @@ pub struct Request {
     pub may_retype: Arc<BTreeSet<Partition>>,
     /// Whether it is part of a load of the whole table that changes its write mode.
     pub changes_mode: bool,
+    /// What its event tells.
+    pub upload: Option<Upload>,
 }
 
 impl Request {
@@ -59,6 +61,7 @@ impl Request {
             may_be_in_other_files: None,
             may_retype: Arc::default(),
             changes_mode: false,
+            upload: None,
         }
     }
 }
@@ -74,6 +77,10 @@ pub struct Facts {
     pub now: Timestamp,
     /// The stamp of the table's lookups.
     pub lookups: Option<String>,
+    /// Whether the table has had rows from another writer.
+    pub has_foreign_rows: bool,
+    /// How many the marker has.
+    pub erasures: usize,
     /// Present under the table's lease: the sources that it lists as unfinished.
     pub unfinished: Option<BTreeSet<Uri>>,
 
@@ -237,7 +244,7 @@ impl Member {
     /// Whether it would give the rows that its record tells of.
     pub fn can_be_read_again(&self) -> bool {
         let is_loaded = matches!(self.record().outcome(), Some(RecordedOutcome::Loaded | RecordedOutcome::Superseded));
-        self.action == Action::Keep && is_loaded && self.source.is_present()
+        self.action == Action::Keep && is_loaded && self.source.is_present() && !self.record().is_edited
     }
 
     /// Why it is read: for its own sake, or else because rows of it must come back.
@@ -270,6 +277,7 @@ pub struct Read {
     /// As in its record.
     pub held_for: Vec<HoldCause>,
     pub digest: Option<String>,
+    pub fields: Vec<String>,
     pub sample: Vec<u64>,
     /// Whether it was searched for the rows in its record's sample, and has none of them.
     pub has_nothing_in_common: bool,
@@ -297,4 +305,12 @@ pub struct NotedKeys {
     /// The last of each key, in the order of their keys.
     pub rows: Vec<KeyedRow>,
     pub values: KeyValues,
+    /// Under `order_by`, each row's value, by its number.
+    pub orders: Vec<i64>,
+}
+
+impl NotedKeys {
+    pub fn order_of(&self, row: KeyedRow) -> i64 {
+        row.order_in(&self.orders)
+    }
 }

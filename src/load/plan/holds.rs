@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     error::{Error, Fault},
+    ledger::Record,
     report::{HoldCause, shell_word},
     store::Version,
     table::{BadRowLimit, Recipe},
@@ -97,7 +98,8 @@ pub fn of_shrinking(recipe: &Recipe, number: usize, replaced: u64, added: u64, p
 pub fn of_correction(recipe: &Recipe, number: usize, member: &Member) -> Vec<Doubt> {
     let (record, version) = (member.record(), member.source.presence.version());
     let (Some(read), Some(old), Some(new)) = (member.rows(), &record.published, version) else { return Vec::new() };
-    if read.is_assumed || old.etag == new.etag || record.rows() == 0 {
+    let rows = record.rows_given.max(record.rows());
+    if read.is_assumed || old.etag == new.etag || rows == 0 {
         return Vec::new();
     }
     let later = new.modified.duration_since(old.modified);
@@ -110,11 +112,21 @@ pub fn of_correction(recipe: &Recipe, number: usize, member: &Member) -> Vec<Dou
         number,
         cause: HoldCause::SameName,
         stakes: format!(
-            "it would remove the {} rows of the last file of this name, but comes {sign}, so it may be a new delivery",
-            record.rows()
+            "it would remove the {rows} rows of the last file of this name, but comes {sign}, so it may be a new delivery"
         ),
     });
-    of_name.into_iter().chain(of_shrinking(recipe, number, record.rows(), read.conversion.rows_given, "")).collect()
+    of_name.into_iter().chain(of_shrinking(recipe, number, rows, read.conversion.rows_given, "")).collect()
+}
+
+/// For a delivery whose rows would take the place of those that somebody has changed, as `edited` records.
+pub fn of_edits(number: usize, member: &Member, edited: &Record) -> Option<Doubt> {
+    let stakes =
+        format!("it would undo what was deleted or changed by hand in the {} rows that it replaces", edited.rows());
+    (edited.is_edited && !member.request.intent.is_forced()).then_some(Doubt {
+        number,
+        cause: HoldCause::Unrestorable,
+        stakes,
+    })
 }
 
 /// The hashes of rows that a member must be searched for, if having none of them would hold it.

@@ -7,7 +7,7 @@
 //! | `append` | A content | One of the sources that have it | `append.rs` |
 //! | `replace_table` | The table | The newest whole source | `replace.rs` |
 //! | `replace_partitions` | A partition | The newest whole source with rows there | `replace.rs` |
-//! | `upsert` | A key | The newest source's last row | `upsert.rs` |
+//! | `upsert` | A key | The greatest `order_by`, then the newest source's last row | `upsert.rs` |
 //!
 //! `decide` says what one source needs, taken alone. `plan` says what that means for its rivals. On the way, a new version must
 //! show that it is whole (`batches.rs`), in order (`moves.rs`, `reload.rs`, `order.rs`) and meant (`holds.rs`).
@@ -31,7 +31,7 @@ mod step;
 mod upsert;
 mod winners;
 
-pub use contest::{Contest, KeyedRow, Referee};
+pub use contest::{Contest, Entrant, KeyedRow, Referee};
 pub use decide::{Action, Intent, Refusal, decide};
 pub use facts::{BatchListing, Facts, Member, NotedKeys, Read, Request, Wanted};
 pub use order::needs_place;

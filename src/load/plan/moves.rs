@@ -47,6 +47,12 @@ pub fn follow<'f>(recipe: &Recipe, facts: &'f Facts, retired: &mut BTreeMap<&'f 
             doubts.extend(recipe.newest_by.is_none().then_some(Doubt { number, cause: HoldCause::Order, stakes }));
             continue;
         }
+        doubts.extend(holds::of_edits(number, member, old));
+        if !old.fields.is_empty() && old.fields != recipe.fields_by_position() {
+            let stakes =
+                format!("it has moved from {old_key}, which was read with other columns, so its fields may shift");
+            doubts.push(Doubt { number, cause: HoldCause::Unrestorable, stakes });
+        }
         retired.extend(old.has_claim().then_some((old_key, RecordedOutcome::Moved)));
         let Arrival { source, modified, place } = old.arrival()?;
         let place = Place { origin: place.origin.or(Some((source, modified))), ..place };

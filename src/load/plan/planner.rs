@@ -14,6 +14,11 @@ use crate::{
 
 /// The same facts always give the same step, so the plan after a crash is the one that was cut short, or a better one.
 pub fn plan(recipe: &Recipe, facts: &Facts) -> Result<Step> {
+    let corrections =
+        facts.deliveries().filter_map(|(number, member)| holds::of_edits(number, member, member.record()));
+    if let Some(step) = holds::hold(recipe, facts, corrections) {
+        return Ok(step);
+    }
     let step = match recipe.write {
         WriteMode::Append => append::plan(recipe, facts),
         WriteMode::ReplaceTable | WriteMode::ReplacePartitions => replace::plan(recipe, facts),

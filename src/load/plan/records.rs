@@ -1,6 +1,6 @@
 //! What a member's record says while its change is being made, and afterwards.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use jiff::Timestamp;
 
@@ -14,7 +14,7 @@ use crate::{
     report::{Counts, HoldCause},
     store::Version,
     table::{Recipe, Uri},
-    target::OutputFile,
+    target::{Committed, OutputFile},
 };
 
 /// Lists old and new files together, so that a crash leaves none unlisted.
@@ -44,19 +44,19 @@ pub fn claimed(recipe: &Recipe, facts: &Facts, plan: &Plan, number: usize) -> Re
     record
 }
 
-/// `written` are the commit's outputs by their keys, and `key_run` the name of the run that has the members' keys.
+/// `key_run` is the name of the run that has the members' keys.
 pub fn finished(
     recipe: &Recipe,
     facts: &Facts,
     plan: &Plan,
     number: usize,
-    written: &BTreeMap<String, OutputFile>,
+    committed: &Committed,
     key_run: Option<&String>,
 ) -> Record {
     let (member, change) = (&facts.members[number], &plan.changes[number]);
     let (before, source) = (member.record(), &member.source.uri);
     let as_written = |outputs: &[OutputFile]| {
-        outputs.iter().map(|output| written.get(&output.key).unwrap_or(output).clone()).collect()
+        outputs.iter().map(|output| committed.outputs.get(&output.key).unwrap_or(output).clone()).collect()
     };
     let afresh = |outcome| Record {
         source: before.source.clone(),
@@ -65,6 +65,7 @@ pub fn finished(
         was_before_start: before.was_before_start,
         ranking: recipe.ranking.clone(),
         place: before.place.clone(),
+        erasures: facts.erasures,
         ..Record::default()
     };
     let with = |read: &Read, record| Record {
@@ -81,6 +82,9 @@ pub fn finished(
                 outputs: as_written(&read.claims),
                 digest: read.digest.clone(),
                 sample: read.sample.clone(),
+                rows_given: read.conversion.rows_given,
+                fields: read.fields.clone(),
+                commit: committed.commit.clone(),
                 key_files: key_run.map(|name| KeyFile(name.clone(), member.source.modified())).into_iter().collect(),
                 ..with(read, afresh(RecordedOutcome::Loaded))
             }
@@ -124,6 +128,9 @@ pub(super) fn rejected(recipe: &Recipe, facts: &Facts, number: usize) -> Record 
         None => RecordedOutcome::Rejected,
     };
     record.last = Some(last_load(recipe, facts, member, outcome));
+    if record.outputs.is_empty() && member.read.as_ref().is_some_and(|read| read.rejects.is_some()) {
+        record.erasures = facts.erasures;
+    }
     // A load that was cut short before it named any file has left nothing to put right.
     record.incomplete &= record.published.is_some() || !record.outputs.is_empty();
 

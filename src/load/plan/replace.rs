@@ -192,7 +192,7 @@ impl<'a> Replacing<'a> {
         let Self { recipe, facts, .. } = *self;
         let present: HashSet<&String> = facts.holdings.iter().map(|holding| &holding.key).collect();
         let slots_of_absent = |outputs: &[OutputFile], found: &HashSet<&String>| -> BTreeSet<Partition> {
-            let absent = outputs.iter().filter(|output| !found.contains(&output.key));
+            let absent = outputs.iter().filter(|output| !found.contains(&output.key) && !output.is_empty());
             absent.map(|output| slot_of(recipe, &output.partition())).collect()
         };
         let winning: BTreeSet<&String> = self.touched.iter().flat_map(|slot| self.winners.of(slot)).collect();

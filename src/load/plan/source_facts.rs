@@ -28,6 +28,8 @@ pub struct SourceFacts {
     /// Whether files that no record gives to it may hold its rows.
     pub may_be_in_other_files: bool,
     pub standing: Standing,
+    /// Whether an event tells of a version that its record does not.
+    pub has_missed_version: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,8 +42,12 @@ pub enum Presence {
 
 impl Presence {
     /// `version` is the object's, if it exists.
-    pub fn of(recipe: &Recipe, source: &Uri, version: Option<Version>) -> Self {
-        match (recipe.exclusion(source), version) {
+    pub fn of(recipe: &Recipe, source: &Uri, record: &Record, version: Option<Version>) -> Self {
+        let is_own = |version: &Version| match source.uploaded {
+            Some(time) => time == version.modified,
+            None => record.source_of(recipe, source, version) == *source,
+        };
+        match (recipe.exclusion(source), version.filter(is_own)) {
             (Some(exclusion), _) => Self::Excluded(exclusion, None),
             (None, None) => Self::Gone,
             (None, Some(version)) if recipe.is_before_start(version.modified) => {
@@ -148,6 +154,7 @@ impl SourceFacts {
             have_types_changed: false,
             may_be_in_other_files: false,
             standing: Standing::Holds,
+            has_missed_version: false,
         }
     }
 
@@ -165,6 +172,18 @@ impl SourceFacts {
 
     pub fn is_turned_away(&self) -> bool {
         self.record().outcome().is_some_and(RecordedOutcome::is_turned_away)
+    }
+
+    /// The names that its fields had by position when the version that is there now was first read, if it was.
+    pub fn first_fields(&self, recipe: &Recipe) -> Option<Vec<String>> {
+        let record = self.record();
+        record.published.as_ref().filter(|published| self.presence.version() == Some(published))?;
+        let fields = if record.fields.is_empty() {
+            recipe.fields_that_gave(record.columns.as_deref()?)
+        } else {
+            record.fields.clone()
+        };
+        (!fields.is_empty()).then_some(fields)
     }
 
     /// What the version that is there now was held for.

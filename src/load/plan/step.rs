@@ -156,7 +156,7 @@ pub(super) fn cannot_restore(source: &Uri) -> Error {
     Error::new(
         Fault::NeedsApproval,
         format!(
-            "the table would need the rows of {source}, which is gone, rejected or cut short, so it is left as it is; upload that file again, or `unload` it first"
+            "the table would need the rows of {source}, which is gone, rejected or cut short, so it is left as it is; upload that file again"
         ),
     )
 }

@@ -48,7 +48,7 @@ pub fn plan(recipe: &Recipe, facts: &Facts) -> Result<Step> {
     }
     match need_to_read_winning_rows(facts, contest)? {
         Some(step) => Ok(step),
-        None => settle(facts, contest).map(Plan::ready),
+        None => settle(recipe, facts, contest).map(Plan::ready),
     }
 }
 
@@ -99,6 +99,13 @@ fn check_can_be_restored(facts: &Facts, contest: &Contest) -> Result<()> {
             ),
         ));
     }
+    if facts.has_foreign_rows && contest.vacated > 0 && !starts_afresh(facts) {
+        let message = format!(
+            "{} keys would be left with no row, though another writer's may have been there before; have their rows sent again",
+            contest.vacated
+        );
+        return Err(Error::new(Fault::NeedsApproval, message));
+    }
     let is_in_the_way = |member: &&Member| {
         let source = &member.source.uri;
         let is_needed = contest.restored.contains_key(source)
@@ -140,7 +147,7 @@ fn need_to_read_winning_rows(facts: &Facts, contest: &Contest) -> Result<Option<
     Ok(Step::need_to_read(reads))
 }
 
-fn settle(facts: &Facts, contest: &Contest) -> Result<Plan> {
+fn settle(recipe: &Recipe, facts: &Facts, contest: &Contest) -> Result<Plan> {
     let mut plan = Plan::without_rivals(facts);
     let mut values = KeyValues::default();
     for (number, member) in facts.numbered() {
@@ -153,7 +160,8 @@ fn settle(facts: &Facts, contest: &Contest) -> Result<Plan> {
             Change::Restore
         };
     }
-    Ok(Plan { clearing: Some(Arc::new(Clearing::Keys { keys: Arc::clone(&contest.keys), values })), ..plan })
+    let columns = recipe.write.upsert().map_or_else(Vec::new, |upsert| upsert.key.clone());
+    Ok(Plan { clearing: Some(Arc::new(Clearing::Keys { columns, keys: Arc::clone(&contest.keys), values })), ..plan })
 }
 
 pub fn gave_other_rows() -> Error {

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use jiff::Timestamp;
+
 use crate::{
     error::Result,
     ledger::{Record, RecordedOutcome},
@@ -46,19 +48,27 @@ impl Contender {
             .collect()
     }
 
-    /// Nobody knows how far a load that was cut short got, so it claims only where it has rows among `holdings`.
+    /// Nobody knows how far a load that was cut short got, so beyond its earlier claims it has only its rows among `holdings`.
     pub fn recorded(recipe: &Recipe, hash: &str, record: &Record, holdings: &[Holding]) -> Option<Self> {
         let slots = match record.outcome() {
             _ if record.follows(recipe) && record.incomplete => {
                 let own = holdings.iter().filter(|holding| holding.owner.as_deref() == Some(hash));
-                own.map(|holding| slot_of(recipe, &holding.partition)).collect()
+                let earlier = record.outputs.iter().filter(|output| output.rows.is_some()).map(OutputFile::partition);
+                own.map(|holding| holding.partition.clone())
+                    .chain(earlier)
+                    .map(|partition| slot_of(recipe, &partition))
+                    .collect()
             }
             Some(RecordedOutcome::Superseded) if record.follows(recipe) => [Partition::default()].into(),
             _ if record.follows(recipe) && record.published.is_some() => Self::slots_of(recipe, &record.outputs),
             Some(RecordedOutcome::Rejected) => BTreeSet::new(),
             _ => return None,
         };
-        let arrival = record.arrival()?;
+        let mut arrival = record.arrival()?;
+        // Any rows are not from the version that it knows.
+        if !record.has_claim() {
+            arrival.modified = Timestamp::MIN;
+        }
         let blocks_batch = record.outcome() == Some(RecordedOutcome::Rejected)
             && record.published.is_none()
             && slots.is_empty()

@@ -190,10 +190,12 @@ impl<'a> Executor<'a> {
             .map(|(request, found)| members::member(context, &self.facts, request, found))
             .collect();
         self.marker = mode_guard::admit(context, marker, &mut members).await?;
+        (self.facts.has_foreign_rows, self.facts.erasures) =
+            (self.marker.foreign_until.is_some(), self.marker.erasures.len());
+        let has_same_rules = has_same_lookups && earlier.erasures == self.facts.erasures;
         self.add(members).await?;
         for (member, earlier) in self.facts.members.iter_mut().zip(earlier.members) {
-            if has_same_lookups
-                && (member.action, &member.source.presence) == (earlier.action, &earlier.source.presence)
+            if has_same_rules && (member.action, &member.source.presence) == (earlier.action, &earlier.source.presence)
             {
                 member.read = earlier.read;
             }
@@ -259,7 +261,7 @@ impl<'a> Executor<'a> {
     }
 
     async fn read(&mut self, reads: Vec<(usize, Wanted)>) -> Result<()> {
-        let Self { context, facts, lookups, stages, bodies, .. } = self;
+        let Self { context, facts, lookups, stages, bodies, marker, .. } = self;
         let mut tasks = Vec::new();
         for (number, wanted) in reads {
             let source = &facts.members[number].source;
@@ -274,8 +276,11 @@ impl<'a> Executor<'a> {
         let read = async |(number, wanted, body): (usize, Wanted, Option<Body<'a>>)| {
             let member = &facts.members[number];
             let Some(stage) = stages.get(&number) else { return Ok((number, reading::assume(context, member))) };
-            let read =
-                reading::read(context, member, Reading { wanted, body, stage, lookups, keys_noted: &keys_noted });
+            let read = reading::read(
+                context,
+                member,
+                Reading { wanted, body, stage, lookups, erasures: &marker.erasures, keys_noted: &keys_noted },
+            );
             let blame = |error: Error| {
                 if number < facts.requested {
                     error

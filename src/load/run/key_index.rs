@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::{
     context::Context,
-    selection::{BYTES_PER_KEY, too_many_keys},
+    selection::{bytes_per_key, too_many_keys},
 };
 use crate::{
     error::Result,
@@ -12,7 +12,7 @@ use crate::{
         Stored,
         keys::{Effort, Entry, KeyIndex, KeyReader, Run, RunWriter, Slice, SourceVersion, merge},
     },
-    load::plan::{Contest, Facts, KeyedRow, Member, Referee, needs_place},
+    load::plan::{Contest, Entrant, Facts, KeyedRow, Member, Referee, needs_place},
     table::{Rank, Uri},
 };
 
@@ -38,8 +38,18 @@ pub async fn contest(context: &Context<'_>, index: &KeyIndex, facts: &Facts, cha
         Vec::from_iter(members().filter(|(_, member)| needs_place(member)).map(|(_, member)| member.source.arrival()));
     let is_in_doubt = |run: &&Run| newcomers.iter().any(|newcomer| recipe.order(newcomer, &run.newest).is_none());
     let in_doubt: HashSet<&String> = index.runs.iter().filter(is_in_doubt).map(|run| &run.name).collect();
+    // The orders of an earlier version are not known until its run is read.
+    let orders = members()
+        .flat_map(|(_, member)| &member.read)
+        .flat_map(|read| read.keys.rows.iter().map(|row| read.keys.order_of(*row)));
+    let least_order = recipe
+        .order_by()
+        .and_then(|_| orders.min())
+        .filter(|_| !members().any(|(_, member)| member.record().has_claim() || member.record().incomplete));
     let may_beat = |run: &Run, oldest: &Option<Rank>| {
-        in_doubt.contains(&run.name) || oldest.as_ref().is_some_and(|oldest| run.newest_rank(recipe) >= *oldest)
+        let by_rank =
+            || in_doubt.contains(&run.name) || oldest.as_ref().is_some_and(|oldest| run.newest_rank(recipe) >= *oldest);
+        run.greatest_order.map_or_else(by_rank, |greatest| Some(greatest) >= least_order)
     };
     let mut reader =
         KeyReader::open(ledger, recipe, index.runs.iter().filter(|run| has_known || may_beat(run, &oldest))).await?;
@@ -54,12 +64,17 @@ pub async fn contest(context: &Context<'_>, index: &KeyIndex, facts: &Facts, cha
     let (new_keys, overflow) =
         (noted().map(|keys| keys.count).sum::<usize>(), noted().flat_map(|keys| keys.overflowed_at).max());
     // An earlier key takes half as much, unless it comes back from an older source, which the advice allows for.
-    if overflow.is_some() || !loader.budget.ceiling.allows((new_keys + earlier_keys / 2) * BYTES_PER_KEY) {
-        return Err(too_many_keys(new_keys.max(overflow.unwrap_or(0)) + earlier_keys));
+    if overflow.is_some() || !loader.budget.ceiling.allows((new_keys + earlier_keys / 2) * bytes_per_key(recipe)) {
+        return Err(too_many_keys(recipe, new_keys.max(overflow.unwrap_or(0)) + earlier_keys));
     }
 
-    let entrants = members()
-        .map(|(number, member)| (number, member.source.arrival(), member.source.rank(recipe), new_rows(member)));
+    let entrants = members().map(|(number, member)| Entrant {
+        number,
+        arrival: member.source.arrival(),
+        rank: member.source.rank(recipe),
+        rows: new_rows(member),
+        orders: new_orders(member),
+    });
     let mut referee = Referee::new(entrants.collect(), &reader.versions);
     for slice in Slice::all(reader.bits().max(Slice::bits_for(new_keys as u64))) {
         if earlier_keys > 0 || referee.has_new_rows_in(slice) {
@@ -80,6 +95,10 @@ fn new_rows(member: &Member) -> &[KeyedRow] {
     member.rows().map_or(&[], |read| &read.keys.rows)
 }
 
+fn new_orders(member: &Member) -> &[i64] {
+    member.rows().map_or(&[], |read| &read.keys.orders)
+}
+
 /// Stores the members' new keys where nobody looks for them yet. `None` if they have none.
 pub async fn write_run(context: &Context<'_>, facts: &Facts, contest: &Contest) -> Result<Option<Run>> {
     let members = Vec::from_iter(
@@ -96,7 +115,9 @@ pub async fn write_run(context: &Context<'_>, facts: &Facts, contest: &Contest) 
         let mut entries = Vec::new();
         for (version, member) in (0..).zip(&members) {
             let rows = slice.of(new_rows(member), |row| row.key()).iter();
-            entries.extend(rows.map(|row| Entry::new(row.key(), version, row.is_deletion())));
+            entries.extend(
+                rows.map(|row| Entry::new(row.key(), version, row.is_deletion(), row.order_in(new_orders(member)))),
+            );
         }
         entries.sort();
         writer.write(slice, &entries).await?;

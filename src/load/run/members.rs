@@ -5,22 +5,32 @@ use std::{collections::BTreeSet, sync::Arc};
 use super::{context::Context, lease::read_when_free};
 use crate::{
     error::{Fault, Result},
-    ledger::{Marker, Record, RecordedOutcome, Stored},
+    ledger::{Ledger, Marker, Record, RecordedOutcome, Stored},
     load::plan::{
         Facts, FileState, Intent, Member, Presence, Request, SourceFacts,
         comparison::{Difference, is_vouched_for},
         decide,
     },
-    store::Body,
+    store::{Body, Version},
     table::{Recipe, StoredColumn, Uri},
     target::{Table, Within, naming::source_hash},
 };
 
 /// Asks nothing about a key that is no source, since the role may have no right to.
-pub async fn presence(context: &Context<'_>, source: &Uri) -> Result<Presence> {
+pub async fn presence(context: &Context<'_>, source: &Uri, record: &Record) -> Result<Presence> {
     let Context { recipe, ledger, .. } = context;
-    let version = if recipe.exclusion(source).is_none() { ledger.store.head(source).await? } else { None };
-    Ok(Presence::of(recipe, source, version))
+    let version = if recipe.exclusion(source).is_none() { ledger.store.head(&source.object()).await? } else { None };
+    Ok(Presence::of(recipe, source, record, version))
+}
+
+/// The source that an object is now, with its version. That takes calls only where each version is a source of its own.
+pub async fn identify(ledger: &Ledger<'_>, recipe: &Recipe, object: &Uri) -> Result<(Uri, Option<Version>)> {
+    if !recipe.adds_versions() {
+        return Ok((object.clone(), None));
+    }
+    let (record, version) =
+        futures::try_join!(ledger.read(ledger.record(&source_hash(object))), ledger.store.head(object))?;
+    Ok((version.as_ref().map_or(object.clone(), |version| record.value.source_of(recipe, object, version)), version))
 }
 
 /// A source that `is_alone` in its change, and likely to be read, is opened at once, which saves a call.
@@ -43,10 +53,12 @@ pub async fn find<'a>(
         && stored.value.last.is_none()
         && matches!(request.intent, Intent::Created | Intent::Load | Intent::Force { .. });
     if !is_likely_read {
-        return Ok(((stored, presence(context, source).await?), None));
+        let presence = presence(context, source, &stored.value).await?;
+        return Ok(((stored, presence), None));
     }
-    let body = Body::open(ledger.store, source).await?;
-    Ok(((stored, Presence::of(recipe, source, body.as_ref().map(|body| body.version.clone()))), body))
+    let body = Body::open(ledger.store, &source.object()).await?;
+    let presence = Presence::of(recipe, source, &stored.value, body.as_ref().map(|body| body.version.clone()));
+    Ok(((stored, presence), body))
 }
 
 pub fn member(
@@ -56,7 +68,10 @@ pub fn member(
     (mut stored, presence): (Stored<Record>, Presence),
 ) -> Member {
     stored.value.incomplete |= request.has_lost_lease;
-    let source = SourceFacts::new(context.recipe, request.source.clone(), stored, presence, facts.lookups.as_ref());
+    let mut source = SourceFacts::new(context.recipe, request.source.clone(), stored, presence, facts.lookups.as_ref());
+    source.has_missed_version = request.upload.as_ref().is_some_and(|upload| {
+        upload.etag.is_some() && !source.record().covers(context.recipe, upload.time, upload.etag.as_deref())
+    });
     Member {
         action: decide(context.recipe, &source, request.intent),
         request: request.clone(),
@@ -71,15 +86,27 @@ pub fn member(
 /// Looks at the source's own files, if its change could turn on them. Where sources displace each other, the planner asks
 /// for those of all at once.
 pub async fn look_closer(context: &Context<'_>, marker: &Marker, member: &mut Member) -> Result<()> {
-    let Context { recipe, table, .. } = context;
-    let record = member.record();
+    let (recipe, record) = (context.recipe, member.record());
     let may_have_moved = member.source.presence.version().is_none()
         && record.held_content().is_some()
         && (!record.copies.is_empty() || member.request.intent == Intent::DependencyChanged);
-    if recipe.ranking.is_some() || (member.is_settled() && !may_have_moved) {
+    if recipe.write.replaces() || (member.is_settled() && !may_have_moved) {
         return Ok(());
     }
     let Member { request, source, .. } = member;
+    // An object of the same second has only just arrived, as its event shows.
+    let is_older_than_foreign = matches!((&source.presence, marker.foreign_until), (Presence::Present(version), Some(until))
+        if version.modified != until && recipe.may_be_in_foreign_files(version.modified, until));
+    source.may_be_in_other_files = request.may_be_in_other_files.unwrap_or(is_older_than_foreign);
+    if recipe.ranking.is_none() {
+        look_at_files(context, request, source).await?;
+    }
+    member.action = decide(recipe, &member.source, member.request.intent);
+    Ok(())
+}
+
+async fn look_at_files(context: &Context<'_>, request: &Request, source: &mut SourceFacts) -> Result<()> {
+    let Context { recipe, table, .. } = context;
     let mut seen_files = request.seen_files.clone();
     if let Some(files) = table.files() {
         let listed = source.record().outputs.iter().map(|output| &output.key);
@@ -90,15 +117,9 @@ pub async fn look_closer(context: &Context<'_>, marker: &Marker, member: &mut Me
     }
     // From here on the record vouches for these too, even if this load fails.
     source.stored.value.incomplete |= source.stored.value.list(seen_files);
-
-    // An object of the same second has only just arrived, as its event shows.
-    let is_older_than_foreign = matches!((&source.presence, marker.foreign_until), (Presence::Present(version), Some(until))
-        if version.modified != until && recipe.may_be_in_foreign_files(version.modified, until));
-    source.may_be_in_other_files = request.may_be_in_other_files.unwrap_or(is_older_than_foreign);
     if !request.intent.is_event() {
         source.have_types_changed = have_types_changed(recipe, &**table, source).await?;
     }
-    member.action = decide(recipe, &member.source, member.request.intent);
     Ok(())
 }
 

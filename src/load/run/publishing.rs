@@ -106,9 +106,8 @@ impl Publication<'_> {
             return prepared.map(|_| None);
         }
         let committed = guard.commit(deadline, self.commit(facts, &change, run.as_ref(), guard.permit())).await?;
-        let finished = |number| {
-            records::finished(recipe, facts, plan, number, &committed.outputs, run.as_ref().map(|run| &run.name))
-        };
+        let finished =
+            |number| records::finished(recipe, facts, plan, number, &committed, run.as_ref().map(|run| &run.name));
         guard.finish(context, facts, claims, finished).await?.then_some(()).ok_or_else(lease_lost)?;
 
         if let Some(index) = &mut self.key_index {
@@ -142,7 +141,11 @@ impl Publication<'_> {
         let Context { recipe, ledger, table, .. } = context;
         let check_source = async |number: &usize| {
             let source = &facts.members[*number].source;
-            if presence(context, &source.uri).await? == source.presence { Ok(()) } else { Err(changed("the source")) }
+            if presence(context, &source.uri, source.record()).await? == source.presence {
+                Ok(())
+            } else {
+                Err(changed("the source"))
+            }
         };
         let enlist = async |(content, sources): (&String, &Vec<Uri>)| {
             let holders = ContentHolders { sources: sources.clone(), writer: unique_id() };

@@ -22,7 +22,7 @@ use crate::{
     read::Input,
     report::Counts,
     store::Body,
-    table::{Recipe, StoredColumn, Uri, WriteMode, emptied_column},
+    table::{Erasures, Recipe, StoredColumn, Uri, WriteMode, emptied_column},
     target::{OutputFile, Stage, naming::file_name},
 };
 
@@ -32,15 +32,16 @@ pub struct Reading<'a> {
     pub body: Option<Body<'a>>,
     pub stage: &'a Stage<'a>,
     pub lookups: &'a Lookups,
+    pub erasures: &'a Erasures,
     /// By all that are read together.
     pub keys_noted: &'a Arc<AtomicUsize>,
 }
 
 pub async fn read(context: &Context<'_>, member: &Member, reading: Reading<'_>) -> Result<Read> {
-    let Reading { wanted, body, stage, lookups, keys_noted } = reading;
+    let Reading { wanted, body, stage, lookups, erasures, keys_noted } = reading;
     let (Context { loader, served, recipe, .. }, source) = (context, &member.source);
     if member.action == Action::Rewrite {
-        return rewrite(context, source, Some(stage)).await;
+        return rewrite(context, source, erasures, Some(stage)).await;
     }
     let version = source.presence.version().ok_or_else(|| changed("the source"))?;
     let unopened = || Body::of(&*loader.store, &source.uri, version.clone());
@@ -48,25 +49,37 @@ pub async fn read(context: &Context<'_>, member: &Member, reading: Reading<'_>) 
     if member.action == Action::Index {
         return index(context, source, body).await;
     }
+    let first_fields = source.first_fields(recipe);
+    let for_this_version = |recipe: Arc<Recipe>| Recipe::for_version(recipe, first_fields.as_deref(), erasures);
+    if let Some(fields) = first_fields.as_deref().filter(|_| !member.request.intent.is_forced()) {
+        recipe.check_no_field_is_replaced(fields)?;
+    }
     let is_second_pass = matches!(wanted, Wanted::Exactly(_));
     let sampler = Sampler::new(recipe, holds::rows_to_seek(recipe, member));
     let chooser = Arc::new(RowChooser::new(recipe, wanted, sampler, loader.budget.ceiling, keys_noted));
     let task = Task {
         selection: Some(Arc::clone(&chooser) as _),
         stage: Some(stage),
-        ..task_for(&served.recipe, source, lookups, stage)
+        ..task_for(&for_this_version(Arc::clone(&served.recipe)), source, lookups, stage)
     };
     let mut read = convert_source(loader, task, &source.uri, body).await?;
     match read.conversion.error.take() {
         None => {
             chooser.finish(recipe, &source.uri, &mut read)?;
+            read.fields = first_fields.clone().unwrap_or_else(|| recipe.fields_by_position());
+            // Its column was dropped, which was somebody's decision.
+            read.conversion.mismatch.ignored.retain(|label| !first_fields.iter().flatten().any(|field| field == label));
             check_reload(context, member, &read.conversion).await?;
         }
         Some(_) if is_second_pass => return Err(gave_other_rows()),
         Some(error) => {
             let try_with = async |trial| {
-                let tried =
-                    convert_source(loader, task_for(&Arc::new(trial), source, lookups, stage), &source.uri, unopened());
+                let tried = convert_source(
+                    loader,
+                    task_for(&for_this_version(Arc::new(trial)), source, lookups, stage),
+                    &source.uri,
+                    unopened(),
+                );
                 tried.await.map_or_else(Some, |read| read.conversion.error)
             };
             let fix = tokio::time::timeout(context.deadline.time_to_spare(), find_fix(recipe, &error, try_with)).await;
@@ -131,11 +144,16 @@ async fn index(context: &Context<'_>, source: &SourceFacts, body: Body<'_>) -> R
     Ok(Read { conversion: Conversion { columns, ..Conversion::default() }, content, ..Read::default() })
 }
 
-/// Gives a source's own files the table's types. Without a stage nothing is written.
-pub async fn rewrite(context: &Context<'_>, source: &SourceFacts, stage: Option<&Stage<'_>>) -> Result<Read> {
+/// Gives a source's own files the table's types, and leaves out what is erased. Without a stage nothing is written.
+pub async fn rewrite(
+    context: &Context<'_>,
+    source: &SourceFacts,
+    erasures: &Erasures,
+    stage: Option<&Stage<'_>>,
+) -> Result<Read> {
     let Context { loader, recipe, .. } = context;
     let stored = stored_columns(&*context.table, source).await?;
-    let own_recipe = Arc::new(recipe.for_own_files(&stored));
+    let own_recipe = Recipe::for_version(Arc::new(recipe.for_own_files(&stored)), None, erasures);
     let mut rewritten = Conversion::default();
     for (file, version) in source.holdings.iter().filter_map(|file| Some((file, file.file()?))) {
         let uri = recipe.location.join(&file.key);

@@ -151,5 +151,13 @@ pub fn foretold(context: &Context, facts: &Facts, plan: &Plan) -> Vec<Report> {
             }
         }
     };
-    facts.numbered().map(foretell).collect()
+    let mut reports = Vec::from_iter(facts.numbered().map(foretell));
+    // The rows of a source that is not reported on are told of the first that would change any.
+    let first = reports.iter().position(|report| report.outcome == Outcome::Skipped);
+    for holding in &plan.displaced {
+        if let Some(number) = holding.owner.as_ref().and_then(|owner| facts.numbers.get(owner).copied()).or(first) {
+            reports[number].changes.deleted += facts.rows_of(holding);
+        }
+    }
+    reports
 }

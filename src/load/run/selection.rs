@@ -26,12 +26,16 @@ use crate::{
     target::OutputFile,
 };
 
-/// The most that a change holds for one key: in its row, among the winners, in the set of all, and for its cause.
-pub const BYTES_PER_KEY: usize = 56;
+/// The most that a change holds for one key: in its row, among the winners, in the set of all, for its cause, and for its order.
+pub fn bytes_per_key(recipe: &Recipe) -> usize {
+    56 + recipe.order_by().map_or(0, |_| 16)
+}
 
 pub struct RowChooser {
     wanted: Wanted,
     key_columns: Vec<usize>,
+    order_by: Option<usize>,
+    bytes_per_key: usize,
     deletions: Deletions,
     ceiling: Ceiling,
     /// By all the files that are read together.
@@ -60,6 +64,8 @@ impl RowChooser {
         Self {
             wanted,
             key_columns,
+            order_by: recipe.order_by(),
+            bytes_per_key: bytes_per_key(recipe),
             deletions,
             ceiling,
             keys_noted,
@@ -77,14 +83,14 @@ impl RowChooser {
                 rows_by_partition.extend(read.conversion.outputs.iter().map(|file| (file.partition.clone(), file.rows)))
             }
             // For a member's own keys, the contest tells how much is needed.
-            Wanted::Keyed(Some(_)) if let Some(keys) = keys.overflowed_at => return Err(too_many_keys(keys)),
+            Wanted::Keyed(Some(_)) if let Some(keys) = keys.overflowed_at => return Err(too_many_keys(recipe, keys)),
             Wanted::Keyed(_) => rows_by_partition.extend((keys.count > 0).then(|| (Partition::default(), 0))),
             Wanted::Exactly(_) => read.is_second_pass = true,
             Wanted::Winnable(..) => {}
         }
         read.claims =
             OutputFile::counted(recipe, source, rows_by_partition.iter().map(|(partition, rows)| (partition, *rows)));
-        keys.rows.sort_unstable_by_key(|row| (row.key(), Reverse(row.row())));
+        keys.rows.sort_unstable_by_key(|row| (row.key(), Reverse((row.order_in(&keys.orders), row.row()))));
         keys.rows.dedup_by_key(|row| row.key());
         keys.rows.shrink_to_fit();
         read.keys = keys;
@@ -98,11 +104,16 @@ impl RowChooser {
         if u32::try_from(noted.rows_seen).is_err() {
             return Err(Error::data("an upsert takes at most 4 billion rows in a file; split it"));
         }
-        let NotedKeys { count, rows, values, .. } = &mut noted.keys;
+        let NotedKeys { count, rows, values, orders, .. } = &mut noted.keys;
+        if let Some(column) = self.order_by {
+            orders.extend(row_keys::orders(&batch.arrays[column])?);
+        }
         let kept_before = rows.len();
         batch.grouping.retain(|_, row| {
             let Some(key) = keys[row as usize] else { return false };
-            let keyed = KeyedRow::new(key, first as u32 + row, self.deletions.has(&batch.arrays, row as usize));
+            // An older row must not stand in for one that is erased.
+            let is_deletion = self.deletions.has(&batch.arrays, row as usize) || batch.erased.contains(&row);
+            let keyed = KeyedRow::new(key, first as u32 + row, is_deletion);
             match &self.wanted {
                 Wanted::Exactly(wanted) => {
                     return wanted
@@ -118,8 +129,8 @@ impl RowChooser {
         let more = rows.len() - kept_before;
         *count += more;
         // The rest is then only counted, so that the memory which is asked for will do.
-        if !self.ceiling.allows((self.keys_noted.fetch_add(more, Relaxed) + more) * BYTES_PER_KEY) {
-            *rows = Vec::new();
+        if !self.ceiling.allows((self.keys_noted.fetch_add(more, Relaxed) + more) * self.bytes_per_key) {
+            (*rows, *orders) = (Vec::new(), Vec::new());
             batch.grouping.partitions.clear();
         }
         Ok(())
@@ -135,13 +146,15 @@ impl Selection for RowChooser {
             return if takes_all { Ok(()) } else { self.choose_by_key(batch, noted) };
         };
         for (partition, rows) in &batch.grouping.partitions {
-            *noted.rows_by_partition.entry(partition.clone()).or_default() += rows.len() as u64;
+            // It claims a partition even if all its rows there are erased.
+            let kept = batch.grouping.rows[rows.clone()].iter().filter(|row| !batch.erased.contains(*row)).count();
+            *noted.rows_by_partition.entry(partition.clone()).or_default() += kept as u64;
         }
         batch.grouping.partitions.retain(|(partition, _)| !winners.beats(rank.as_ref(), partition));
         Ok(())
     }
 }
 
-pub fn too_many_keys(keys: usize) -> Error {
-    too_little_memory(keys * BYTES_PER_KEY, &format!("{keys} keys"))
+pub fn too_many_keys(recipe: &Recipe, keys: usize) -> Error {
+    too_little_memory(keys * bytes_per_key(recipe), &format!("{keys} keys"))
 }

@@ -187,7 +187,10 @@ fn headerless(chunker: &mut Chunker, binder: &Binder, dialects: &[Dialect]) -> R
         needed - usize::from(binder.optional_operation().is_some())
     };
     let samples = samples(chunker, dialects, binder.reading)?;
-    let sample = by_field_counts(&samples, fewest, binder.last_position().is_none().then_some(needed))?;
+    // Records that are all too short are told of as that, and not as having no delimiter.
+    let exactly = binder.last_position().is_none().then_some(needed);
+    let sample = by_field_counts(&samples, fewest, exactly)
+        .or_else(|error| exactly.and_then(|_| by_field_counts(&samples, 2, exactly).ok()).ok_or(error))?;
     let may_be_short = binder.reading.fills_short_rows || sample.dialect.is_sheet();
     let first_width = if may_be_short { sample.filled_widths().max() } else { sample.filled_widths().next() };
     let first_width = first_width.unwrap_or(needed.min(super::spans::MAX_FIELDS));

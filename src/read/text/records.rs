@@ -184,6 +184,9 @@ impl Records {
             {
                 return Kind::Bad(Cause::EndsInBackslash);
             }
+            if self.shape.header.is_none() && (2..*width).contains(&fields.len()) {
+                return Kind::Bad(Cause::FewerThanColumns { found: fields.len() as u16, expected: *width as u16 });
+            }
             return Kind::Bad(Cause::FieldCount { found: fields.len() as u16, expected: *width as u16 });
         }
         if self.doubts_quotes && record.has_quotes && is_several_rows(&chunk.raw(record), *width) {

@@ -184,6 +184,9 @@ declare! {
     KEY: Vec<String> = "key", Target, Rows, Means("none"),
         "Under `upsert`, the columns that identify a row",
         names;
+    ORDER_BY: String = "order_by", Target, Rows, Means("none"),
+        "Under `upsert`, the column whose greatest value wins a key, whichever file it is in",
+        any_text;
     DELETE_WHEN: (String, Vec<String>) = "delete_when", Target, Rows, Means("none"),
         "Under `upsert`, a field and the values that mark a deletion, like `Op=D`, or `gone=*` for any value",
         field_and_values;

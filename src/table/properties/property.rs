@@ -1,5 +1,7 @@
 //! What is declared of each property.
 
+use std::fmt;
+
 /// What a property's text must be, where it is not.
 pub type Parsed<T> = Result<T, String>;
 
@@ -77,6 +79,12 @@ impl About {
             Unset::Is(text) => format!("`{text}`"),
             Unset::Means(words) => words.to_owned(),
         }
+    }
+}
+
+impl fmt::Display for About {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "hivedrop.{}", self.name)
     }
 }
 

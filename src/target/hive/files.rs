@@ -1,5 +1,8 @@
 //! Finds a table's files in S3, and reads their footers.
 
+use std::{cell::RefCell, sync::Arc};
+
+use arrow::array::{ArrayRef, StringArray};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::{
@@ -11,10 +14,13 @@ use crate::{
     target::{
         folders, footers,
         holding::{Extent, Holding},
+        interface::Visitor,
+        scan::{BY_NAME, Scan, Wanted},
     },
 };
 
 const CONCURRENT_FOOTERS: usize = 32;
+const CONCURRENT_SCANS: usize = 16;
 
 #[derive(Clone, Copy)]
 pub struct Files<'a> {
@@ -68,6 +74,38 @@ impl Files<'_> {
             }
         }
         Ok(true)
+    }
+
+    pub async fn scan(&self, columns: &[usize], visit: Visitor<'_>) -> Result<()> {
+        let Self { store, recipe } = *self;
+        let first_key = recipe.stored_columns().len();
+        // Any stored column counts the rows for a partition key.
+        let wanted = |index: &usize| {
+            let column = &recipe.columns[*index.min(&(first_key - 1))];
+            Wanted { id: BY_NAME, names: vec![column.name.clone()], ty: Some(column.ty.arrow()) }
+        };
+        let (wanted, visit) = (Vec::from_iter(columns.iter().map(wanted)), RefCell::new(visit));
+        let scan_file = async |file: &Holding| {
+            let Some(version) = file.file().filter(|_| !file.is_empty()) else { return Ok(()) };
+            let values = folders::values(&file.partition);
+            let with_keys = |(index, read): (&usize, &ArrayRef)| match index.checked_sub(first_key) {
+                Some(key) => {
+                    Arc::new(StringArray::new_repeated(values.get(key).map_or("", String::as_str), read.len()))
+                        as ArrayRef
+                }
+                None => Arc::clone(read),
+            };
+            let scan = Scan::at(store, recipe.location.join(&file.key), version.size).await?;
+            scan.each(&wanted, |_, read| {
+                visit.borrow_mut()(&file.key, &Vec::from_iter(columns.iter().zip(read).map(with_keys)))
+            })
+            .await
+        };
+        stream::iter(&self.within(&Partition::default()).await?)
+            .map(scan_file)
+            .buffered(CONCURRENT_SCANS)
+            .try_collect()
+            .await
     }
 
     async fn columns_of(&self, file: &Holding) -> Result<Vec<StoredColumn>> {

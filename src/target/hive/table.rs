@@ -21,7 +21,7 @@ use crate::{
         change::{Committed, TableChange},
         folders::Folders,
         holding::Holding,
-        interface::{Flaw, Table, TableFiles, Within},
+        interface::{Flaw, Table, TableFiles, Visitor, Within},
         naming,
         permit::Permit,
         stage::{Stage, UploadMemory},
@@ -69,6 +69,10 @@ impl Table for HiveTable<'_> {
                 Ok(self.files.within_each(&Vec::from_iter(partitions.clone())).await?.concat())
             }
         }
+    }
+
+    async fn scan(&self, columns: &[usize], visit: Visitor<'_>) -> Result<()> {
+        self.files.scan(columns, visit).await
     }
 
     async fn prepare(&self, change: &TableChange<'_>) -> Result<()> {

@@ -5,18 +5,20 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use arrow::array::ArrayRef;
+use arrow::{
+    array::{ArrayRef, BooleanArray},
+    compute::filter,
+};
 use futures::{StreamExt, TryStreamExt, stream};
 use iceberg::spec::{ManifestContentType, TableMetadata};
 use jiff::Timestamp;
 
 use super::{
-    committer::{Committer, table_changed},
+    committer::Committer,
     deletes::Deletes,
     equality::EqualityDeletes,
     manifests::{self, Entry, Kind, Listed},
-    matcher::{each_run, partition_under, path_column, sole_path},
-    scan::Scan,
+    matcher::{each_run, partition_under, path_column, sole_path, wanted},
 };
 use crate::{
     error::{Error, Fault, Result},
@@ -26,8 +28,9 @@ use crate::{
     target::{
         RowCounts,
         holding::{Extent, Holding},
-        interface::Within,
+        interface::{Visitor, Within},
         naming,
+        scan::Scan,
     },
 };
 
@@ -35,8 +38,7 @@ const CONCURRENT_FILES: usize = 4;
 /// The name of the rows whose path is NULL, or no object's.
 const NO_SOURCE: &str = "rows-of-no-source";
 
-pub async fn count(table: &Committer<'_>, within: Within<'_>) -> Result<Vec<Holding>> {
-    let metadata = &*table.current().await?.ok_or_else(table_changed)?.metadata;
+pub async fn count(table: &Committer<'_>, metadata: &TableMetadata, within: Within<'_>) -> Result<Vec<Holding>> {
     let all = manifests::of_current_snapshot(table.store, metadata).await?;
     let (mut partitions, mut stored, mut known) = (None, None, RowCounts::default());
     match within {
@@ -75,6 +77,51 @@ pub async fn count(table: &Committer<'_>, within: Within<'_>) -> Result<Vec<Hold
     }
     let holding = |(key, (count, commit, modified))| Holding::new(key, modified, Extent::Rows { count, commit });
     Ok(census.counted.into_inner().into_iter().map(holding).collect())
+}
+
+/// Reads `columns` of every row that is not deleted.
+pub async fn scan(
+    table: &Committer<'_>,
+    metadata: &TableMetadata,
+    columns: &[usize],
+    visit: Visitor<'_>,
+) -> Result<()> {
+    let Committer { recipe, layout, store, .. } = *table;
+    let all = manifests::of_current_snapshot(store, metadata).await?;
+    let deletes = Deletes::read(store, &all).await?;
+    let equality_deletes = EqualityDeletes::read(store, recipe, layout, &deletes).await?;
+    let of_columns = columns.iter().map(|column| wanted(recipe, layout, *column));
+    let (wanted, visit) =
+        (Vec::from_iter([path_column(recipe, layout)].into_iter().chain(of_columns)), RefCell::new(visit));
+    let scan_file = async |kind: &Kind, entry: &Entry| {
+        let deleted = &deletes.deleted_rows(store, kind, entry).await?
+            | &equality_deletes.deleted_rows(store, kind, entry).await?;
+        let partition = partition_under(layout, kind, &entry.file)?;
+        let visit_live = |first: usize, columns: &[ArrayRef]| {
+            let is_live = BooleanArray::from_iter(
+                (first..first + columns[0].len()).map(|row| row < deleted.len() && !deleted.value(row)),
+            );
+            let live = columns.iter().map(|column| filter(column, &is_live)).collect::<Result<Vec<_>, _>>()?;
+            let mut runs = Vec::new();
+            each_run(&live[0], |path, rows| runs.push((naming::output_key(recipe, &partition, &name_of(path)), rows)))?;
+            runs.into_iter().try_for_each(|(key, rows)| {
+                visit.borrow_mut()(
+                    &key,
+                    &Vec::from_iter(live[1..].iter().map(|column| column.slice(rows.start, rows.len()))),
+                )
+            })
+        };
+        Scan::open(store, &kind.spec, &entry.file).await?.each(&wanted, visit_live).await
+    };
+    let scan_all = async |listed: Listed| {
+        stream::iter(&listed.entries)
+            .map(|entry| scan_file(&listed.kind, entry))
+            .buffered(CONCURRENT_FILES)
+            .try_collect()
+            .await
+    };
+    let data = all.iter().filter(|manifest| manifest.content == ManifestContentType::Data);
+    manifests::read_each(store, data).try_for_each_concurrent(CONCURRENT_FILES, scan_all).await
 }
 
 struct Census<'a> {

@@ -173,7 +173,10 @@ impl Committer<'_> {
                 "a commit that got no answer has landed, and its snapshot is gone already; run `hivedrop load`",
             ));
         }
-        let mut landed = Landed { sequence: current.metadata.last_sequence_number(), cleared: removed.cleared.clone() };
+        let mut landed = Landed {
+            sequence: current.metadata.current_snapshot().map_or(0, |snapshot| snapshot.sequence_number()),
+            cleared: removed.cleared.clone(),
+        };
         if new_files.is_empty()
             && removed.is_empty()
             && !changes.iter().any(|change| change.must_commit || change.is_in_doubt())

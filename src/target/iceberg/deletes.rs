@@ -19,9 +19,13 @@ use parquet::{
 use super::{
     data_file,
     manifests::{self, Entry, Kind, Listed},
-    scan::{Scan, Wanted},
 };
-use crate::{error::Result, store::Store, table::Uri};
+use crate::{
+    error::Result,
+    store::Store,
+    table::Uri,
+    target::scan::{Scan, Wanted},
+};
 
 /// The ids that Iceberg reserves for these two columns.
 const FILE_PATH: i32 = 2_147_483_546;

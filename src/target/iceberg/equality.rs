@@ -12,12 +12,12 @@ use super::{
     deletes::Deletes,
     manifests::{Entry, Kind},
     matcher::wanted,
-    scan::{Scan, Wanted},
 };
 use crate::{
     error::{Error, Result},
     store::Store,
     table::{IcebergLayout, Recipe},
+    target::scan::{Scan, Wanted},
     values::show,
 };
 

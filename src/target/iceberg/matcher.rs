@@ -16,16 +16,16 @@ use super::{
     change::Change,
     deletes::text_bounds,
     manifests::{Entry, Kind},
-    scan::Wanted,
 };
 use crate::{
     error::{Error, Result},
     partition::Partition,
     row_keys::{self, KeySet},
-    table::{IcebergLayout, Origin, Recipe, WriteMode, iceberg::REWRITE_ALL},
+    table::{IcebergLayout, Origin, Recipe, iceberg::REWRITE_ALL},
     target::{
         change::{Clearing, Holders},
         naming,
+        scan::Wanted,
     },
 };
 
@@ -80,7 +80,8 @@ pub fn partition_under(layout: &IcebergLayout, kind: &Kind, file: &DataFile) -> 
 impl<'a> Matcher<'a> {
     /// `None` if the changes remove nothing.
     pub fn of(recipe: &Recipe, layout: &'a IcebergLayout, changes: &'a [Arc<Change>]) -> Result<Option<Self>> {
-        let key = if let WriteMode::Upsert(upsert) = &recipe.write { &upsert.key[..] } else { &[] };
+        let clearing = changes.iter().find_map(|change| change.clearing.as_deref());
+        let key = if let Some(Clearing::Keys { columns, .. }) = clearing { &columns[..] } else { &[] };
         let mut matcher = Self {
             layout,
             path_column: path_column(recipe, layout),
@@ -88,7 +89,7 @@ impl<'a> Matcher<'a> {
             key_values: Vec::new(),
             paths: BTreeSet::new(),
             paths_since: i64::MAX,
-            clearing: changes.iter().find_map(|change| change.clearing.as_deref()),
+            clearing,
         };
         for change in changes {
             for (path, since) in &change.paths {
@@ -137,7 +138,9 @@ impl<'a> Matcher<'a> {
                 }
             }
             // A source's own files are searched for keys too, to tell an update from an insertion.
-            Some(Clearing::Keys { keys, values }) if may_hold_sources || self.may_hold_keys(file, values.is_range) => {
+            Some(Clearing::Keys { keys, values, .. })
+                if may_hold_sources || self.may_hold_keys(file, values.is_range) =>
+            {
                 return Ok(Verdict::Search(Test { keys: Some(keys), ..test }));
             }
             Some(Clearing::Keys { .. }) | None => {}

@@ -11,7 +11,7 @@ mod matcher;
 mod merging;
 mod metadata;
 mod removal;
-mod scan;
+mod rollbacks;
 mod snapshot;
 mod table;
 mod transforms;

@@ -15,13 +15,12 @@ use super::{
     manifests::{self, Entry, Kind, Listed},
     matcher::{Matcher, Test, Verdict},
     metadata::{unique_name, write_file},
-    scan::Scan,
 };
 use crate::{
     error::{Error, Fault, Result},
     store::Store,
     table::Uri,
-    target::Cleared,
+    target::{Cleared, scan::Scan},
 };
 
 const CONCURRENT_FILES: usize = 4;

@@ -1,8 +1,8 @@
 //! An Iceberg table as a target. New files get names that are never used again, and no reader sees them before a commit.
 
 use std::{
-    cell::Cell,
-    collections::BTreeMap,
+    cell::{Cell, RefCell},
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, atomic::Ordering::Relaxed},
 };
 
@@ -13,10 +13,11 @@ use jiff::Timestamp;
 use super::{
     census,
     change::{Change, Landed},
-    committer::{Committer, Shared},
+    committer::{Committer, Shared, table_changed},
     data_file,
     matcher::path_column,
     metadata::{MetadataCache, write_file},
+    rollbacks,
     transforms::Transforms,
     upkeep,
 };
@@ -27,8 +28,8 @@ use crate::{
     table::{Definition, IcebergLayout, Recipe, Uri, iceberg::with_text_columns},
     target::{
         change::{Addition, Committed, EarlierRows, Precautions, TableChange},
-        holding::{Commits, Holding, OutputFile},
-        interface::{Table, Within},
+        holding::{Commit, Commits, Holding, OutputFile, Rollback},
+        interface::{Table, Visitor, Within},
         naming,
         permit::Permit,
         stage::{Stage, Staged, UploadMemory},
@@ -41,6 +42,7 @@ pub struct IcebergTable<'a> {
     transforms: Arc<Transforms>,
     /// From then on, the process's other commits wait a little for this one.
     has_staged: Cell<bool>,
+    rollbacks: RefCell<BTreeSet<Rollback>>,
 }
 
 impl<'a> IcebergTable<'a> {
@@ -58,6 +60,7 @@ impl<'a> IcebergTable<'a> {
             memory,
             transforms: Arc::new(Transforms::new(recipe, layout)),
             has_staged: Cell::new(false),
+            rollbacks: RefCell::default(),
         }
     }
 
@@ -121,7 +124,18 @@ impl Table for IcebergTable<'_> {
     }
 
     async fn holdings(&self, within: Within<'_>) -> Result<Vec<Holding>> {
-        census::count(&self.committer, within).await
+        let metadata = &*self.committer.current().await?.ok_or_else(table_changed)?.metadata;
+        self.rollbacks.replace(rollbacks::find(metadata));
+        census::count(&self.committer, metadata, within).await
+    }
+
+    fn rollbacks(&self) -> BTreeSet<Rollback> {
+        self.rollbacks.borrow().clone()
+    }
+
+    async fn scan(&self, columns: &[usize], visit: Visitor<'_>) -> Result<()> {
+        let metadata = &*self.committer.current().await?.ok_or_else(table_changed)?.metadata;
+        census::scan(&self.committer, metadata, columns, visit).await
     }
 
     async fn prepare(&self, change: &TableChange<'_>) -> Result<()> {
@@ -149,7 +163,7 @@ impl Table for IcebergTable<'_> {
                 outputs.insert(output.key.clone(), OutputFile { commits: commits.clone(), ..output });
             }
         }
-        Ok(Some(Committed { outputs, cleared }))
+        Ok(Some(Committed { outputs, cleared, commit: Some(Commit { table_uuid: layout.uuid.to_string(), sequence }) }))
     }
 
     async fn warnings(&self) -> Result<Vec<String>> {

@@ -18,15 +18,18 @@ use parquet::{
     file::metadata::ParquetMetaData,
 };
 
+use super::footers;
 use crate::{
     error::{Error, Fault, Result},
     read::parquet::guarded,
     store::Store,
     table::Uri,
-    target::footers,
 };
 
 const BATCH_ROWS: usize = 8192;
+
+/// In place of a field id, which a Hive table's columns lack.
+pub const BY_NAME: i32 = -1;
 
 /// A top-level column.
 #[derive(Clone)]
@@ -56,10 +59,6 @@ impl<'a> Scan<'a> {
                 file.file_format()
             )));
         }
-        let uri: Uri = file.file_path().parse()?;
-        let size = file.file_size_in_bytes();
-        let unreadable = |error: Error| if error.fault == Fault::Data { blame_table(error) } else { error };
-        let (footer, ending) = footers::fetch(store, &uri, size, None).await.map_err(unreadable)?;
         let as_it_is = spec
             .fields()
             .iter()
@@ -67,7 +66,13 @@ impl<'a> Scan<'a> {
             .filter(|(field, _)| field.transform == Transform::Identity);
         let partition_values =
             as_it_is.filter_map(|(field, value)| Some((field.source_id, value?.as_primitive_literal()?))).collect();
-        Ok(Self { store, uri, size, ending, footer: footer.into(), partition_values })
+        Ok(Self { partition_values, ..Self::at(store, file.file_path().parse()?, file.file_size_in_bytes()).await? })
+    }
+
+    pub async fn at(store: &'a dyn Store, uri: Uri, size: u64) -> Result<Self> {
+        let unreadable = |error: Error| if error.fault == Fault::Data { blame_table(error) } else { error };
+        let (footer, ending) = footers::fetch(store, &uri, size, None).await.map_err(unreadable)?;
+        Ok(Self { store, uri, size, ending, footer: footer.into(), partition_values: Vec::new() })
     }
 
     /// Gives `visit` the position of each batch's first row, and its columns.
@@ -75,7 +80,7 @@ impl<'a> Scan<'a> {
         let schema = self.footer.file_metadata().schema_descr();
         let root_of = |wanted: &Wanted| {
             schema.root_schema().get_fields().iter().position(|field| match field.get_basic_info() {
-                info if info.has_id() => info.id() == wanted.id,
+                info if info.has_id() && wanted.id != BY_NAME => info.id() == wanted.id,
                 info => wanted.names.iter().any(|name| info.name().eq_ignore_ascii_case(name)),
             })
         };
