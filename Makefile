@@ -64,7 +64,7 @@ lint: $(INFRA)/installed ## Check formatting, lints and types
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m mypy
 
-simulate: ## Run 1,000,000 histories of the load protocol
+simulate: ## Run over 1,000,000 histories of the load protocol
 	HIVEDROP_HISTORIES=600000 cargo test --locked --release --lib random_histories
 
 bench-calls: ## Count the calls to AWS for tables of 10,000 sources. Takes SOURCES=100000

@@ -71,6 +71,7 @@ pub fn tell(report: &Report, audience: Audience, as_json: bool) {
     }
     if let Some(message) = report.message(audience) {
         warn(format!("{}: {message}", report.outcome.name()));
+        report.reason.iter().for_each(|reason| warn(format!("  {}", printable(reason))));
     } else if let Some(why) = report.reason.as_ref().filter(|_| report.hold_cause.is_some()) {
         warn(format!("{}: {}: {}", report.outcome.name(), printable(&report.source), printable(why)));
     } else {

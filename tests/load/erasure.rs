@@ -74,6 +74,17 @@ async fn no_older_row_takes_the_place_of_an_erased_one() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_displaced_row_that_was_erased_does_not_come_back() {
+    for lake in in_every_mode(&[]).await {
+        lake.drop_file("1.csv", "a,1 b,1").await;
+        lake.drop_file("2.csv", "a,1 b,2").await;
+        lake.erase("id", "a").await;
+        lake.unload("2.csv").await;
+        assert_eq!((lake.rows().as_str(), lake.is_clean().await), ("b,1", true));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_file_that_no_record_owns_is_named_and_left() {
     let lake = Lake::new(&[]);
     lake.drop_file("1.csv", "a,1").await;

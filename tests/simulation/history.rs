@@ -209,7 +209,7 @@ impl History {
     /// Returns what needs attention.
     async fn check(&self) -> Result<Vec<Entry>, Failure> {
         let mut troubled = self.lake.status().await;
-        troubled.retain(|entry| entry.state.needs_attention());
+        troubled.retain(|entry| needs_mending(entry));
         self.note(format_args!(
             "status: {:?}",
             troubled.iter().map(|entry| (&entry.uri.key, entry.state)).collect::<Vec<_>>()
@@ -279,7 +279,7 @@ impl History {
                     .map(|report| (&report.source, report.outcome))
                     .collect::<Vec<_>>()
             ));
-            for entry in self.lake.status().await.iter().filter(|entry| entry.state.needs_attention()) {
+            for entry in self.lake.status().await.iter().filter(|entry| needs_mending(entry)) {
                 self.follow_advice(entry).await;
             }
             troubled = self.check().await?;
@@ -313,4 +313,9 @@ pub fn run(seed: u64, trouble: Trouble, sabotage: Option<Sabotage>) -> Result<us
         };
         played.map(|()| chance.calls).map_err(blame)
     })
+}
+
+/// Nothing mends a version that was deleted before its load, and the rows must be right without it.
+fn needs_mending(entry: &Entry) -> bool {
+    entry.state.needs_attention() && entry.state != State::Lost
 }

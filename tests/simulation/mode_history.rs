@@ -21,7 +21,12 @@ use super::{
     uploads::{Standing, Uploads},
 };
 use crate::{
-    load::{Deadline, audit::backfill::Command, plan::Refusal, run::reports::STILL_CUT_SHORT},
+    load::{
+        Deadline,
+        audit::backfill::Command,
+        plan::Refusal,
+        run::reports::{REST_REFUSED, STILL_CUT_SHORT},
+    },
     report::{Outcome, Report},
     route::Change,
     tests::support::{
@@ -86,14 +91,16 @@ impl History {
         };
         let failures: Vec<&Report> = ended.iter().flatten().filter(has_failed).collect();
         self.complaints.borrow_mut().extend(failures.iter().map(|report| why(report)));
-        let is_cut_short = ended
-            .iter()
-            .flatten()
-            .any(|report| report.reason.as_ref().is_some_and(|reason| reason.contains(STILL_CUT_SHORT)));
+        let is_unfinished = ended.iter().flatten().any(|report| {
+            report
+                .reason
+                .as_ref()
+                .is_some_and(|reason| reason.contains(STILL_CUT_SHORT) || reason.contains(REST_REFUSED))
+        });
         if ended.iter().flatten().any(|report| report.outcome == Outcome::Waiting) {
             self.owed.borrow_mut().push(Work::HourlyCheck);
         }
-        if ended.is_none() || !failures.is_empty() || is_cut_short {
+        if ended.is_none() || !failures.is_empty() || is_unfinished {
             self.owed.borrow_mut().push(work);
         }
         ended.unwrap_or_default()

@@ -224,7 +224,7 @@ async fn a_spoiled_batch_whose_rows_could_not_be_taken_out_leaves_all_at_once() 
     lake.drop_batch(&[("1/a.csv", "old,1 old,2")]).await;
     lake.delete(&source("1/a.csv"));
     lake.drop_batch(&[("2/a.csv", "new,0 new,2")]).await;
-    lake.drop_part("2/b.csv", "bad,oops").await;
+    assert!(lake.drop_part("2/b.csv", "bad,oops").await.reason.unwrap().contains("1/a.csv, which is gone"));
     assert_eq!(lake.rows(), "new,0 new,2 old,1");
     lake.unload("1/a.csv").await;
     assert_eq!(lake.rows(), "");

@@ -37,6 +37,7 @@ pub fn claimed(recipe: &Recipe, facts: &Facts, plan: &Plan, number: usize) -> Re
         (Change::Remove(outcome), _) if outcome.is_removal() => {
             record.last = Some(last_load(recipe, facts, member, *outcome))
         }
+        (Change::Restore { erased }, _) => record.rows_erased += erased,
         // Either form of a file holds the right rows, so a crash leaves nothing incomplete.
         (Change::Rewrite, _) => record.outputs.iter_mut().for_each(|output| output.etag = None),
         _ => {}
@@ -97,6 +98,7 @@ pub fn finished(
             ..afresh(RecordedOutcome::Removed)
         },
         (Change::Remove(outcome), _) => afresh(*outcome),
+        (Change::Restore { erased }, _) => Record { rows_erased: before.rows_erased + erased, ..before.clone() },
         (Change::Reject, _) => rejected(recipe, facts, number),
         (Change::Rewrite, Some(read)) => Record {
             outputs: as_written(&read.claims),

@@ -80,8 +80,10 @@ pub enum Change {
     /// It is bad or held. Only its rejects are written, and its earlier rows keep their place.
     Reject,
     Remove(RecordedOutcome),
-    /// Some of its rows come back, and its record stays as it is.
-    Restore,
+    /// Some of its rows come back, but for so many that are erased. Its record has only to count those.
+    Restore {
+        erased: u64,
+    },
     /// Its files are replaced by the same rows, with other types.
     Rewrite,
     /// Its content is recorded.
@@ -109,11 +111,11 @@ impl Change {
     }
 
     pub fn adds_files(&self) -> bool {
-        matches!(self, Self::Load { .. } | Self::Restore | Self::Rewrite)
+        matches!(self, Self::Load { .. } | Self::Restore { .. } | Self::Rewrite)
     }
 
     pub fn writes_record(&self) -> bool {
-        !matches!(self, Self::None | Self::Restore)
+        !matches!(self, Self::None | Self::Restore { erased: 0 })
     }
 
     pub fn is_superseded(&self) -> bool {

@@ -157,7 +157,7 @@ fn settle(recipe: &Recipe, facts: &Facts, contest: &Contest) -> Result<Plan> {
         plan.changes[number] = if member.action.writes() {
             Change::Load { lost: BTreeSet::new(), is_superseded }
         } else {
-            Change::Restore
+            Change::Restore { erased: read.keys.rows.iter().filter(|row| row.is_deletion()).count() as u64 }
         };
     }
     let columns = recipe.write.upsert().map_or_else(Vec::new, |upsert| upsert.key.clone());

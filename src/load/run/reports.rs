@@ -14,8 +14,9 @@ use crate::{
 const SUPERSEDED: &str =
     "a newer source holds all that it would, or its batch has a rejected file; check its name if that is not meant";
 const KEYS_SUPERSEDED: &str = "newer sources have all of its keys; check its name if that is not meant";
+pub const REST_REFUSED: &str = "what follows from that for other sources was not done";
 pub const STILL_CUT_SHORT: &str =
-    "its last load was cut short, so its earlier rows may not be whole; upload a corrected file, or `unload` it";
+    "its last load was cut short, so its earlier rows may not be whole; upload a corrected file";
 
 /// For an action that writes nothing. Only a rejection is reported again in full.
 pub fn of_action(recipe: &Recipe, ledger: &Ledger, source: &SourceFacts, action: Action) -> Report {
@@ -55,6 +56,9 @@ fn same_bytes_as(plan: &Plan, number: usize) -> Option<String> {
 pub fn of_change(context: &Context, facts: &mut Facts, plan: &Plan, cleared: &Cleared) -> Vec<Report> {
     let mut reports = Vec::from_iter((0..facts.members.len()).map(|number| of_member(context, facts, plan, number)));
     for (report, member) in reports.iter_mut().zip(&mut facts.members) {
+        if let Some(refusal) = plan.refusal.as_ref().filter(|_| report.outcome == Outcome::Rejected) {
+            report.reason = Some(format!("{REST_REFUSED}: {refusal}"));
+        }
         if !report.is_settled() && member.stored_now().value.incomplete {
             report.reason = Some(
                 report.reason.take().map_or(STILL_CUT_SHORT.into(), |hold| format!("{hold}. Also, {STILL_CUT_SHORT}")),
@@ -105,7 +109,7 @@ fn of_member(context: &Context, facts: &Facts, plan: &Plan, number: usize) -> Re
         }
         _ if change.is_superseded() => adding_nothing(of_read(Outcome::Superseded))
             .because(if facts.contest.is_some() { KEYS_SUPERSEDED } else { SUPERSEDED }),
-        Change::Load { .. } | Change::Restore | Change::Reject => of_read(Outcome::Loaded),
+        Change::Load { .. } | Change::Restore { .. } | Change::Reject => of_read(Outcome::Loaded),
         Change::Duplicate => {
             Report { reason: same_bytes_as(plan, number), ..adding_nothing(of_read(Outcome::Duplicate)) }
         }
@@ -146,7 +150,7 @@ pub fn foretold(context: &Context, facts: &Facts, plan: &Plan) -> Vec<Report> {
             Change::Remove(_) => report(Outcome::Skipped, "remove its rows"),
             Change::Rewrite => report(Outcome::Skipped, "load: its files have other types than the table"),
             Change::Index => report(Outcome::Unchanged, "read it once, to recognise copies of it"),
-            Change::Load { .. } | Change::Duplicate | Change::Restore => {
+            Change::Load { .. } | Change::Duplicate | Change::Restore { .. } => {
                 report(Outcome::Skipped, &format!("load: {}{only_reading_tells}", member.reason().describe()))
             }
         }
