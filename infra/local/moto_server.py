@@ -2,12 +2,14 @@
 
 import sys
 import threading
+from datetime import datetime
 from typing import Any
 
 from moto.awslambda.models import LambdaFunction
 from moto.core.exceptions import JsonRESTError
 from moto.core.responses import ActionResult
 from moto.glue import models, responses
+from moto.s3.models import FakeKey
 from moto.s3.responses import S3Response
 from moto.server import main
 
@@ -76,6 +78,18 @@ def tell_of_event_bridge(s3: Any) -> None:
     s3.get_bucket_notification = with_event_bridge
 
 
+def let_uploads_choose_their_time(key: Any) -> None:
+    """So that a test can span months. The time, in UTC, is the upload's `uploaded` metadata."""
+    set_metadata = key.set_metadata
+
+    def with_time(self: Any, metadata: Any, *arguments: Any, **options: Any) -> None:
+        set_metadata(self, metadata, *arguments, **options)
+        if time := metadata.get("x-amz-meta-uploaded"):
+            self.last_modified = datetime.fromisoformat(time)
+
+    key.set_metadata = with_time
+
+
 def take_architecture_with_code(function: Any) -> None:
     update_code = function.update_function_code
 
@@ -94,5 +108,6 @@ if __name__ == "__main__":
     check_table_versions()
     answer_with_no_statistics()
     tell_of_event_bridge(S3Response)
+    let_uploads_choose_their_time(FakeKey)
     take_architecture_with_code(LambdaFunction)
     main(sys.argv[1:])

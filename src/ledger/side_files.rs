@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::record::Lock;
 use crate::{
-    table::{Erasures, Ranking, Recipe, Uri},
+    table::{Arrival, Erasures, Ranking, Recipe, Uri},
     target::Rollback,
 };
 
@@ -30,6 +30,9 @@ pub struct Marker {
     /// That of the Iceberg table whose rows the records rank.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub table_uuid: Option<String>,
+    /// Under `upsert`, the newest source that was gone when the mode changed, so that its keys are not known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unkeyed: Option<Arrival>,
     /// What `hivedrop erase` was asked, the oldest first.
     #[serde(default, skip_serializing_if = "Erasures::is_empty")]
     pub erasures: Erasures,

@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import urllib.request
+from datetime import datetime, timedelta
 
 import permissions
 import pytest
@@ -60,18 +61,24 @@ class Lake:
         )
         self.run("create", "--ddl", "t.sql", *(f"--set={setting}" for setting in settings))
 
-    def upload(self, name, body):
-        self.s3.put_object(Bucket="lake", Key=f"in/{name}", Body=body)
+    def upload(self, name, body, day=None):
+        """`day` dates it, counted from the start of 2024."""
+        dated = {} if day is None else {"uploaded": (datetime(2024, 1, 1) + timedelta(days=day)).isoformat()}
+        self.s3.put_object(Bucket="lake", Key=f"in/{name}", Body=body, Metadata=dated)
         return s3_event("lake", f"in/{name}")
+
+    def delete(self, *names):
+        for name in names:
+            self.s3.delete_object(Bucket="lake", Key=f"in/{name}")
 
     def function(self):
         self.functions.append(Function([BINARY], self.environment | {"AWS_ACCESS_KEY_ID": FUNCTION_KEY}))
         return self.functions[-1]
 
-    def drop(self, name, body):
+    def drop(self, name, body, day=None):
         """Uploads a file and has the function load it. Returns the outcome, or the type of the error."""
         function = self.functions[-1] if self.functions else self.function()
-        return outcome(function.invoke(self.upload(name, body)))
+        return outcome(function.invoke(self.upload(name, body, day)))
 
     def alter(self, columns=None, **properties):
         """As ALTER TABLE does, which leaves the partitions' own columns as they are."""

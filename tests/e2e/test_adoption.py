@@ -161,7 +161,7 @@ def test_terraform_serves_a_table_and_agrees_with_the_template(lake, package):
     resources = cfnlint.decode.cfn_yaml.load(TEMPLATE)["Resources"].values()
     declared = [resource["Properties"] for resource in resources if resource["Type"] == "AWS::CloudWatch::Alarm"]
     by_name = {alarm["AlarmName"]["Fn::Sub"].replace("${FunctionName}", "hivedrop"): alarm for alarm in declared}
-    assert len(alarms) == len(by_name) == 7
+    assert len(alarms) == len(by_name) == 8
     assert all(alarm[field] == by_name[alarm["AlarmName"]][field] for alarm in alarms for field in ALARM_FIELDS)
 
 

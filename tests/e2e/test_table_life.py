@@ -9,15 +9,11 @@ from conftest import outcome
 from runtime import s3_event
 
 
-def delete(lake, name):
-    lake.s3.delete_object(Bucket="lake", Key=f"in/{name}")
-
-
 def test_a_table_that_is_dropped_and_made_again_gets_its_rows_back(lake):
     lake.create()
     lake.drop("kept.csv", "id,p\na,1\n")
     lake.drop("expired.csv", "id,p\nb,2\n")
-    delete(lake, "expired.csv")
+    lake.delete("expired.csv")
     lake.glue.delete_table(DatabaseName="db", Name="t")
     lake.create()
     assert (lake.rows(), lake.states()) == ([], ["unregistered"] * 2)
@@ -38,7 +34,7 @@ def test_a_partition_whose_value_lacks_its_new_type_is_not_registered(lake):
     lake.drop("a.csv", "id,p\na,01\n")
     lake.drop("b.csv", "id,p\nb,n/a\n")
     for name in ("a.csv", "b.csv"):
-        delete(lake, name)
+        lake.delete(name)
     lake.glue.delete_table(DatabaseName="db", Name="t")
     lake.create()
     lake.run("load", "db.t")
@@ -49,7 +45,7 @@ def test_a_renamed_file_is_there_once_and_can_be_corrected(lake):
     lake.create()
     assert [lake.drop(name, "id,p\na,1\n") for name in ("a.csv", "done/a.csv")] == ["loaded", "duplicate"]
     assert lake.rows() == [("a", 1)]
-    delete(lake, "a.csv")
+    lake.delete("a.csv")
     lake.drop("done/a.csv", "id,p\na,2\n")
     assert (lake.rows(), lake.states(status=0)) == ([("a", 2)], ["loaded", "moved"])
 
@@ -76,7 +72,7 @@ def test_a_table_that_trino_compacts_is_not_doubled_and_can_be_accepted(lake):
     lake.run("load", "db.t")
     assert lake.drop("a.csv", "id,p\na,2\n") == "Failed"
     assert lake.rows() == [("a", 1), ("b", 1)]
-    delete(lake, "a.csv")
+    lake.delete("a.csv")
     assert lake.states() == ["missing outputs", "missing outputs", "unowned"]
     assert "would accept 1 unowned file and 2 sources" in lake.run("accept", "db.t", "--dry-run")
     lake.run("accept", "db.t")
@@ -89,7 +85,7 @@ def test_a_change_of_type_never_fails_a_query(lake):
     lake.create()
     for name, row in {"kept": "01,1", "expired": "02,1", "odd": "n/a,2", "beside": "04,2"}.items():
         lake.drop(name, f"id,p\n{row}\n")
-    delete(lake, "expired")
+    lake.delete("expired")
     lake.alter({"id": "int"})
     assert lake.drop("new", "id,p\n3,1\n") == "Failed"
     assert lake.rows() == [(1, 1), (2, 1), (4, 2), (None, 2)]
@@ -115,7 +111,7 @@ def test_a_change_of_type_never_fails_a_query(lake):
 def test_a_widened_column_reads_old_and_new_files_alike(lake, narrow, wide, text):
     lake.create(columns=f"v {narrow}, name string")
     lake.drop("old.tsv", f"v\tname\tp\n{text}\told\t1\n")
-    delete(lake, "old.tsv")
+    lake.delete("old.tsv")
     lake.alter({"v": wide, "name": "string"})
     assert lake.drop("new.tsv", f"v\tname\tp\n{text}\tnew\t1\n") == "loaded"
     [(old,), (new,)] = lake.query("SELECT v FROM db.t")

@@ -153,6 +153,7 @@ async fn a_key_that_is_there_twice_cannot_be_accepted() {
     assert!(lake.try_accept().await.unwrap_err().message.contains("1 keys have more than one row"));
     lake.drop_file("2.csv", "a,3").await;
     assert_eq!((lake.rows().as_str(), lake.is_clean().await), ("a,3", true));
+    assert!(message(&lake.drop_file("0.csv", "b,0").await).contains("whose keys are not known"));
 }
 
 #[tokio::test(start_paused = true)]

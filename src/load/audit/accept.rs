@@ -56,6 +56,8 @@ pub async fn accept(loader: &Loader, listing: &Listing, recipe: &Recipe, is_dry_
 
     let lost = Missed::of(survey).lost;
     accepted.sources.extend(lost.iter().map(|upload| upload.source.clone()));
+    accepted.sources.sort();
+    accepted.sources.dedup();
     check_no_key_is_there_twice(survey).await?;
 
     if !is_dry_run {

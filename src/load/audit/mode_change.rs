@@ -95,8 +95,13 @@ pub fn records_of_gone_sources(survey: &Survey) -> BTreeMap<String, Record> {
 
 pub async fn begin(survey: &Survey<'_>) -> Result<()> {
     let ledger = &survey.ledger;
+    let recipe = survey.recipe;
+    let sources = survey.sources.iter().map(|source| &source.facts).filter(|_| recipe.write.is_upsert());
+    let unkeyed = sources
+        .filter(|source| !source.is_present() && source.record().has_claim() && !source.record().follows(recipe));
+    let unkeyed = unkeyed.map(SourceFacts::arrival).max_by_key(|arrival| recipe.rank(arrival));
     let changing =
-        Marker { is_changing_mode: true, table_uuid: table_uuid(survey.recipe), ..survey.marker.value.clone() };
+        Marker { is_changing_mode: true, table_uuid: table_uuid(recipe), unkeyed, ..survey.marker.value.clone() };
     ledger.replace(&mut survey.marker.clone(), changing).await?;
     let write = async |(hash, record): (String, Record)| {
         let mut stored = read_when_free(ledger, ledger.record(&hash)).await?;

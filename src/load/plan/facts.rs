@@ -17,7 +17,7 @@ use super::{
 use crate::{
     convert::Conversion,
     error::Error,
-    ledger::{ContentHolders, Record, RecordedOutcome, Stored, Upload},
+    ledger::{ContentHolders, Marker, Record, RecordedOutcome, Stored, Upload},
     memory::Blob,
     partition::Partition,
     report::HoldCause,
@@ -77,10 +77,7 @@ pub struct Facts {
     pub now: Timestamp,
     /// The stamp of the table's lookups.
     pub lookups: Option<String>,
-    /// Whether the table has had rows from another writer.
-    pub has_foreign_rows: bool,
-    /// How many the marker has.
-    pub erasures: usize,
+    pub marker: Marker,
     /// Present under the table's lease: the sources that it lists as unfinished.
     pub unfinished: Option<BTreeSet<Uri>>,
 

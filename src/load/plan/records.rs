@@ -66,7 +66,7 @@ pub fn finished(
         was_before_start: before.was_before_start,
         ranking: recipe.ranking.clone(),
         place: before.place.clone(),
-        erasures: facts.erasures,
+        erasures: facts.marker.erasures.len(),
         ..Record::default()
     };
     let with = |read: &Read, record| Record {
@@ -131,7 +131,7 @@ pub(super) fn rejected(recipe: &Recipe, facts: &Facts, number: usize) -> Record 
     };
     record.last = Some(last_load(recipe, facts, member, outcome));
     if record.outputs.is_empty() && member.read.as_ref().is_some_and(|read| read.rejects.is_some()) {
-        record.erasures = facts.erasures;
+        record.erasures = facts.marker.erasures.len();
     }
     // A load that was cut short before it named any file has left nothing to put right.
     record.incomplete &= record.published.is_some() || !record.outputs.is_empty();

@@ -11,12 +11,14 @@ use super::{
     contest::Contest,
     decide::Action,
     facts::{Facts, Member, Wanted},
-    holds, moves, order, reload,
+    holds::{self, Doubt},
+    moves, order, reload,
     step::{Change, Plan, Rivals, Step, cannot_restore},
 };
 use crate::{
     error::{Error, Fault, Result},
     ledger::RecordedOutcome,
+    report::HoldCause,
     row_keys::{KeySet, KeyValues},
     table::{Recipe, Uri},
     target::Clearing,
@@ -74,7 +76,16 @@ fn question_deliveries(recipe: &Recipe, facts: &Facts, contest: &Contest) -> Opt
         .or_else(|| reload::start_afresh(recipe, facts, &mut retired))
         .or_else(|| Step::retire(facts, &retired))
         .or_else(|| order::judge(recipe, facts, &contest.neighbours))
+        .or_else(|| holds::hold(recipe, facts, older_than_unkeyed(recipe, facts)))
         .or_else(|| holds::hold(recipe, facts, corrections().filter(|_| !starts_afresh(facts))))
+}
+
+fn older_than_unkeyed(recipe: &Recipe, facts: &Facts) -> Vec<Doubt> {
+    let Some(gone) = facts.marker.unkeyed.as_ref().filter(|_| !facts.is_forced()) else { return Vec::new() };
+    let stakes =
+        format!("it is older than {}, whose keys are not known, so it may undo that one's changes", gone.source);
+    let older = facts.deliveries().filter(|(_, member)| member.source.rank(recipe) < recipe.rank(gone));
+    older.map(|(number, _)| Doubt { number, cause: HoldCause::Unrestorable, stakes: stakes.clone() }).collect()
 }
 
 fn starts_afresh(facts: &Facts) -> bool {
@@ -99,7 +110,7 @@ fn check_can_be_restored(facts: &Facts, contest: &Contest) -> Result<()> {
             ),
         ));
     }
-    if facts.has_foreign_rows && contest.vacated > 0 && !starts_afresh(facts) {
+    if facts.marker.foreign_until.is_some() && contest.vacated > 0 && !starts_afresh(facts) {
         let message = format!(
             "{} keys would be left with no row, though another writer's may have been there before; have their rows sent again",
             contest.vacated

@@ -20,7 +20,7 @@ use super::{
 use crate::{
     error::{Error, Fault, Result},
     ledger::{
-        Marker, Stored, TableLease, changed,
+        Stored, TableLease, changed,
         checkpoint::{self, Upkeep},
         keys::KeyIndex,
     },
@@ -40,7 +40,6 @@ const SMALL_FILE_BYTES: u64 = 4 << 20;
 struct Executor<'a> {
     context: &'a Context<'a>,
     facts: Facts,
-    marker: Marker,
     lookups: Lookups,
     /// By the members' numbers, as are the downloads that were begun in looking at them.
     stages: BTreeMap<usize, Stage<'a>>,
@@ -50,8 +49,8 @@ struct Executor<'a> {
 
 /// The requests are for different sources.
 pub async fn execute<'a>(context: &'a Context<'a>, mut requests: Vec<Request>) -> Vec<Answer> {
-    let (facts, marker, lookups, stages, bodies, key_index) = Default::default();
-    let mut executor = Executor { context, facts, marker, lookups, stages, bodies, key_index };
+    let (facts, lookups, stages, bodies, key_index) = Default::default();
+    let mut executor = Executor { context, facts, lookups, stages, bodies, key_index };
     let mut ended = executor.run(&mut requests).await;
     join_all(executor.stages.values().map(Stage::discard)).await;
     let facts = &mut executor.facts;
@@ -149,7 +148,6 @@ impl<'a> Executor<'a> {
                 context,
                 plan: &plan,
                 stages: &self.stages,
-                marker: &self.marker,
                 table_lease,
                 key_index: self.key_index.as_mut(),
             };
@@ -189,10 +187,8 @@ impl<'a> Executor<'a> {
             .zip(found)
             .map(|(request, found)| members::member(context, &self.facts, request, found))
             .collect();
-        self.marker = mode_guard::admit(context, marker, &mut members).await?;
-        (self.facts.has_foreign_rows, self.facts.erasures) =
-            (self.marker.foreign_until.is_some(), self.marker.erasures.len());
-        let has_same_rules = has_same_lookups && earlier.erasures == self.facts.erasures;
+        self.facts.marker = mode_guard::admit(context, marker, &mut members).await?;
+        let has_same_rules = has_same_lookups && earlier.marker.erasures == self.facts.marker.erasures;
         self.add(members).await?;
         for (member, earlier) in self.facts.members.iter_mut().zip(earlier.members) {
             if has_same_rules && (member.action, &member.source.presence) == (earlier.action, &earlier.source.presence)
@@ -204,7 +200,7 @@ impl<'a> Executor<'a> {
     }
 
     async fn add(&mut self, mut members: Vec<Member>) -> Result<()> {
-        each(&mut members, |member| members::look_closer(self.context, &self.marker, member)).await?;
+        each(&mut members, |member| members::look_closer(self.context, &self.facts.marker, member)).await?;
         for member in members {
             self.facts.numbers.insert(member.source.hash.clone(), self.facts.members.len());
             self.facts.members.push(member);
@@ -261,7 +257,7 @@ impl<'a> Executor<'a> {
     }
 
     async fn read(&mut self, reads: Vec<(usize, Wanted)>) -> Result<()> {
-        let Self { context, facts, lookups, stages, bodies, marker, .. } = self;
+        let Self { context, facts, lookups, stages, bodies, .. } = self;
         let mut tasks = Vec::new();
         for (number, wanted) in reads {
             let source = &facts.members[number].source;
@@ -279,7 +275,7 @@ impl<'a> Executor<'a> {
             let read = reading::read(
                 context,
                 member,
-                Reading { wanted, body, stage, lookups, erasures: &marker.erasures, keys_noted: &keys_noted },
+                Reading { wanted, body, stage, lookups, erasures: &facts.marker.erasures, keys_noted: &keys_noted },
             );
             let blame = |error: Error| {
                 if number < facts.requested {

@@ -66,6 +66,7 @@ pub async fn admit(context: &Context<'_>, mut marker: Stored<Marker>, members: &
         columns,
         table_uuid: table_uuid(recipe),
         foreign_until: foreign_until(&holdings),
+        unkeyed: None,
         ..marker.value.clone()
     };
     ledger.replace(&mut marker, admitted).await.map(|()| marker.value)
@@ -100,7 +101,7 @@ async fn follow_new_table(ledger: &Ledger<'_>, recipe: &Recipe, marker: &mut Sto
         records.retain(|_, stored| stored.value.has_claim());
         unrank(ledger, records).await?;
         forget_keys(ledger, |_| true).await?;
-        followed.foreign_until = None;
+        (followed.foreign_until, followed.unkeyed) = (None, None);
     }
     ledger.replace(marker, followed).await?;
     if is_new { Err(changed("the table")) } else { Ok(()) }

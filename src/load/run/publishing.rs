@@ -13,7 +13,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     ledger::{
-        ContentHolders, Marker, Stored, TableLease, changed,
+        ContentHolders, Stored, TableLease, changed,
         keys::{self, Effort, KeyIndex, Run},
         unique_id,
     },
@@ -31,7 +31,6 @@ pub struct Publication<'a> {
     pub plan: &'a Plan,
     /// By the members' numbers.
     pub stages: &'a BTreeMap<usize, Stage<'a>>,
-    pub marker: &'a Marker,
     /// Without it there is one member, whose own record is leased.
     pub table_lease: Option<&'a Lease<'a, TableLease>>,
     pub key_index: Option<&'a mut Stored<KeyIndex>>,
@@ -127,7 +126,7 @@ impl Publication<'_> {
                 .map(|(member, _)| member.record())
         };
         Precautions {
-            types_may_differ: self.marker.columns != Some(self.context.recipe.columns_stamp()),
+            types_may_differ: facts.marker.columns != Some(self.context.recipe.columns_stamp()),
             may_retype: Arc::clone(&facts.members[0].request.may_retype),
             follows_cut_short: changing().any(|record| record.incomplete),
             is_forced: facts.is_forced(),
