@@ -51,6 +51,8 @@ impl Erase {
         say("Out of its reach are the source files, and old versions of objects in a versioned bucket.");
         if served.recipe.iceberg().is_some() {
             say("The rows stay in the table's data files until OPTIMIZE, and in its old snapshots until VACUUM.");
+        } else if erasure.is_of_partition(&served.recipe) {
+            say("The value is also a partition's name, which stays in the catalog, and may stay in the ledger.");
         }
         erased
             .unreached

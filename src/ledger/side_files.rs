@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::record::Lock;
 use crate::{
+    store::Version,
     table::{Arrival, Erasures, Ranking, Recipe, Uri},
     target::Rollback,
 };
@@ -69,6 +70,15 @@ pub struct Upload {
     /// In whole seconds.
     pub time: Timestamp,
     pub etag: Option<String>,
+    /// Whether it seemed a delivery of its own, which a later version would not make up for.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub stands_alone: bool,
+}
+
+impl Upload {
+    pub fn of(source: &Uri, version: &Version) -> Self {
+        Self { source: source.object(), time: version.modified, etag: Some(version.etag.clone()), stands_alone: false }
+    }
 }
 
 /// What the hourly check remembers of a table.

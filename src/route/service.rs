@@ -204,7 +204,7 @@ impl Service {
     fn upload_of(&self, event: Event) -> Upload {
         let time = event.version.time.unwrap_or_else(|| self.loader.store.now());
         let time = Timestamp::from_second(time.as_second()).unwrap_or(time);
-        Upload { source: event.object.clone(), time, etag: event.version.etag.clone() }
+        Upload { source: event.object.clone(), time, etag: event.version.etag.clone(), stands_alone: false }
     }
 
     /// Where each version is a source of its own, also tells whether the announced one is still there.

@@ -57,7 +57,7 @@ pub struct NamedRank {
     batch: Option<Natural>,
     name: Natural,
     /// Tells apart those that are ranked by one name.
-    own: Option<(Timestamp, String)>,
+    own: Option<(Timestamp, Timestamp, String)>,
 }
 
 impl Recipe {
@@ -74,7 +74,7 @@ impl Recipe {
             }),
             batch: self.batch_of(source).map(Natural::of),
             name: Natural::of(self.ranking_name(source).unwrap_or_default()),
-            own: key.map(|_| (arrival.modified, arrival.source.key.clone())),
+            own: key.map(|_| (uploaded, arrival.modified, arrival.source.key.clone())),
         };
         Rank { era: arrival.place.era, within_era }
     }

@@ -141,3 +141,21 @@ async fn a_batch_that_is_too_small_is_held_and_approved_as_one() {
         assert_eq!((lake.rows().as_str(), lake.is_clean().await), ("a,1 b,1", true));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn fewer_parts_under_the_same_names_are_held_unless_a_marker_says_that_they_are_all() {
+    for is_marked in [false, true] {
+        for lake in filled(&[]).await {
+            lake.keys("in/").iter().for_each(|part| lake.delete(part));
+            ["1/a.csv", "1/b.csv"].iter().for_each(|part| lake.upload(part, "new,1"));
+            if is_marked {
+                mark(&lake, "1/_SUCCESS", "").await;
+            } else {
+                let_hours_pass(1).await;
+                assert_eq!((outcomes(&lake.load().await).contains("held held"), lake.rows().as_str()), (true, OLD));
+                lake.approve("1/a.csv").await;
+            }
+            assert_eq!((lake.rows().as_str(), lake.is_clean().await), ("new,1 new,1", true));
+        }
+    }
+}

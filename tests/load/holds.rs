@@ -163,3 +163,36 @@ async fn a_correction_that_needs_the_rows_of_a_gone_source_is_held() {
     lake.approve("2.csv").await;
     assert_eq!((lake.rows().as_str(), lake.states().await), ("b,3", vec!["missing outputs", "loaded"]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_backfill_holds_what_events_in_order_would_have_held() {
+    for mode in ["write=replace_table", "write=replace_partitions"] {
+        for lake in both(&[mode]).await {
+            for (day, size) in [(1, 390), (2, 400), (3, 3), (4, 2)] {
+                lake.upload(&format!("2024-03-0{day}.csv"), &rows(0..size, 1));
+            }
+            lake.load().await;
+            assert_eq!((count(&lake), lake.states().await), (400, vec!["superseded", "loaded", "held", "held"]));
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cut_file_whose_event_came_first_does_not_pass_unnoticed() {
+    for mode in ["write=replace_table", "write=replace_partitions"] {
+        for lake in both(&[mode]).await {
+            lake.upload("2024-03-01.csv", &rows(0..400, 1));
+            lake.drop_file("2024-03-02.csv", &rows(0..3, 1)).await;
+            assert_held(
+                &lake.announce("2024-03-01.csv", Change::Created).await,
+                &["2024-03-02.csv", "400 rows", "by 3"],
+            );
+            lake.unload("2024-03-02.csv").await;
+            lake.load().await;
+            assert_eq!((count(&lake), lake.is_clean().await), (400, true));
+
+            let_hours_pass(1).await;
+            assert_eq!(lake.drop_file("2023-01-01.csv", &rows(0..4000, 1)).await.outcome, Outcome::Superseded);
+        }
+    }
+}

@@ -201,3 +201,49 @@ async fn a_full_load_after_changes_that_are_still_there_is_held() {
         assert_eq!((lake.rows().as_str(), lake.is_clean().await), (expected, true));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_reload_with_fewer_parts_leaves_no_old_rows_though_no_change_came_between() {
+    let lake = Lake::iceberg("id int, p int", &["write=upsert", "key=id", "delete_when=Op=D", "header=false"]).await;
+    lake.drop_lines("LOAD00000001.csv", "1,0").await;
+    lake.drop_lines("LOAD00000002.csv", "2,0").await;
+    let_hours_pass(24).await;
+    lake.keys("in/").iter().for_each(|uri| lake.delete(uri));
+    lake.drop_lines("LOAD00000001.csv", "1,5").await;
+    assert_eq!((lake.rows().as_str(), lake.is_clean().await), ("1,5", true));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_same_full_load_sent_again_does_not_undo_changes_that_have_expired() {
+    let lake = dms_feed().await;
+    lake.keys("in/").iter().for_each(|uri| lake.delete(uri));
+    lake.drop_lines("SEGMENT1_LOAD00000001.csv", "1,0 2,0").await;
+    assert_eq!(lake.rows(), "1,2 3,0 4,1");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_correction_that_meets_a_source_for_the_first_time_is_held_if_their_order_is_in_doubt() {
+    for lake in ranked(&[]).await.into_iter().skip(1) {
+        send(&lake, "31-01-2024.csv").await;
+        let_hours_pass(24).await;
+        lake.drop_lines("01-02-2024.csv", "id,v,p b,feb,2").await;
+        let_hours_pass(1).await;
+        assert_eq!(lake.drop_lines("01-02-2024.csv", "id,v,p a,feb,1 b,feb,2").await.outcome, Outcome::Held);
+        lake.set("newest_by", "%d-%m-%Y").await;
+        lake.force(None).await;
+        assert_eq!((lake.rows().as_str(), lake.is_clean().await), ("a|feb,1 b|feb,2", true));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_master_in_the_next_weekdays_folder_is_not_taken_for_an_expired_one_with_its_bytes() {
+    for lake in both(&["write=replace_table", "newest_by=time"]).await {
+        for (name, rows) in [("mon/m.csv", "a,1"), ("tue/m.csv", "b,1")] {
+            lake.drop_file(name, rows).await;
+            let_hours_pass(24).await;
+        }
+        lake.delete(&source("mon/m.csv"));
+        lake.drop_file("wed/m.csv", "a,1").await;
+        assert_eq!(lake.rows(), "a,1");
+    }
+}

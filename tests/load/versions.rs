@@ -56,3 +56,17 @@ async fn a_version_that_is_overwritten_before_its_load_is_lost() {
     lake.accept().await;
     assert!(lake.is_clean().await);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_held_delivery_that_the_next_one_overwrites_is_lost() {
+    let lake = Lake::new(&[]);
+    for rows in ["mon,1", "tue,1", "wed,1"] {
+        let_hours_pass(24).await;
+        lake.drop_file("export.csv", rows).await;
+    }
+    lake.set("same_name", "add").await;
+    lake.load().await;
+    assert_eq!((lake.rows().as_str(), lake.is_clean().await), ("mon,1 wed,1", false));
+    lake.accept().await;
+    assert!(lake.is_clean().await);
+}

@@ -212,6 +212,11 @@ impl Erasure {
         ended
     }
 
+    /// Whether the value is in the names of a Hive table's folders.
+    pub fn is_of_partition(&self, recipe: &Recipe) -> bool {
+        self.column >= recipe.stored_columns().len()
+    }
+
     /// `source` has only the holdings that are to be rewritten.
     async fn rewrite_files(
         &self,
@@ -222,7 +227,7 @@ impl Erasure {
         record: &mut Record,
     ) -> Result<()> {
         let removal = Removal { holdings: source.holdings.clone(), ..Removal::default() };
-        if self.column >= context.recipe.stored_columns().len() {
+        if self.is_of_partition(context.recipe) {
             source.holdings.clear();
         }
         let stage = context.table.stage(&source.uri, source.modified());

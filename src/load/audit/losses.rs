@@ -29,13 +29,14 @@ impl<'s> Missed<'s> {
         let mut missed = Self::default();
         for upload in survey.missed.iter().filter(|upload| survey.scope.holds(&upload.source)) {
             let (recipe, etag, versions) = (survey.recipe, upload.etag.as_deref(), &versions[&*upload.source.key]);
-            // A later version takes its place, unless each is a source of its own.
+            // Otherwise a later version takes its place.
+            let stands_alone = recipe.adds_versions() || (upload.stands_alone && recipe.same_name.is_none());
             let is_there = |source: &&Assessment| {
                 let version = source.facts.presence.version();
-                version.is_some_and(|version| !recipe.adds_versions() || etag.is_none_or(|etag| etag == version.etag))
+                version.is_some_and(|version| !stands_alone || etag.is_none_or(|etag| etag == version.etag))
             };
             let is_no_source = recipe.exclusion(&upload.source).is_some() || recipe.is_before_start(upload.time);
-            if is_no_source || versions.iter().any(|source| source.record().covers(recipe, upload.time, etag)) {
+            if is_no_source || versions.iter().any(|source| source.record().covers(upload, stands_alone)) {
                 missed.outdated.push(upload);
             } else if !versions.iter().any(is_there) && !survey.unreadable.contains_key(&source_hash(&upload.source)) {
                 missed.lost.push(upload);
@@ -51,10 +52,7 @@ pub async fn keep_notes(survey: &Survey<'_>, unloaded: impl Iterator<Item = &Ass
         matches!(source.action, Action::Convert(Reason::New | Reason::NewVersion) | Action::Refuse(_))
             && source.facts.last_of_this_version().is_none()
     };
-    let upload = |source: &Assessment| {
-        let version = source.facts.presence.version()?;
-        Some(Upload { source: source.facts.uri.object(), time: version.modified, etag: Some(version.etag.clone()) })
-    };
+    let upload = |source: &Assessment| Some(Upload::of(&source.facts.uri, source.facts.presence.version()?));
     let is_new = |new: &Upload| survey.missed.iter().all(|old| (&old.source, &old.etag) != (&new.source, &new.etag));
     let new = Vec::from_iter(unloaded.filter(is_unrecorded).filter_map(upload).filter(is_new));
     missed::forget(&survey.ledger, Missed::of(survey).outdated).await?;

@@ -60,9 +60,16 @@ pub fn gather<'f>(recipe: &Recipe, facts: &'f Facts, retired: &mut BTreeMap<&'f 
         let not_listed = || own.iter().filter(|(source, _)| !listed.contains(**source));
         needed.extend(listing.parts.iter().filter(|part| !batch.has_taken(part)).map(|part| &part.uri));
         needed.extend(not_listed().filter(|(_, record)| !record.has_claim()).map(|(source, _)| *source));
-        if batch.is_rewritten(recipe) && !spoiled.contains(name) {
+        if spoiled.contains(name) {
+            continue;
+        }
+        let doubt = batch.of_being_rewritten(recipe, number);
+        if batch.is_rewritten(recipe)
+            || (doubt.is_some() && holds::is_approved(recipe, facts, number, HoldCause::Unrestorable))
+        {
             retired.extend(not_listed().map(|(source, _)| (*source, RecordedOutcome::Removed)));
         }
+        doubts.extend(doubt);
     }
     holds::hold(recipe, facts, doubts).or_else(|| Step::need_sources(facts, needed))
 }
@@ -98,10 +105,11 @@ impl Batch<'_> {
             return None;
         } else if recipe.reading.complete_when.is_some() {
             return Some(marker);
+        } else if is_quiet {
+            return None;
         }
         let quiet = format!("{marker} or {} minutes with no new part", QUIET.as_mins());
         match self.parts_it_replaces(all) {
-            _ if is_quiet => None,
             Some(count) => {
                 (parts.len() < count).then(|| format!("{count} parts, of which {} are there, or {quiet}", parts.len()))
             }
@@ -137,6 +145,24 @@ impl Batch<'_> {
 
     fn has_new_name(&self) -> bool {
         self.listing.parts.iter().any(|part| self.recorded.get(&part.uri).is_none_or(|record| !record.has_claim()))
+    }
+
+    /// If all the parts that are there have new versions, and others are gone, those may have been deleted or have expired.
+    fn of_being_rewritten(&self, recipe: &Recipe, number: usize) -> Option<Doubt> {
+        let is_new = |part: &Object| {
+            let published = self.recorded.get(&part.uri).and_then(|record| record.published.as_ref());
+            published.is_some_and(|published| published.etag != part.version.etag)
+        };
+        let parts = &self.listing.parts;
+        if self.is_rewritten(recipe) || !parts.iter().all(is_new) {
+            return None;
+        }
+        let is_gone = |source: &Uri| parts.iter().all(|part| part.uri != *source);
+        let (gone, _) = self.recorded.iter().find(|(source, record)| record.has_claim() && is_gone(source))?;
+        let stakes = format!(
+            "its batch has come again with fewer parts, so the rows of the others, such as {gone}, would go; to keep them, upload those again"
+        );
+        Some(Doubt { number, cause: HoldCause::Unrestorable, stakes })
     }
 
     /// As against a correction of some parts, after others have expired.

@@ -206,11 +206,18 @@ impl<'a> Referee<'a> {
     }
 
     fn note_neighbours(&mut self, newest_first: &[Claim]) {
-        let rival = |place: &u32| self.rivals[*place as usize].0;
+        let rivals = &self.rivals;
+        let rival = |place: &u32| rivals[*place as usize].0;
         let places = || newest_first.iter().map(|claim| claim.place);
         let new = Vec::from_iter(places().filter(|place| matches!(rival(place), Rival::New(_))));
         let winner = places().find(|place| matches!(rival(place), Rival::Other));
-        neighbours::pairs(&new, winner).for_each(|pair| *self.shared_keys.entry(pair).or_default() += 1);
+        let earlier =
+            places().filter_map(|place| if let Rival::Earlier(member) = rival(&place) { Some(member) } else { None });
+        let earlier = BTreeSet::from_iter(earlier);
+        let had_key = |own: &u32| matches!(rival(own), Rival::New(member) if earlier.contains(&member));
+        for pair in neighbours::pairs(&new, winner).filter(|(own, _)| !had_key(own)) {
+            *self.shared_keys.entry(pair).or_default() += 1;
+        }
     }
 
     /// If the key's winner changes: the member that is the cause, and whether the key then has a row.

@@ -22,7 +22,7 @@ use crate::{
     partition::Partition,
     report::HoldCause,
     row_keys::{KeySet, KeyValues},
-    store::Object,
+    store::{Object, Version},
     table::{Place, Rank, Uri},
     target::{Holding, OutputFile, naming::source_hash},
 };
@@ -230,6 +230,15 @@ impl Member {
     pub fn hold(&self) -> Option<(HoldCause, &Error)> {
         let read = self.read.as_ref()?;
         read.held_for.last().copied().zip(read.conversion.error.as_ref())
+    }
+
+    /// The version before this one, if both are held as new deliveries under an old name.
+    pub fn held_version_overwritten(&self) -> Option<&Version> {
+        let (cause, last) = (HoldCause::SameName, self.record().last.as_ref()?);
+        let are_both_held =
+            self.hold()?.0 == cause && last.outcome == RecordedOutcome::Held && last.held_for.contains(&cause);
+        let present = self.source.presence.version()?;
+        last.version.as_ref().filter(|version| are_both_held && version.etag != present.etag)
     }
 
     /// What was read of it, if that is its rows.

@@ -41,7 +41,7 @@ pub fn hold(recipe: &Recipe, facts: &Facts, doubts: impl IntoIterator<Item = Dou
     }
     let held = |(number, member): (usize, &Member)| {
         let Doubt { cause, stakes, .. } = by_unit.get(&unit(number))?;
-        let (approval, setting) = ways_out(*cause);
+        let (approval, setting) = ways_out(*cause, member);
         let command = format!("hivedrop approve {} {}", recipe.name(), shell_word(&member.source.uri.to_string()));
         // Of a correction, that would remove the earlier rows too.
         let or_unload = if member.is_newcomer() { ", and `unload` leaves it out" } else { "" };
@@ -63,10 +63,10 @@ pub fn is_approved(recipe: &Recipe, facts: &Facts, number: usize, cause: HoldCau
 }
 
 /// What an approval does, and the setting that settles it for good.
-fn ways_out(cause: HoldCause) -> (&'static str, &'static str) {
+fn ways_out(cause: HoldCause, member: &Member) -> (&'static str, &'static str) {
     match cause {
         HoldCause::Order => (
-            "loads it as the newer",
+            if member.record().has_claim() { "loads it in the place that it has" } else { "loads it as the newer" },
             "; hivedrop.newest_by = key, time or a date's pattern like %d-%m-%Y settles it for good",
         ),
         HoldCause::Reload => ("loads it beneath those changes", ""),
@@ -84,14 +84,17 @@ fn ways_out(cause: HoldCause) -> (&'static str, &'static str) {
     }
 }
 
-pub fn of_shrinking(recipe: &Recipe, number: usize, replaced: u64, added: u64, place: &str) -> Option<Doubt> {
+pub fn shrinks(recipe: &Recipe, replaced: u64, added: u64) -> bool {
     let lost = replaced.saturating_sub(added);
-    let is_allowed = match recipe.max_shrink {
-        Some(limit) => limit.allows(lost, replaced),
-        None => lost < MIN_ROWS_LOST || USUAL_MAX_SHRINK.allows(lost, replaced),
-    };
+    match recipe.max_shrink {
+        Some(limit) => !limit.allows(lost, replaced),
+        None => lost >= MIN_ROWS_LOST && !USUAL_MAX_SHRINK.allows(lost, replaced),
+    }
+}
+
+pub fn of_shrinking(recipe: &Recipe, number: usize, replaced: u64, added: u64, place: &str) -> Option<Doubt> {
     let stakes = || format!("it would replace {replaced} rows{place} by {added}, so it may be cut short or partial");
-    (!is_allowed).then(|| Doubt { number, cause: HoldCause::Shrink, stakes: stakes() })
+    shrinks(recipe, replaced, added).then(|| Doubt { number, cause: HoldCause::Shrink, stakes: stakes() })
 }
 
 /// Under `append` and `upsert`, for a delivery that has been read and would take away an earlier version's rows.
@@ -106,6 +109,9 @@ pub fn of_correction(recipe: &Recipe, number: usize, member: &Member) -> Vec<Dou
     let sign = match read.has_nothing_in_common {
         _ if recipe.same_name.is_some() || recipe.is_full_load(&member.source.uri) => None,
         true => Some(format!("{} hours later, with no row in common as far as a sample shows", later.as_hours())),
+        false if record.sample.is_empty() && later >= SOONEST_NEXT_DELIVERY => {
+            Some(format!("{} hours later, and no sample of those rows was kept", later.as_hours()))
+        }
         false => (later >= LONG_AFTER).then(|| format!("{} days later", later.as_hours() / 24)),
     };
     let of_name = sign.map(|sign| Doubt {

@@ -26,6 +26,7 @@ mod planner;
 pub mod records;
 mod reload;
 mod replace;
+mod shrinking;
 mod source_facts;
 mod step;
 mod upsert;

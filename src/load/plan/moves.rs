@@ -26,6 +26,7 @@ pub fn is_out_of_line(source: &Uri, newest: &Uri) -> bool {
 /// Adds the keys that newcomers have moved from to `retired`. `None` once each has its origin.
 pub fn follow<'f>(recipe: &Recipe, facts: &'f Facts, retired: &mut BTreeMap<&'f Uri, RecordedOutcome>) -> Option<Step> {
     let (mut unread, mut places, mut doubts) = (Vec::new(), Vec::new(), Vec::new());
+    let mut unseen = Vec::new();
     for (number, old) in namesakes(recipe, facts)? {
         let (member, old_key) = (&facts.members[number], old.source.as_ref()?);
         match (is_same_etag(member, old), &member.read) {
@@ -37,11 +38,16 @@ pub fn follow<'f>(recipe: &Recipe, facts: &'f Facts, retired: &mut BTreeMap<&'f 
             (false, Some(read)) if read.digest == old.digest => {}
             (false, Some(_)) => continue,
         }
-        let Some(original) = facts.number_of(old_key) else { return Step::need_sources(facts, [old_key]) };
+        let Some(original) = facts.number_of(old_key) else {
+            unseen.push(old_key);
+            continue;
+        };
         // `wed/m.csv` may be a copy of `mon/m.csv`, or a delivery that happens to equal it.
         let mut folders = member.source.uri.key.split('/');
         let is_added_to = names::folder(&old_key.key).split_terminator('/').all(|old| folders.any(|new| new == old));
-        if facts.members[original].source.is_present() && !is_added_to {
+        if !is_added_to
+            && (facts.members[original].source.is_present() || is_next_in_series(facts, old_key, &member.source.uri))
+        {
             let stakes =
                 format!("it has the name and the bytes of {old_key}, so it may be a copy, and no newer than that");
             doubts.extend(recipe.newest_by.is_none().then_some(Doubt { number, cause: HoldCause::Order, stakes }));
@@ -58,9 +64,18 @@ pub fn follow<'f>(recipe: &Recipe, facts: &'f Facts, retired: &mut BTreeMap<&'f 
         let place = Place { origin: place.origin.or(Some((source, modified))), ..place };
         places.extend((!member.is_placed).then_some((number, place)));
     }
-    Step::need_to_read(unread)
+    Step::need_sources(facts, unseen)
+        .or_else(|| Step::need_to_read(unread))
         .or_else(|| holds::hold(recipe, facts, doubts))
         .or_else(|| (!places.is_empty()).then_some(Step::Rule(Ruling::Place(places))))
+}
+
+/// Whether only their folders tell the files apart, as with `mon/m.csv` and `tue/m.csv`, and `new` has another one than `old`.
+fn is_next_in_series(facts: &Facts, old: &Uri, new: &Uri) -> bool {
+    let mut others = facts.records.iter().flatten().flat_map(|(_, stored)| &stored.value.source);
+    old.key.rsplit('/').nth(1).is_some_and(|own| new.key.split('/').all(|folder| folder != own))
+        && others
+            .any(|other| other != old && other != new && names::file_name(&other.key) == names::file_name(&old.key))
 }
 
 /// For each newcomer, the latest source that it could be by its name and size. An ETag changes with encryption or with parts.

@@ -20,13 +20,17 @@ pub fn needs_place(member: &Member) -> bool {
     member.is_newcomer() && !member.is_placed
 }
 
+pub fn is_correction(member: &Member) -> bool {
+    member.is_delivery() && member.record().has_claim()
+}
+
 /// Newcomers are taken in the order of their uploads, as their events would have been. `None` if there are none.
 pub fn judge(recipe: &Recipe, facts: &Facts, neighbours: &Neighbours) -> Option<Step> {
     let mut newcomers = Vec::from_iter(facts.numbered().filter(|(_, member)| needs_place(member)));
     newcomers.sort_by_cached_key(|(_, member)| {
         (recipe.ranked_as(&member.source.arrival()).1, Reverse(member.source.rank(recipe)))
     });
-    let (mut eras, mut doubts) = (HashMap::new(), Vec::new());
+    let (mut eras, mut doubts) = (HashMap::new(), of_corrections(recipe, facts, neighbours));
     for (number, member) in &newcomers {
         let with_era = |rival: &'_ Neighbour| match facts.number_of(&rival.arrival.source) {
             Some(other) if needs_place(&facts.members[other]) => eras.get(&other).copied(),
@@ -36,9 +40,11 @@ pub fn judge(recipe: &Recipe, facts: &Facts, neighbours: &Neighbours) -> Option<
         let is_approved = || holds::is_approved(recipe, facts, *number, HoldCause::Order);
         match era_among(recipe, &member.source.arrival(), rivals, is_approved) {
             Ok(era) => drop(eras.insert(*number, era)),
-            Err(rival) => {
-                doubts.push(Doubt { number: *number, cause: HoldCause::Order, stakes: stakes(recipe, member, rival) })
-            }
+            Err(rival) => doubts.push(Doubt {
+                number: *number,
+                cause: HoldCause::Order,
+                stakes: stakes(recipe, &member.source.arrival(), rival),
+            }),
         }
     }
     let place =
@@ -70,10 +76,19 @@ fn era_among<'n>(
     }
 }
 
-fn stakes(recipe: &Recipe, member: &Member, Neighbour { arrival: rival, rows }: &Neighbour) -> String {
-    let own = member.source.arrival();
-    let by_name = if recipe.rank(&own).within_era < recipe.rank(rival).within_era { "older" } else { "newer" };
-    let by_time = match recipe.ranked_as(&own).1.cmp(&recipe.ranked_as(rival).1) {
+/// A correction keeps its place, but nobody has judged that against the sources which it meets for the first time.
+fn of_corrections(recipe: &Recipe, facts: &Facts, neighbours: &Neighbours) -> Vec<Doubt> {
+    let doubt = |(number, member): (usize, &Member)| {
+        let own = Arrival { modified: member.record().published.as_ref()?.modified, ..member.source.arrival() };
+        let rival = neighbours.get(&number)?.iter().find(|rival| recipe.order(&own, &rival.arrival).is_none())?;
+        Some(Doubt { number, cause: HoldCause::Order, stakes: stakes(recipe, &own, rival) })
+    };
+    facts.numbered().filter(|(_, member)| is_correction(member)).filter_map(doubt).collect()
+}
+
+fn stakes(recipe: &Recipe, own: &Arrival, Neighbour { arrival: rival, rows }: &Neighbour) -> String {
+    let by_name = if recipe.rank(own).within_era < recipe.rank(rival).within_era { "older" } else { "newer" };
+    let by_time = match recipe.ranked_as(own).1.cmp(&recipe.ranked_as(rival).1) {
         Ordering::Less => "before",
         Ordering::Equal => "in the same second as",
         Ordering::Greater => "after",

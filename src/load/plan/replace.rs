@@ -5,7 +5,6 @@
 
 use std::{
     cell::LazyCell,
-    cmp::Reverse,
     collections::{BTreeMap, BTreeSet, HashSet},
     sync::Arc,
 };
@@ -14,10 +13,8 @@ use super::{
     batches,
     decide::Action,
     facts::{Facts, Member, Wanted},
-    holds::{self, Doubt},
-    moves,
-    neighbours::{self, Neighbour, Neighbours},
-    order, records,
+    moves, neighbours, order, records,
+    shrinking::Shrinking,
     step::{Change, Plan, Rivals, Step, cannot_restore},
     winners::{Contender, Winners, slot_of},
 };
@@ -57,7 +54,7 @@ pub fn plan(recipe: &Recipe, facts: &Facts) -> Result<Step> {
     let contenders = contenders(recipe, facts, records);
     // Only reading tells which partitions a source claims.
     if (recipe.write == WriteMode::ReplaceTable || !facts.members.iter().any(is_due))
-        && let Some(step) = order::judge(recipe, facts, &neighbours(facts, records, &contenders))
+        && let Some(step) = order::judge(recipe, facts, &neighbours::in_slots(recipe, facts, records, &contenders))
     {
         return Ok(step);
     }
@@ -73,7 +70,8 @@ pub fn plan(recipe: &Recipe, facts: &Facts) -> Result<Step> {
         return Ok(step);
     }
     let plan = replacing.settle(&lacking)?;
-    Ok(holds::hold(recipe, facts, replacing.shrinking(&plan)).unwrap_or_else(|| plan.ready()))
+    let shrinking = Shrinking { recipe, facts, contenders: &contenders, winners: &replacing.winners };
+    Ok(shrinking.question(&plan).unwrap_or_else(|| plan.ready()))
 }
 
 fn is_due(member: &Member) -> bool {
@@ -104,42 +102,6 @@ fn contenders<'a>(
     let others = records.iter().filter(|(hash, _)| facts.member(hash).is_none());
     let of_others = others.filter_map(|(hash, stored)| Some((hash, recorded(hash, &stored.value)?)));
     of_others.chain(facts.numbered().filter_map(of_member)).collect()
-}
-
-/// Whom each newcomer is compared with.
-fn neighbours(
-    facts: &Facts,
-    records: &BTreeMap<String, Stored<Record>>,
-    contenders: &BTreeMap<&String, Contender>,
-) -> Neighbours {
-    let is_new = |hash: &str| facts.member(hash).is_some_and(order::needs_place);
-    let mut slots: BTreeMap<&Partition, (Vec<&String>, Option<&String>)> = BTreeMap::new();
-    for (hash, contender) in contenders.iter().filter(|(hash, _)| is_new(hash)) {
-        contender.slots.iter().for_each(|slot| slots.entry(slot).or_default().0.push(hash));
-    }
-    for (hash, contender) in contenders.iter().filter(|(hash, _)| !is_new(hash)) {
-        for slot in &contender.slots {
-            if let Some((_, winner)) = slots.get_mut(slot)
-                && winner.is_none_or(|winner| contenders[winner].rank < contender.rank)
-            {
-                *winner = Some(hash);
-            }
-        }
-    }
-    let mut pairs = BTreeSet::new();
-    for (mut new, winner) in slots.into_values() {
-        new.sort_by_key(|hash| Reverse(&contenders[hash].rank));
-        pairs.extend(neighbours::pairs(&new, winner));
-    }
-    let mut neighbours = Neighbours::new();
-    for (own, rival) in pairs {
-        if contenders[own].batch.is_none() || contenders[own].batch != contenders[rival].batch {
-            let (arrival, rows) =
-                (contenders[rival].arrival.clone(), records.get(rival).map_or(0, |rival| rival.value.rows()));
-            neighbours.entry(facts.numbers[own]).or_default().push(Neighbour { arrival, rows });
-        }
-    }
-    neighbours
 }
 
 /// A member touches the slots of its old and new rows, and those of its batch, whose rank or wholeness it can change.
@@ -277,38 +239,6 @@ impl<'a> Replacing<'a> {
             _ => Some(Clearing::Partitions(changing.iter().map(|slot| (slot.clone(), holders_of(slot))).collect())),
         };
         Ok(Plan { changes, clearing: clearing.map(Arc::new), displaced, ..Plan::default() })
-    }
-
-    /// The deliveries that fill or vacate a slot which the plan would leave with too few rows.
-    fn shrinking(&self, plan: &Plan) -> Vec<Doubt> {
-        let Self { recipe, facts, winners, .. } = self;
-        let mut rows: BTreeMap<Partition, (u64, u64)> = BTreeMap::new();
-        for holding in &plan.displaced {
-            rows.entry(slot_of(recipe, &holding.partition)).or_default().0 += facts.rows_of(holding);
-        }
-        let mut causes = Vec::new();
-        for (number, member) in facts.numbered() {
-            let Some(read) = member.rows() else { continue };
-            if read.is_assumed {
-                return Vec::new();
-            }
-            let wins = |slot: &Partition| winners.wins(&member.source.hash, slot);
-            for (slot, claim) in read.claims.iter().map(|claim| (slot_of(recipe, &claim.partition()), claim)) {
-                rows.get_mut(&slot)
-                    .filter(|_| wins(&slot))
-                    .into_iter()
-                    .for_each(|(_, added)| *added += claim.rows.unwrap_or(0));
-            }
-            let vacated = Contender::slots_of(recipe, &member.record().outputs);
-            let slots = Contender::slots_of(recipe, &read.claims).into_iter().filter(wins).chain(vacated);
-            causes.extend(slots.filter(|_| member.is_delivery()).map(|slot| (number, slot)));
-        }
-        // A partition's name holds cell values.
-        let place = if recipe.write == WriteMode::ReplaceTable { "" } else { " of one partition" };
-        let doubt = |(number, slot)| {
-            rows.get(&slot).and_then(|(replaced, added)| holds::of_shrinking(recipe, number, *replaced, *added, place))
-        };
-        causes.into_iter().filter_map(doubt).collect()
     }
 
     /// Adds the slots that it fills to `filled`.

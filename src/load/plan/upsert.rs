@@ -59,7 +59,7 @@ fn question_deliveries(recipe: &Recipe, facts: &Facts, contest: &Contest) -> Opt
     let needs_records = |member: &Member, newest: &Uri| {
         let source = &member.source.uri;
         if recipe.is_full_load(source) {
-            !recipe.is_full_load(newest)
+            !recipe.is_full_load(newest) || member.record().has_claim()
         } else {
             member.is_newcomer() && moves::is_out_of_line(source, newest)
         }

@@ -9,11 +9,11 @@ use std::{
 
 use tokio::time::Instant;
 
-use super::{context::Context, executor::execute};
+use super::{context::Context, executor::execute, members::identify};
 use crate::{
     catalog::Served,
-    error::{Error, Fault},
-    ledger::{Record, changed},
+    error::{Error, Fault, Result},
+    ledger::{Ledger, Record, changed},
     load::{
         deadline::Deadline,
         loader::{Answer, Loader},
@@ -67,7 +67,10 @@ pub async fn load_together(
                 finished.push(failed(&served, &request, error.reworded(too_often)));
             } else {
                 tracing::info!(source = %request.source, table = %served.recipe.name(), attempts, "starting again: {error}");
-                requests.push(request);
+                match deadline.bound(identify_again(loader, &served, &request)).await {
+                    Ok(source) => requests.push(Request { source, ..request }),
+                    Err(error) => finished.push(failed(&served, &request, error)),
+                }
             }
         }
         if requests.is_empty() {
@@ -77,6 +80,13 @@ pub async fn load_together(
     }
     finished.iter_mut().for_each(|reports| reports[0].seconds = started.elapsed().as_secs_f64());
     finished
+}
+
+/// Which source an event's object is depends on `same_name`, which may be what has changed.
+async fn identify_again(loader: &Loader, served: &Served, request: &Request) -> Result<Uri> {
+    let Some(upload) = &request.upload else { return Ok(request.source.clone()) };
+    let ledger = Ledger::of(&*loader.store, &served.recipe.location);
+    Ok(identify(&ledger, &served.recipe, &upload.source).await?.0)
 }
 
 /// What `load_together` would do. `changed_records` are those that would have been changed before it began.

@@ -13,9 +13,9 @@ use super::{
 use crate::{
     error::{Error, Result},
     ledger::{
-        ContentHolders, Stored, TableLease, changed,
+        ContentHolders, Stored, TableLease, Upload, changed,
         keys::{self, Effort, KeyIndex, Run},
-        unique_id,
+        missed, unique_id,
     },
     load::plan::{Change, Facts, Member, Plan, Read, Request, records},
     store::{Condition, each},
@@ -217,6 +217,9 @@ async fn write_side_files(context: &Context<'_>, member: &Member, change: &Chang
         permit::write(permit, || ledger.store.put(&uri, lines.clone(), Condition::Always))
             .await?
             .ok_or_else(lease_lost)?;
+    }
+    if let Some(version) = member.held_version_overwritten() {
+        missed::note(ledger, &Upload { stands_alone: true, ..Upload::of(&member.source.uri, version) }).await?;
     }
     let old_rejects = (rejects.is_none() && member.record().has_rejects).then_some(uri.key.clone());
     let note = (!recipe.lookups().is_empty()).then(|| lookups::note_uri(ledger, &member.source.uri).key);
