@@ -209,7 +209,7 @@ impl History {
     /// Returns what needs attention.
     async fn check(&self) -> Result<Vec<Entry>, Failure> {
         let mut troubled = self.lake.status().await;
-        troubled.retain(|entry| needs_mending(entry));
+        troubled.retain(needs_mending);
         self.note(format_args!(
             "status: {:?}",
             troubled.iter().map(|entry| (&entry.uri.key, entry.state)).collect::<Vec<_>>()
