@@ -88,6 +88,8 @@ CASES = {
     "lookup": Case(1769, LOOKUP + hive("k string, v string"), keys, JOIN),
     "small-lookup": Case(128, LOOKUP + hive("k string, v string"), keys, JOIN),
     "upsert": Case(128, iceberg("id bigint, p int"), lambda: pairs(5_000_000), ("write=upsert", "key=id")),
+    "unique": Case(128, hive("id bigint, p int"), lambda: pairs(10_000_000), ("unique=id",)),
+    "unique-repeat": Case(128, hive("id bigint, p int"), lambda: pairs(10_000_000) + b"7,0\n", ("unique=id",)),
     "neighbours": Case(
         128,
         "".join(iceberg(MIXED, name=f"busy{number}") for number in range(50)) + hive(MIXED),

@@ -77,6 +77,7 @@ fn typed_values_may_not_repeat_but_nulls_may() {
     repeated.assert_says(&["line 5", "same id, amount as line 2", "repeats in the file: 2"]);
     let archive = zip(&[("a.csv", "id,amount\n1,1\n"), ("b.csv", "id,amount\n2,1\n1,1\n")]);
     convert_as(&table(COLUMNS, &unique), "a.zip", archive).assert_says(&["line 3: in b.csv", "line 2 of a.csv"]);
+    run(COLUMNS, &["unique=id"], "id,amount\n7,1\n7,2\n").assert_says(&["the same id as line 2"]);
     assert!(refusal("x double", &["unique=x"]).contains("cannot be part of hivedrop.unique"));
 }
 

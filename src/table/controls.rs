@@ -39,7 +39,8 @@ impl Controls {
                 "hivedrop.trailer cannot have sums with hivedrop.sql, which may change the values",
             ));
         }
-        let unique = identifying_columns(UNIQUE.about, &properties.get(&UNIQUE)?.unwrap_or_default(), columns)?;
+        let mut unique = identifying_columns(UNIQUE.about, &properties.get(&UNIQUE)?.unwrap_or_default(), columns)?;
+        unique.dedup();
         Ok(Self { unique, check, trailer })
     }
 }

@@ -104,6 +104,7 @@ pub(super) fn field_id(table: &Definition, column: usize) -> Option<i32> {
     Some(layout.schema.as_struct().fields().get(column)?.id)
 }
 
+/// A name that stands alone is listed twice, and the hashes that ledgers hold depend on that.
 fn key(properties: &Properties, columns: &mut [Column]) -> Result<Vec<usize>> {
     let key = identifying_columns(KEY.about, &properties.get(&KEY)?.unwrap_or_default(), columns)?;
     key.iter().for_each(|index| columns[*index].is_required = true);
