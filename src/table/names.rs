@@ -55,11 +55,23 @@ pub fn differ_by_date(a: &str, b: &str) -> bool {
     is_number(first[at]) && is_number(second[at]) && !ends_in_year && (is_within_date || shape(a) == shape(b))
 }
 
-/// Whether two names differ in one number alone, which is no date that ends in its year.
+/// Whether two names differ in one number alone, and in the same direction if that is a date which ends in its year.
 pub fn differ_by_counter(a: &str, b: &str) -> bool {
     let is_date = |run: &[u8]| matches!(run.len(), 6 | 8) && is_year(&run[run.len() - 4..]) && !run.starts_with(b"00");
     let differing = Vec::from_iter(runs(a).into_iter().zip(runs(b)).filter(|(a, b)| a != b));
-    shape(a) == shape(b) && matches!(differing[..], [(a, b)] if !(is_date(a) && is_date(b)))
+    let may_mislead = |a, b| {
+        is_date(a)
+            && is_date(b)
+            && as_dates(a).iter().zip(as_dates(b)).any(|(first, second)| first.cmp(&second) != a.cmp(b))
+    };
+    shape(a) == shape(b) && matches!(differing[..], [(a, b)] if !may_mislead(a, b))
+}
+
+/// The year, the month and any day, read with the month first and with the day first.
+fn as_dates(digits: &[u8]) -> [[&[u8]; 3]; 2] {
+    let (rest, year) = digits.split_at(digits.len() - 4);
+    let (first, second) = rest.split_at(2);
+    [[year, first, second], [year, second, first]]
 }
 
 /// Whether `new` could be what somebody called `old` on filing it away: it keeps its stem and all its numbers.
@@ -88,6 +100,8 @@ mod tests {
         for (a, b, is_date, is_counter) in [
             ("m_2024-01-31.csv", "m_2024-02-01.csv", true, false),
             ("20241231.csv", "20250101.csv", true, true),
+            ("101999.csv", "102000.csv", false, true),
+            ("122023.csv", "012024.csv", false, false),
             ("year=2024/month=12/day=31/a.csv", "year=2024/month=12/day=30/a.csv", true, true),
             ("2024/01/31/x_2024-01-31.csv", "2024/02/01/x_2024-02-01.csv", true, false),
             ("2024-03-05-9f3a.csv", "2024-03-06-c0de.csv", true, false),

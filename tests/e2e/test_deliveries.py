@@ -165,6 +165,14 @@ def test_a_correction_that_is_gone_before_its_load_is_lost_until_accepted(lake):
     assert (rows(lake), lake.states(status=0)) == ([("a", 1)], ["loaded"])
 
 
+def test_a_correction_that_was_not_loaded_does_not_turn_clean_when_it_expires(lake):
+    lake.create()
+    lake.drop("a.csv", many(range(400)))
+    assert lake.drop("a.csv", many(range(3))) == "held"
+    lake.delete("a.csv")
+    assert (count(lake), lake.states()) == (400, ["lost"])
+
+
 def test_a_rolled_back_deletion_is_seen_after_optimize(lake):
     lake.create_iceberg(*UPSERT, "delete_when=Op=D")
     lake.drop("1.csv", "Op,id,p\nI,a,1\nI,b,1\n")
@@ -214,6 +222,18 @@ def test_an_upsert_into_a_table_that_trino_filled(lake):
     assert lake.drop("1.csv", "id,p\na,1\nb,1\n") == "loaded"
     assert_clean(lake)
     assert (lake.drop("1.csv", "id,p\na,2\n"), rows(lake)) == ("held", [("a", 1), ("b", 1), ("c", 0)])
+
+
+def test_a_key_that_a_change_to_upsert_leaves_twice_is_never_called_healthy(lake):
+    lake.create_iceberg()
+    lake.drop("1.csv", "id,p\na,1\na,2\n")
+    lake.delete("1.csv")
+    lake.run("set", "db.t", *UPSERT)
+    lake.run("load", "db.t", "--force")
+    lake.run("status", "db.t", status=1)
+    assert "more than one row" in lake.run("accept", "db.t", status=1)
+    lake.drop("2.csv", "id,p\na,3\n")
+    assert rows(lake) == [("a", 3)]
 
 
 def test_rows_that_trino_deleted_stay_out_once_accepted(lake):

@@ -40,7 +40,7 @@ impl<'a> Shrinking<'a> {
         for holding in &plan.displaced {
             *replaced.entry(slot_of(recipe, &holding.partition)).or_default() += facts.rows_of(holding);
         }
-        let (claimed, mut doubts) = (self.rows_claimed(), Vec::new());
+        let (claimed, mut passed_over, mut doubts) = (self.rows_claimed(), BTreeMap::new(), Vec::new());
         let rows_in = |slot: &Partition, hash: &String| claimed.get(&(hash, slot.clone())).copied().unwrap_or(0);
         let added_to = |slot: &Partition| winners.of(slot).map(|hash| rows_in(slot, hash)).sum();
         for (slot, overtaken) in self.overtaken() {
@@ -49,15 +49,23 @@ impl<'a> Shrinking<'a> {
             }
             let (last, rows) = self.last_to_load(&overtaken, |hash| rows_in(slot, hash));
             doubts.extend(self.of_overtaken(slot, last, rows, added_to(slot)));
-            replaced.entry(slot.clone()).and_modify(|most| *most = rows.max(*most)).or_insert(rows);
+            passed_over.insert(slot, rows);
         }
         for (number, member) in facts.deliveries() {
             let Some(read) = member.rows() else { continue };
             let filled = Contender::slots_of(recipe, &read.claims);
             let filled = filled.into_iter().filter(|slot| winners.wins(&member.source.hash, slot));
             let vacated = Contender::slots_of(recipe, &member.record().outputs);
-            let doubt =
-                |slot| holds::of_shrinking(recipe, number, *replaced.get(&slot)?, added_to(&slot), self.place());
+            let doubt = |slot| {
+                let passed_over = passed_over.get(&slot).filter(|_| winners.wins(&member.source.hash, &slot));
+                holds::of_shrinking(
+                    recipe,
+                    number,
+                    *replaced.get(&slot).max(passed_over)?,
+                    added_to(&slot),
+                    self.place(),
+                )
+            };
             doubts.extend(filled.chain(vacated).filter_map(doubt));
         }
         holds::hold(recipe, facts, doubts)
