@@ -131,8 +131,14 @@ def test_a_rolling_window(lake, days):
 
 def test_a_dms_feed_with_an_optimize_in_the_middle(lake):
     function = create(lake, "customers")
-    drop_samples(lake, function, "customers", "dms", ["20240305-101500123.csv", "LOAD00000001.csv"])
-    drop(lake, function, "customers/LOAD00000002.csv", "5,谷中店,Tokyo\n6,博多店,Fukuoka\n")
+    full_load = {
+        "incoming/customers/LOAD00000001.csv": (stack.ROOT / "infra/example/dms/LOAD00000001.csv").read_bytes(),
+        "incoming/customers/LOAD00000002.csv": "5,谷中店,Tokyo\n6,博多店,Fukuoka\n",
+    }
+    for key, body in full_load.items():
+        lake.s3.put_object(Bucket="lake", Key=key, Body=body)
+    drop_samples(lake, function, "customers", "dms", ["20240305-101500123.csv"])
+    assert [outcome(function.invoke(s3_event("lake", key))) for key in full_load] == ["loaded", "loaded"]
     lake.query("ALTER TABLE iceberg.sales.customers EXECUTE optimize")
     drop_samples(lake, function, "customers", "dms", ["20240305-101600456.csv"])
     expected = [

@@ -159,3 +159,14 @@ async fn fewer_parts_under_the_same_names_are_held_unless_a_marker_says_that_the
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_part_that_is_cut_is_held_however_large_the_others_are() {
+    for lake in filled(&[]).await {
+        let many = vec!["new,1"; 400].join(" ");
+        for part in ["1/a.csv", "1/b.csv"] {
+            lake.drop_file(part, &many).await;
+        }
+        assert_eq!(lake.drop_file("1/a.csv", "cut,1").await.outcome, Outcome::Held);
+    }
+}

@@ -247,3 +247,12 @@ async fn a_master_in_the_next_weekdays_folder_is_not_taken_for_an_expired_one_wi
         assert_eq!(lake.rows(), "a,1");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_correction_does_not_take_a_key_from_a_later_file_whose_name_sorts_first() {
+    for lake in ranked(&[]).await.into_iter().skip(1) {
+        lake.drop_lines("31-01-2024.csv", "id,v,p b,jan,2").await;
+        send(&lake, "01-02-2024.csv").await;
+        assert_eq!(lake.drop_lines("31-01-2024.csv", "id,v,p a,jan,1 b,jan,2").await.outcome, Outcome::Held);
+    }
+}

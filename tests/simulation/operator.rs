@@ -84,9 +84,8 @@ impl History {
         has_tried_unloading: bool,
         script: &mut Rng,
     ) -> Result<(), Failure> {
-        if troubled.iter().any(|entry| entry.state == State::Waiting) {
-            sleep(Duration::from_mins(15)).await;
-        }
+        // Long enough for a batch to count as whole.
+        sleep(Duration::from_mins(15)).await;
         let complaints = self.complaints.take().join("\n");
         for (name, key) in NAMES.iter().enumerate() {
             let note = troubled.iter().find(|entry| entry.uri == source(key)).and_then(|entry| entry.note.as_deref());

@@ -23,7 +23,7 @@ use crate::{
     report::HoldCause,
     row_keys::{KeySet, KeyValues},
     store::{Object, Version},
-    table::{Place, Rank, Uri},
+    table::{Arrival, Place, Rank, Uri},
     target::{Holding, OutputFile, naming::source_hash},
 };
 
@@ -220,6 +220,16 @@ impl Member {
     /// Whether it is a delivery with no place among the others yet. A load that was cut short has recorded its place.
     pub fn is_newcomer(&self) -> bool {
         self.is_delivery() && !self.record().has_claim() && !self.record().incomplete
+    }
+
+    pub fn needs_place(&self) -> bool {
+        self.is_newcomer() && !self.is_placed
+    }
+
+    /// If it is a correction, the version that it corrects.
+    pub fn corrected(&self) -> Option<Arrival> {
+        let earlier = self.record().published.as_ref().filter(|_| self.is_delivery() && self.record().has_claim())?;
+        Some(Arrival { modified: earlier.modified, ..self.source.arrival() })
     }
 
     pub fn approves(&self, cause: HoldCause) -> bool {

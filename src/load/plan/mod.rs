@@ -35,7 +35,6 @@ mod winners;
 pub use contest::{Contest, Entrant, KeyedRow, Referee};
 pub use decide::{Action, Intent, Refusal, decide};
 pub use facts::{BatchListing, Facts, Member, NotedKeys, Read, Request, Wanted};
-pub use order::needs_place;
 pub use planner::plan;
 pub use source_facts::{FileState, Presence, Reason, SourceFacts, Standing};
 pub use step::{Change, Plan, Rivals, Step};

@@ -7,7 +7,6 @@ use std::{
 
 use super::{
     facts::{Facts, Member},
-    order,
     winners::Contender,
 };
 use crate::{
@@ -41,11 +40,9 @@ pub fn in_slots(
 ) -> Neighbours {
     let new_slots = |member: &Member| {
         let slots = &contenders.get(&member.source.hash)?.slots;
-        match order::needs_place(member) {
+        match member.needs_place() {
             true => Some(slots.clone()),
-            false => {
-                order::is_correction(member).then(|| slots - &Contender::slots_of(recipe, &member.record().outputs))
-            }
+            false => member.corrected().map(|_| slots - &Contender::slots_of(recipe, &member.record().outputs)),
         }
     };
     let new: BTreeMap<_, _> =

@@ -16,24 +16,16 @@ use crate::{
     table::{Arrival, Place, Rank, Recipe},
 };
 
-pub fn needs_place(member: &Member) -> bool {
-    member.is_newcomer() && !member.is_placed
-}
-
-pub fn is_correction(member: &Member) -> bool {
-    member.is_delivery() && member.record().has_claim()
-}
-
 /// Newcomers are taken in the order of their uploads, as their events would have been. `None` if there are none.
 pub fn judge(recipe: &Recipe, facts: &Facts, neighbours: &Neighbours) -> Option<Step> {
-    let mut newcomers = Vec::from_iter(facts.numbered().filter(|(_, member)| needs_place(member)));
+    let mut newcomers = Vec::from_iter(facts.numbered().filter(|(_, member)| member.needs_place()));
     newcomers.sort_by_cached_key(|(_, member)| {
         (recipe.ranked_as(&member.source.arrival()).1, Reverse(member.source.rank(recipe)))
     });
     let (mut eras, mut doubts) = (HashMap::new(), of_corrections(recipe, facts, neighbours));
     for (number, member) in &newcomers {
         let with_era = |rival: &'_ Neighbour| match facts.number_of(&rival.arrival.source) {
-            Some(other) if needs_place(&facts.members[other]) => eras.get(&other).copied(),
+            Some(other) if facts.members[other].needs_place() => eras.get(&other).copied(),
             _ => Some(rival.arrival.place.era),
         };
         let rivals = neighbours.get(number).into_iter().flatten().filter_map(|rival| Some((rival, with_era(rival)?)));
@@ -79,11 +71,11 @@ fn era_among<'n>(
 /// A correction keeps its place, but nobody has judged that against the sources which it meets for the first time.
 fn of_corrections(recipe: &Recipe, facts: &Facts, neighbours: &Neighbours) -> Vec<Doubt> {
     let doubt = |(number, member): (usize, &Member)| {
-        let own = Arrival { modified: member.record().published.as_ref()?.modified, ..member.source.arrival() };
+        let own = member.corrected()?;
         let rival = neighbours.get(&number)?.iter().find(|rival| recipe.order(&own, &rival.arrival).is_none())?;
         Some(Doubt { number, cause: HoldCause::Order, stakes: stakes(recipe, &own, rival) })
     };
-    facts.numbered().filter(|(_, member)| is_correction(member)).filter_map(doubt).collect()
+    facts.numbered().filter_map(doubt).collect()
 }
 
 fn stakes(recipe: &Recipe, own: &Arrival, Neighbour { arrival: rival, rows }: &Neighbour) -> String {

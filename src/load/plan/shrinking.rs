@@ -17,7 +17,7 @@ use crate::{
     partition::Partition,
     report::HoldCause,
     table::{Rank, Recipe, WriteMode},
-    target::OutputFile,
+    target::{Holding, OutputFile},
 };
 
 pub struct Shrinking<'a> {
@@ -37,18 +37,27 @@ impl<'a> Shrinking<'a> {
             return None;
         }
         let mut replaced: BTreeMap<Partition, u64> = BTreeMap::new();
-        for holding in &plan.displaced {
+        // A load that was cut short may have brought these back, and they are only written again.
+        let was_restored = |holding: &&Holding| {
+            holding.owner.as_ref().and_then(|owner| facts.member(owner)).is_some_and(|owner| {
+                owner.record().incomplete
+                    && !owner.is_delivery()
+                    && winners.wins(&owner.source.hash, &slot_of(recipe, &holding.partition))
+            })
+        };
+        for holding in plan.displaced.iter().filter(|holding| !was_restored(holding)) {
             *replaced.entry(slot_of(recipe, &holding.partition)).or_default() += facts.rows_of(holding);
         }
         let (claimed, mut passed_over, mut doubts) = (self.rows_claimed(), BTreeMap::new(), Vec::new());
         let rows_in = |slot: &Partition, hash: &String| claimed.get(&(hash, slot.clone())).copied().unwrap_or(0);
-        let added_to = |slot: &Partition| winners.of(slot).map(|hash| rows_in(slot, hash)).sum();
+        let is_read = |hash: &&String| facts.member(hash).is_some_and(|member| member.rows().is_some());
+        let added_to = |slot: &Partition| winners.of(slot).filter(is_read).map(|hash| rows_in(slot, hash)).sum();
         for (slot, overtaken) in self.overtaken() {
             if let Some(step) = self.need_to_count(slot, &overtaken) {
                 return Some(step);
             }
             let (last, rows) = self.last_to_load(&overtaken, |hash| rows_in(slot, hash));
-            doubts.extend(self.of_overtaken(slot, last, rows, added_to(slot)));
+            doubts.extend(self.of_overtaken(slot, last, rows, winners.of(slot).map(|hash| rows_in(slot, hash)).sum()));
             passed_over.insert(slot, rows);
         }
         for (number, member) in facts.deliveries() {

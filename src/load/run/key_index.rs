@@ -12,7 +12,7 @@ use crate::{
         Stored,
         keys::{Effort, Entry, KeyIndex, KeyReader, Run, RunWriter, Slice, SourceVersion, merge},
     },
-    load::plan::{Contest, Entrant, Facts, KeyedRow, Member, Referee, needs_place},
+    load::plan::{Contest, Entrant, Facts, KeyedRow, Member, Referee},
     table::{Rank, Uri},
 };
 
@@ -34,9 +34,11 @@ pub async fn contest(context: &Context<'_>, index: &KeyIndex, facts: &Facts, cha
     let has_known = members().any(|(_, member)| is_known(member));
     let mut oldest =
         members().filter(|(_, member)| member.read.is_some()).map(|(_, member)| member.source.rank(recipe)).min();
-    let newcomers =
-        Vec::from_iter(members().filter(|(_, member)| needs_place(member)).map(|(_, member)| member.source.arrival()));
-    let is_in_doubt = |run: &&Run| newcomers.iter().any(|newcomer| recipe.order(newcomer, &run.newest).is_none());
+    let to_judge = |(_, member): (usize, &Member)| {
+        member.needs_place().then(|| member.source.arrival()).or_else(|| member.corrected())
+    };
+    let judged = Vec::from_iter(members().filter_map(to_judge));
+    let is_in_doubt = |run: &&Run| judged.iter().any(|arrival| recipe.order(arrival, &run.newest).is_none());
     let in_doubt: HashSet<&String> = index.runs.iter().filter(is_in_doubt).map(|run| &run.name).collect();
     // The orders of an earlier version are not known until its run is read.
     let orders = members()
