@@ -63,7 +63,7 @@ pub fn gather<'f>(recipe: &Recipe, facts: &'f Facts, retired: &mut BTreeMap<&'f 
         if spoiled.contains(name) {
             continue;
         }
-        let doubt = batch.of_being_rewritten(recipe, number);
+        let doubt = batch.of_being_rewritten(recipe, facts, number);
         if batch.is_rewritten(recipe)
             || (doubt.is_some() && holds::is_approved(recipe, facts, number, HoldCause::Unrestorable))
         {
@@ -148,7 +148,7 @@ impl Batch<'_> {
     }
 
     /// If all the parts that are there have new versions, and others are gone, those may have been deleted or have expired.
-    fn of_being_rewritten(&self, recipe: &Recipe, number: usize) -> Option<Doubt> {
+    fn of_being_rewritten(&self, recipe: &Recipe, facts: &Facts, number: usize) -> Option<Doubt> {
         let is_new = |part: &Object| {
             let published = self.recorded.get(&part.uri).and_then(|record| record.published.as_ref());
             published.is_some_and(|published| published.etag != part.version.etag)
@@ -157,7 +157,13 @@ impl Batch<'_> {
         if self.is_rewritten(recipe) || !parts.iter().all(is_new) {
             return None;
         }
-        let is_gone = |source: &Uri| parts.iter().all(|part| part.uri != *source);
+        let is_being_removed = |number: usize| {
+            let member = &facts.members[number];
+            matches!(member.action_unless_retired.unwrap_or(member.action), Action::Remove(_))
+        };
+        let is_gone = |source: &Uri| {
+            parts.iter().all(|part| part.uri != *source) && !facts.number_of(source).is_some_and(is_being_removed)
+        };
         let (gone, _) = self.recorded.iter().find(|(source, record)| record.has_claim() && is_gone(source))?;
         let stakes = format!(
             "its batch has come again with fewer parts, so the rows of the others, such as {gone}, would go; to keep them, upload those again"
