@@ -5,7 +5,7 @@ use std::{collections::HashSet, ops::Not, sync::Arc};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{encoding, side_files::Upload};
+use super::encoding;
 use crate::{
     error::Error,
     report::{Counts, HoldCause},
@@ -200,16 +200,6 @@ impl Record {
     pub fn source_of(&self, recipe: &Recipe, object: &Uri, version: &Version) -> Uri {
         let is_own = !recipe.adds_versions() || self.published.as_ref() == Some(version);
         if is_own { object.object() } else { object.uploaded_at(version.modified) }
-    }
-
-    /// Whether the version that was uploaded at `time` has been dealt with, or a later one in its place.
-    pub fn covers(&self, upload: &Upload, stands_alone: bool) -> bool {
-        let (time, etag) = (upload.time, upload.etag.as_deref());
-        let Some(last) = &self.last else { return false };
-        let has_etag = self.published.iter().chain(&last.version).any(|version| Some(version.etag.as_str()) == etag);
-        let is_later = last.version.as_ref().is_some_and(|version| version.modified >= time);
-        let has_finished_since = last.finished >= time && (etag.is_none() || last.outcome.is_removal());
-        has_etag || ((is_later || has_finished_since) && (etag.is_none() || !stands_alone))
     }
 
     pub fn arrival(&self) -> Option<Arrival> {

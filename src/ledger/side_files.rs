@@ -8,7 +8,7 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::record::Lock;
+use super::record::{Lock, Record};
 use crate::{
     store::Version,
     table::{Arrival, Erasures, Ranking, Recipe, Uri},
@@ -78,6 +78,16 @@ pub struct Upload {
 impl Upload {
     pub fn of(source: &Uri, version: &Version) -> Self {
         Self { source: source.object(), time: version.modified, etag: Some(version.etag.clone()), stands_alone: false }
+    }
+
+    /// Whether it has been dealt with, or a later one in its place.
+    pub fn is_covered_by(&self, record: &Record, stands_alone: bool) -> bool {
+        let (time, etag) = (self.time, self.etag.as_deref());
+        let Some(last) = &record.last else { return false };
+        let has_etag = record.published.iter().chain(&last.version).any(|version| Some(version.etag.as_str()) == etag);
+        let is_later = last.version.as_ref().is_some_and(|version| version.modified >= time);
+        let has_finished_since = last.finished >= time && (etag.is_none() || last.outcome.is_removal());
+        has_etag || ((is_later || has_finished_since) && (etag.is_none() || !stands_alone))
     }
 }
 

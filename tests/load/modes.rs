@@ -288,6 +288,9 @@ async fn a_batch_does_not_become_whole_without_a_part_that_cannot_be_read() {
         lake.delete(&source("1/gone.csv"));
         assert!(message(&lake.unload("1/bad.csv").await[0]).contains("1/gone.csv, which is gone"));
         assert!(message(&lake.drop_part("1/bad.csv", "b,2").await).contains("1/gone.csv, which is gone"));
+        lake.load().await;
         assert_eq!(lake.rows(), "");
+        lake.approve("1/bad.csv").await;
+        assert_eq!((lake.rows().as_str(), lake.is_clean().await), ("b,2", true));
     }
 }

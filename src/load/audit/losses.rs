@@ -36,7 +36,7 @@ impl<'s> Missed<'s> {
                 version.is_some_and(|version| !stands_alone || etag.is_none_or(|etag| etag == version.etag))
             };
             let is_no_source = recipe.exclusion(&upload.source).is_some() || recipe.is_before_start(upload.time);
-            if is_no_source || versions.iter().any(|source| source.record().covers(upload, stands_alone)) {
+            if is_no_source || versions.iter().any(|source| upload.is_covered_by(source.record(), stands_alone)) {
                 missed.outdated.push(upload);
             } else if !versions.iter().any(is_there) && !survey.unreadable.contains_key(&source_hash(&upload.source)) {
                 missed.lost.push(upload);

@@ -50,7 +50,11 @@ pub fn gather<'f>(recipe: &Recipe, facts: &'f Facts, retired: &mut BTreeMap<&'f 
         let (listing, own) = (&facts.batches[name], recorded.get(name).unwrap_or(&none));
         let batch = Batch { name, listing, recorded: own };
         let cause = HoldCause::UnfinishedBatch;
+        let doubt = batch.of_being_rewritten(recipe, facts, number);
+        // Waiting would take the place of the rejection in its record.
+        let is_questioned_at_once = doubt.is_some() && batch.mends_a_rejection();
         if let Some(awaited) = batch.awaits(recipe, &recorded, facts.now)
+            && !is_questioned_at_once
             && !holds::is_approved(recipe, facts, number, cause)
         {
             doubts.push(Doubt { number, cause, stakes: format!("its batch waits for {awaited}") });
@@ -63,7 +67,6 @@ pub fn gather<'f>(recipe: &Recipe, facts: &'f Facts, retired: &mut BTreeMap<&'f 
         if spoiled.contains(name) {
             continue;
         }
-        let doubt = batch.of_being_rewritten(recipe, facts, number);
         if batch.is_rewritten(recipe)
             || (doubt.is_some() && holds::is_approved(recipe, facts, number, HoldCause::Unrestorable))
         {
@@ -85,6 +88,13 @@ fn recorded_parts<'f>(recipe: &Recipe, facts: &'f Facts) -> Recorded<'f> {
         }
     }
     recorded
+}
+
+/// Its correction may have been held since.
+fn was_rejected(record: &Record) -> bool {
+    record.last.as_ref().is_some_and(|last| {
+        last.outcome == RecordedOutcome::Rejected || last.held_for.contains(&HoldCause::Unrestorable)
+    })
 }
 
 impl Batch<'_> {
@@ -144,17 +154,28 @@ impl Batch<'_> {
     }
 
     fn has_new_name(&self) -> bool {
-        self.listing.parts.iter().any(|part| self.recorded.get(&part.uri).is_none_or(|record| !record.has_claim()))
+        let is_new = |record: &&Record| !record.has_claim() && !was_rejected(record);
+        self.listing.parts.iter().any(|part| self.recorded.get(&part.uri).is_none_or(is_new))
     }
 
-    /// If all the parts that are there have new versions, and others are gone, those may have been deleted or have expired.
+    fn mends_a_rejection(&self) -> bool {
+        self.listing.parts.iter().any(|part| {
+            self.recorded.get(&part.uri).is_some_and(|record| {
+                let is_same_rejection =
+                    record.outcome() == Some(RecordedOutcome::Rejected) && record.version() == Some(&part.version);
+                !record.has_claim() && was_rejected(record) && !is_same_rejection
+            })
+        })
+    }
+
+    /// If a rejected part or all that are there have new versions, and others are gone, those may have been deleted or have expired.
     fn of_being_rewritten(&self, recipe: &Recipe, facts: &Facts, number: usize) -> Option<Doubt> {
         let is_new = |part: &Object| {
             let published = self.recorded.get(&part.uri).and_then(|record| record.published.as_ref());
             published.is_some_and(|published| published.etag != part.version.etag)
         };
         let parts = &self.listing.parts;
-        if self.is_rewritten(recipe) || !parts.iter().all(is_new) {
+        if self.is_rewritten(recipe) || !(parts.iter().all(is_new) || self.mends_a_rejection()) {
             return None;
         }
         let is_being_removed = |number: usize| {
@@ -166,7 +187,7 @@ impl Batch<'_> {
         };
         let (gone, _) = self.recorded.iter().find(|(source, record)| record.has_claim() && is_gone(source))?;
         let stakes = format!(
-            "its batch has come again with fewer parts, so the rows of the others, such as {gone}, would go; to keep them, upload those again"
+            "its batch has come again with fewer parts, so the rows of the others, such as {gone}, which is gone, would be lost; to keep them, upload those again"
         );
         Some(Doubt { number, cause: HoldCause::Unrestorable, stakes })
     }

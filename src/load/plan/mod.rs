@@ -27,6 +27,7 @@ pub mod records;
 mod reload;
 mod replace;
 mod shrinking;
+mod slot_neighbours;
 mod source_facts;
 mod step;
 mod upsert;

@@ -13,8 +13,9 @@ use super::{
     batches,
     decide::Action,
     facts::{Facts, Member, Wanted},
-    moves, neighbours, order, records,
+    moves, order, records,
     shrinking::Shrinking,
+    slot_neighbours,
     step::{Change, Plan, Rivals, Step, cannot_restore},
     winners::{Contender, Winners, slot_of},
 };
@@ -54,7 +55,7 @@ pub fn plan(recipe: &Recipe, facts: &Facts) -> Result<Step> {
     let contenders = contenders(recipe, facts, records);
     // Only reading tells which partitions a source claims.
     if (recipe.write == WriteMode::ReplaceTable || !facts.members.iter().any(is_due))
-        && let Some(step) = order::judge(recipe, facts, &neighbours::in_slots(recipe, facts, records, &contenders))
+        && let Some(step) = order::judge(recipe, facts, &slot_neighbours::find(recipe, facts, records, &contenders))
     {
         return Ok(step);
     }

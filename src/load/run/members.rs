@@ -69,10 +69,9 @@ pub fn member(
 ) -> Member {
     stored.value.incomplete |= request.has_lost_lease;
     let mut source = SourceFacts::new(context.recipe, request.source.clone(), stored, presence, facts.lookups.as_ref());
-    source.has_missed_version = request
-        .upload
-        .as_ref()
-        .is_some_and(|upload| upload.etag.is_some() && !source.record().covers(upload, context.recipe.adds_versions()));
+    source.has_missed_version = request.upload.as_ref().is_some_and(|upload| {
+        upload.etag.is_some() && !upload.is_covered_by(source.record(), context.recipe.adds_versions())
+    });
     Member {
         action: decide(context.recipe, &source, request.intent),
         request: request.clone(),
