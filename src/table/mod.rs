@@ -10,6 +10,7 @@ pub mod ddl;
 mod definition;
 mod difference;
 mod dms;
+mod erased_columns;
 mod erasures;
 mod exclusion;
 mod feed;
