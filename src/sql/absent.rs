@@ -27,7 +27,7 @@ pub fn tables_named(_: &str) -> Result<Vec<(Option<String>, String)>> {
 }
 
 pub fn check(recipe: &Recipe) -> Result<()> {
-    if recipe.query.is_some() || recipe.controls.check.is_some() { Err(no_sql()) } else { Ok(()) }
+    if recipe.has_sql() { Err(no_sql()) } else { Ok(()) }
 }
 
 pub enum Condition {}

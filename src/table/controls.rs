@@ -5,7 +5,6 @@ use regex::Regex;
 use super::{
     column::{Column, index_of},
     properties::{About, CHECK, Properties, SQL, TRAILER, UNIQUE},
-    types::Type,
 };
 use crate::error::{Error, Result};
 
@@ -70,7 +69,7 @@ pub(super) fn identifying_columns(property: About, names: &[String], columns: &[
     let find = |name: &String| {
         let index = index_of(property, name, columns)?;
         let Column { name, ty, .. } = &columns[index];
-        if ty.is_nested() || matches!(ty, Type::Float | Type::Double) {
+        if !ty.can_identify_rows() {
             return Err(Error::usage(format!("a {ty} cannot be part of {property}")).in_column(name));
         }
         Ok(index)

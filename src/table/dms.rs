@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::names::file_name;
+
 /// Like `LOAD0000000A.csv`, or in a parallel load `SEGMENT1_LOAD00000001.csv`.
 pub fn is_full_load(key: &str) -> bool {
     static NAME: LazyLock<Regex> =
@@ -13,7 +15,7 @@ pub fn is_full_load(key: &str) -> bool {
 
 /// The name of a change file, like `20240305-101500123.csv`. The date folders above it may be in any order, or none.
 pub fn change_file_name(key: &str) -> Option<&str> {
-    let name = key.rsplit('/').next()?;
+    let name = file_name(key);
     let (date, time) = name.split('.').next()?.split_once('-')?;
     let has_digits = |text: &str, count| text.len() == count && text.bytes().all(|byte| byte.is_ascii_digit());
     (has_digits(date, 8) && has_digits(time, 9)).then_some(name)

@@ -16,11 +16,11 @@ pub fn date_in(key: &str, pattern: &str) -> Option<Timestamp> {
 }
 
 /// Runs of digits and of other characters, in turn.
-fn runs(name: &str) -> Vec<&[u8]> {
+pub(super) fn runs(name: &str) -> Vec<&[u8]> {
     name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()).collect()
 }
 
-fn is_number(run: &[u8]) -> bool {
+pub(super) fn is_number(run: &[u8]) -> bool {
     run[0].is_ascii_digit()
 }
 

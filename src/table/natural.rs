@@ -1,5 +1,7 @@
 //! The order in which people number their files.
 
+use super::names::{is_number, runs};
+
 /// Text whose runs of digits compare as numbers.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Natural {
@@ -12,8 +14,8 @@ pub struct Natural {
 impl Natural {
     pub fn of(text: &str) -> Self {
         let mut sortable = Vec::new();
-        for run in text.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
-            if run[0].is_ascii_digit() {
+        for run in runs(text) {
+            if is_number(run) {
                 let digits = &run[run.iter().take_while(|digit| **digit == b'0').count()..];
                 sortable.push(b'0');
                 sortable.extend((digits.len() as u16).to_be_bytes());

@@ -48,6 +48,11 @@ impl Type {
         matches!(self, Self::TinyInt | Self::SmallInt | Self::Int | Self::BigInt)
     }
 
+    /// Whether its values are exact enough to tell rows apart.
+    pub fn can_identify_rows(&self) -> bool {
+        !self.is_nested() && !matches!(self, Self::Float | Self::Double)
+    }
+
     pub fn is_nested(&self) -> bool {
         matches!(self, Self::Array(_) | Self::Map(..) | Self::Struct(_))
     }

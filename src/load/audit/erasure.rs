@@ -29,7 +29,7 @@ use crate::{
     read::binding::constant,
     row_keys::{self, KeySet, KeyValues},
     store::{each, read_whole},
-    table::{Erasures, Recipe, Type, Uri, index_of},
+    table::{Erasures, Recipe, Uri, index_of},
     target::{Addition, Clearing, OutputFile, Precautions, Removal, TableChange},
     values::show,
 };
@@ -68,7 +68,7 @@ impl Erasure {
             &recipe.columns[..recipe.stored_columns().len() + recipe.partition_keys().len()],
         )?;
         let of_table = &recipe.columns[column];
-        if of_table.ty.is_nested() || matches!(of_table.ty, Type::Float | Type::Double) {
+        if !of_table.ty.can_identify_rows() {
             return Err(Error::usage(format!("rows cannot be erased by a {}", of_table.ty)).in_column(&of_table.name));
         }
         let typed = constant(Some(written), of_table, &recipe.reading.spelling, "--where")
