@@ -12,7 +12,6 @@ mod overflow;
 mod page;
 mod page_index;
 mod shred;
-mod snappy;
 mod sorter;
 mod writer;
 

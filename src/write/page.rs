@@ -9,12 +9,7 @@ use parquet::{
     schema::types::ColumnDescriptor,
 };
 
-use super::{
-    bounds::Bounds,
-    dictionary::Dictionary,
-    layout::Layout,
-    snappy::{Snappy, write_varint},
-};
+use super::{bounds::Bounds, dictionary::Dictionary, layout::Layout};
 use crate::{
     error::{Error, Result},
     memory::Blob,
@@ -48,7 +43,7 @@ const ZSTD_LEVEL: i32 = 1;
 
 thread_local! {
     // Their tables cost more to make afresh than a small page does to compress.
-    static SNAPPY: RefCell<Snappy> = RefCell::new(Snappy::new());
+    static SNAPPY: RefCell<snap::raw::Encoder> = RefCell::new(snap::raw::Encoder::new());
     static ZSTD: RefCell<Option<zstd::bulk::Compressor<'static>>> = const { RefCell::new(None) };
 }
 
@@ -83,9 +78,9 @@ impl RawPage {
             Body::Plain(values) => (encoding, plain) = (Encoding::PLAIN, values),
             Body::Dictionary(values) => plain = values,
         }
-        let (uncompressed_size, num_values) = (bytes.len() + plain.len(), self.entries as u32);
-        let is_text = descriptor.physical_type() == basic::Type::BYTE_ARRAY;
-        let buf = compress(&bytes, plain, is_text, layout.compression)
+        bytes.extend_from_slice(plain);
+        let (uncompressed_size, num_values) = (bytes.len(), self.entries as u32);
+        let buf = compress(bytes, layout.compression)
             .map(bytes::Bytes::from)
             .map_err(|error| Error::service(format!("compressing failed: {error}")))?;
         if !plain.is_empty() {
@@ -139,21 +134,19 @@ pub fn codec(compression: Compression) -> basic::Compression {
     }
 }
 
-/// A page is its packed levels and indices, and then its plain values.
-fn compress(packed: &[u8], plain: &[u8], is_text: bool, compression: Compression) -> std::io::Result<Vec<u8>> {
-    let whole = || [packed, plain].concat();
+fn compress(page: Vec<u8>, compression: Compression) -> std::io::Result<Vec<u8>> {
     match compression {
-        Compression::Snappy => SNAPPY.with_borrow_mut(|snappy| snappy.compress(packed, plain, is_text)),
+        Compression::Snappy => Ok(SNAPPY.with_borrow_mut(|snappy| snappy.compress_vec(&page))?),
         Compression::Zstd => ZSTD.with_borrow_mut(|zstd| match zstd {
-            Some(zstd) => zstd.compress(&whole()),
-            None => zstd.insert(zstd::bulk::Compressor::new(ZSTD_LEVEL)?).compress(&whole()),
+            Some(zstd) => zstd.compress(&page),
+            None => zstd.insert(zstd::bulk::Compressor::new(ZSTD_LEVEL)?).compress(&page),
         }),
         Compression::Gzip => {
             let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
-            encoder.write_all(&whole())?;
+            encoder.write_all(&page)?;
             encoder.finish()
         }
-        Compression::Uncompressed => Ok(whole()),
+        Compression::Uncompressed => Ok(page),
     }
 }
 
@@ -192,7 +185,12 @@ fn write_runs(mut values: &[u16], width: usize, bytes: &mut Vec<u8>) {
 }
 
 fn write_repeat(value: u16, length: usize, width: usize, bytes: &mut Vec<u8>) {
-    write_varint(length << 1, bytes);
+    let mut header = length << 1;
+    while header >= 0x80 {
+        bytes.push(header as u8 | 0x80);
+        header >>= 7;
+    }
+    bytes.push(header as u8);
     bytes.extend_from_slice(&value.to_le_bytes()[..width.div_ceil(8)]);
 }
 

@@ -17,7 +17,7 @@ use super::{
     layout::Layout,
     output::{DataFile, Piece, Sink},
     overflow::{self, Gathered},
-    shred, snappy,
+    shred,
     sorter::Sorter,
 };
 use crate::{
@@ -32,8 +32,8 @@ const MIN_PAGE_BYTES: usize = 8 << 10;
 const MIN_INDEXED_PAGE_BYTES: usize = 32 << 10;
 /// A page of text is filled by about this much at a time.
 const TEXT_STEP_BYTES: usize = 12 << 10;
-/// A page ends just past this, and so is still compressed in one go.
-const MAX_PAGE_BYTES: usize = snappy::GROUP_BYTES - 2 * TEXT_STEP_BYTES;
+/// A page ends just past this, and so is compressed while it is in the cache.
+const MAX_PAGE_BYTES: usize = 232 << 10;
 /// The least that a column takes: its description, its arrays, a page, and its entries in the footer.
 const BYTES_PER_LEAF: usize = 8 << 10;
 const MAX_OPEN_FILES: usize = 1024;

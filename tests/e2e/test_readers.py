@@ -116,7 +116,6 @@ def test_filters_find_their_rows_in_several_row_groups(lake):
 
 
 def test_large_pages_of_text_are_read_whole(lake):
-    """Such pages are compressed by our own Snappy."""
     lake.create(columns="id int, body string", partitions=None)
     generator = random.Random(1)
     words = ["".join(generator.choices("abcdefghあいうえお商品", k=generator.randint(1, 14))) for _ in range(500)]
