@@ -69,9 +69,9 @@ impl Screen for RowRules<'_> {
         exempt.extend(&rows.erased);
         if let Some(condition) = &self.condition {
             exempt.extend(rows.bad.iter().map(|cell| cell.row));
-            let failures = condition.failures(&rows.arrays, (0..rows.count()).filter(|row| !exempt.contains(row)));
+            let failures = condition.failures(&rows.arrays)?.into_iter().filter(|(row, _)| !exempt.contains(row));
             let column = condition.first_column();
-            rows.bad.extend(failures.into_iter().map(|(row, cause)| BadCell { row, column, cause }));
+            rows.bad.extend(failures.map(|(row, cause)| BadCell { row, column, cause }));
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, sync::Arc};
 
 use arrow::{
-    array::{Array, ArrayRef, AsArray, Int32Array, MapArray, StringArray, StructArray, UInt32Array},
+    array::{Array, ArrayRef, AsArray, Int32Array, Int64Array, MapArray, StringArray, StructArray, UInt32Array},
     buffer::OffsetBuffer,
     compute::{interleave, take},
 };
@@ -15,7 +15,7 @@ use super::{
 use crate::{
     error::Result,
     table::{Column, Spelling, Type, to_half_width},
-    values::{Cause, Dialect, Field, Gathered, Parser, Typed, derive, number, show},
+    values::{Cause, Parser, Typed, cast::Caster, derive, number, show},
 };
 
 /// Some rows of a source, whatever its format.
@@ -64,9 +64,8 @@ pub fn assemble(fields: &dyn Fields, binding: &Binding, columns: &[Column], spel
             Feed::Constant(value) => Typed::good(repeat(value)?),
             Feed::Confirmed(value, field) => confirm(fields.typed(*field, parser, &column.ty)?, repeat(value)?),
             Feed::Line { after } => {
-                let mut lines = Gathered::default();
-                (0..rows).for_each(|row| lines.push(&(after + fields.line(row)).to_string(), Field::CANONICAL));
-                parser.parse(lines.cells(Dialect::PLAIN), &column.ty)
+                let lines = Int64Array::from_iter_values((0..rows).map(|row| (after + fields.line(row)) as i64));
+                Caster { parser, rounds_floats: false }.convert(&(Arc::new(lines) as ArrayRef), &column.ty)?
             }
             Feed::Extra => Typed::good(extras(fields, &binding.extras, parser)?),
             // Filled in below, since it may depend on a later column.

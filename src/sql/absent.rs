@@ -41,7 +41,7 @@ impl Condition {
         match *self {}
     }
 
-    pub fn failures(&self, _: &[ArrayRef], _: impl Iterator<Item = u32>) -> Vec<(u32, Cause)> {
+    pub fn failures(&self, _: &[ArrayRef]) -> Result<Vec<(u32, Cause)>> {
         match *self {}
     }
 }

@@ -12,7 +12,7 @@ use super::{
     lower::leaves,
     names::check_size,
     rewrite,
-    scalar::{self, Context, Node, Refusable, Row, Ty, Value},
+    scalar::{self, Context, Node, Refusable, Ty},
     stack::on_query_stack,
     syntax,
 };
@@ -64,19 +64,18 @@ impl Condition {
         self.inputs[0].0
     }
 
-    /// Those of `rows` that do not pass. As in SQL, a NULL does.
-    pub fn failures(&self, columns: &[ArrayRef], rows: impl Iterator<Item = u32>) -> Vec<(u32, Cause)> {
+    /// The rows that do not pass. As in SQL, a NULL does.
+    pub fn failures(&self, columns: &[ArrayRef]) -> Result<Vec<(u32, Cause)>> {
         let inputs = Vec::from_iter(self.inputs.iter().map(|(index, is_zoned)| as_input(&columns[*index], *is_zoned)));
-        let mut row = Row::first_of(&inputs);
-        let failure = |number: u32| {
-            row.index = number as usize;
-            match self.node.run(&row) {
-                Ok(Value::Boolean(false)) => Some((number, Cause::FailsCheck)),
-                Ok(_) => None,
-                Err(_) => Some((number, Cause::CheckHasNoValue)),
-            }
-        };
-        rows.filter_map(failure).collect()
+        let mut failures = Vec::new();
+        for piece in self.node.evaluate(&inputs, columns[0].len()) {
+            let piece = piece.map_err(|failure| failure.error)?;
+            let false_rows = piece.array.as_boolean().iter().zip(0..).filter(|(truth, _)| *truth == Some(false));
+            let causes = false_rows.map(|(_, row)| (row, Cause::FailsCheck));
+            let causes = causes.chain(piece.failures.iter().map(|(row, _)| (*row, Cause::CheckHasNoValue)));
+            failures.extend(causes.map(|(row, cause)| ((piece.first + row) as u32, cause)));
+        }
+        Ok(failures)
     }
 }
 

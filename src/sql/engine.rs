@@ -21,12 +21,7 @@ use datafusion::{
 };
 
 use super::{
-    coercion::Coercion,
-    formula::{BATCH_ROWS, Formulas},
-    lineage::LINE,
-    moving_sum::MovingSum,
-    rows::Rows,
-    steps,
+    coercion::Coercion, formula::Formulas, lineage::LINE, moving_sum::MovingSum, rows::Rows, scalar::BATCH_ROWS, steps,
 };
 use crate::table::TableName;
 

@@ -3,7 +3,6 @@
 use std::{
     collections::VecDeque,
     io::Read,
-    panic::{AssertUnwindSafe, catch_unwind},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -13,7 +12,7 @@ use std::{
 
 use arrow::{array::RecordBatch, error::ArrowError};
 use datafusion::{
-    error::DataFusionError,
+    error::{DataFusionError, Result as Planned},
     execution::{SendableRecordBatchStream, TaskContext, runtime_env::RuntimeEnvBuilder},
     physical_plan::execute_stream,
 };
@@ -25,6 +24,7 @@ use super::{
     lookup_file::LookupFile,
     lookups,
     plan::{self, Operators, Plan, Planner},
+    row_wise::{RowWise, Slice},
     rows::{Supplies, Supply},
     watch::{Watch, broken_join},
     window_memory,
@@ -109,7 +109,9 @@ pub fn open<'a>(
     let supplies = Arc::new(Supplies::default());
     let join_memory = lookups::fill_lookups(query, &plan, &operators, &supplies, lookup_files, budget)?;
 
-    let state = if operators.scans(&plan.source).len() > 1 {
+    let state = if let Some(query) = RowWise::of(&operators, &plan.source) {
+        State::RowWise(query, VecDeque::new())
+    } else if operators.scans(&plan.source).len() > 1 {
         State::Storing(Vec::new())
     } else {
         let (sender, receiver) = mpsc::channel(1);
@@ -141,6 +143,8 @@ pub fn open<'a>(
 }
 
 enum State {
+    /// With the slices of the rows that were last taken.
+    RowWise(RowWise, VecDeque<Slice>),
     /// The query reads the file more than once, so its rows are spooled first.
     Storing(Vec<Arc<Blob>>),
     Streaming(mpsc::Sender<RecordBatch>),
@@ -151,9 +155,18 @@ enum State {
 }
 
 enum Step {
-    Result(Option<datafusion::error::Result<RecordBatch>>),
+    Result(Option<RecordBatch>),
     WantsRows,
     Busy,
+}
+
+/// One batch of the file.
+struct Typed {
+    /// Its counts and bad rows.
+    tally: Batch,
+    rows: Option<RecordBatch>,
+    /// The same rows, for a query that is row-wise.
+    slices: VecDeque<Slice>,
 }
 
 struct QueryBatches<'a> {
@@ -161,7 +174,7 @@ struct QueryBatches<'a> {
     reading: &'a Reading,
     run: Run,
     last_bytes: usize,
-    typed: VecDeque<Result<Batch>>,
+    typed: VecDeque<Result<Typed>>,
     state: State,
     results: Option<SendableRecordBatchStream>,
     plan: Arc<Plan>,
@@ -182,54 +195,79 @@ struct QueryBatches<'a> {
 
 impl<'a> QueryBatches<'a> {
     /// Runs the query until it has a result or needs rows. Typing and writing stay outside the runtime, as they block.
-    fn step(&mut self) -> Result<Step> {
-        let sender = match &self.state {
+    fn step(&mut self) -> Planned<Step> {
+        let sender = match &mut self.state {
+            State::RowWise(query, slices) => {
+                let Some(slice) = slices.pop_front() else { return Ok(Step::WantsRows) };
+                let answer = query.answer(slice);
+                self.watch.failures.extend(answer.failures);
+                return answer.rows.map(Some).map(Step::Result);
+            }
             State::Storing(_) | State::Draining => return Ok(Step::WantsRows),
-            State::Streaming(sender) => Some(sender),
+            State::Streaming(sender) => Some(&*sender),
             State::Finishing => None,
         };
-        self.runtime.block_on(async {
+        let step = async {
             let results = match self.results.take() {
                 Some(results) => results,
-                None => start(&self.plan, &self.operators, &self.supplies, self.memory, self.budget).map_err(blame)?,
+                None => start(&self.plan, &self.operators, &self.supplies, self.memory, self.budget)?,
             };
             let results = self.results.insert(results);
             let has_room = async { sender?.reserve().await.ok().map(drop) };
             Ok(tokio::select! {
                 biased;
-                result = results.next() => Step::Result(result),
+                result = results.next() => Step::Result(result.transpose()?),
                 Some(()) = has_room => Step::WantsRows,
                 () = tokio::time::sleep(STOP_INTERVAL) => Step::Busy,
             })
-        })
+        };
+        self.watch.during(|| self.runtime.block_on(step))
+    }
+
+    /// Types a run of the file on all threads, and runs a row-wise query on it.
+    fn read_ahead(&mut self) {
+        let finisher = Finisher {
+            partitioning: &OnePartition::default(),
+            screen: None,
+            rejects_room: MAX_KEPT.saturating_sub(self.rows_bad),
+        };
+        for batch in pull(&mut *self.file, self.run, &finisher).into_iter().rev() {
+            self.typed.push_back(batch.and_then(|mut tally| {
+                Ok(Typed { rows: self.plan.source.good_rows(&mut tally)?, tally, slices: VecDeque::new() })
+            }));
+        }
+        if let State::RowWise(query, _) = &self.state {
+            let batches = self.typed.iter_mut().flatten();
+            let slices = batches.flat_map(|Typed { rows, slices, .. }| {
+                slices.extend(rows.iter().flat_map(Slice::all_of));
+                slices
+            });
+            query.run_ahead(slices.collect());
+        }
     }
 
     /// Gives the query the file's next good rows. Returns their counts and bad rows, or `None` at the file's end.
     fn feed(&mut self) -> Result<Option<Batch>> {
         if self.typed.is_empty() {
-            let finisher = Finisher {
-                partitioning: &OnePartition::default(),
-                screen: None,
-                rejects_room: MAX_KEPT.saturating_sub(self.rows_bad),
-            };
-            self.typed.extend(pull(&mut *self.file, self.run, &finisher).into_iter().rev());
+            self.read_ahead();
         }
-        let Some(mut batch) = self.typed.pop_front().transpose()? else { return Ok(None) };
-        self.rows_bad += batch.found.rows as usize;
-        batch.found.mark_as_never_stored();
-        if let Some(rows) = self.plan.source.good_rows(&mut batch)? {
+        let Some(Typed { mut tally, rows, slices }) = self.typed.pop_front().transpose()? else { return Ok(None) };
+        self.rows_bad += tally.found.rows as usize;
+        tally.found.mark_as_never_stored();
+        if let Some(rows) = rows {
             self.rows_in += rows.num_rows();
             if let Some(lines) = rows.column_by_name(LINE).filter(|_| self.plan.is_guarded) {
                 self.watch.note_given(lines);
             }
             match &mut self.state {
+                State::RowWise(_, waiting) => *waiting = slices,
                 State::Storing(blobs) => blobs.push(self.budget.spool.put(packed::pack(&rows)?)?.into()),
                 // There is room, unless the query wants no more.
                 State::Streaming(sender) => drop(sender.try_send(rows)),
                 State::Finishing | State::Draining => {}
             }
         }
-        Ok(Some(batch))
+        Ok(Some(tally))
     }
 
     fn check_row_count(&self) -> Result<()> {
@@ -253,7 +291,7 @@ fn start(
     supplies: &Arc<Supplies>,
     memory: usize,
     budget: &Budget,
-) -> datafusion::error::Result<SendableRecordBatchStream> {
+) -> Planned<SendableRecordBatchStream> {
     let limits = RuntimeEnvBuilder::new().with_memory_limit(memory, 1.0).with_temp_file_path(budget.spool.folder());
     let mut config = plan.session.config().clone().with_extension(Arc::clone(supplies));
     let for_merging = &mut config.options_mut().execution.sort_spill_reservation_bytes;
@@ -285,12 +323,8 @@ impl<'a> Batches<'a> for QueryBatches<'a> {
                     Ok(Batch { found, ..Batch::default() })
                 })));
             }
-            let mut watch = std::mem::take(&mut self.watch);
-            let step = watch.during(|| catch_unwind(AssertUnwindSafe(|| self.step())));
-            self.watch = watch;
-            match step.map_err(|_| Error::service("the query crashed, which is a bug in hivedrop"))?? {
+            match self.step().map_err(|error| names.place(blame(error)))? {
                 Step::Result(Some(result)) => {
-                    let result = result.map_err(|error| names.place(blame(error)))?;
                     self.rows_out += result.num_rows();
                     if self.rows_out > self.rows_in {
                         self.check_row_count()?;
@@ -301,7 +335,7 @@ impl<'a> Batches<'a> for QueryBatches<'a> {
                 Step::Busy => {}
                 Step::WantsRows => match (self.feed()?, &mut self.state) {
                     (Some(tally), _) => return Ok(Some(Box::new(|_| Ok(tally)))),
-                    (None, State::Draining) => {
+                    (None, State::Draining | State::RowWise(..)) => {
                         self.file.mismatch().check_extras(self.reading, "the file")?;
                         self.watch.check_none_lost().map_err(|error| names.place(error))?;
                         return self.check_row_count().map(|()| None);

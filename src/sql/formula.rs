@@ -9,7 +9,10 @@ use std::{
     },
 };
 
-use arrow::{array::ArrayRef, datatypes::DataType};
+use arrow::{
+    array::{Array, ArrayRef, AsArray},
+    datatypes::{DataType, Int64Type},
+};
 use datafusion::{
     common::plan_datafusion_err,
     error::{DataFusionError, Result as Planned},
@@ -20,13 +23,11 @@ use datafusion::{
 use parking_lot::Mutex;
 
 use super::{
-    scalar::{self, Context, Failure, Node, Refusable, Row, Ty, Value},
+    scalar::{self, BATCH_ROWS, Context, Failure, Node, Refusable, Ty},
     watch,
 };
 use crate::{error::Error, read::columnar::weight, report::excerpt};
 
-/// The rows that a formula is given at once.
-pub const BATCH_ROWS: usize = 1024;
 /// What all of a query's formulas may add to a batch. Each has an equal share.
 const MAX_GROWTH_BYTES: usize = 256 << 20;
 
@@ -124,33 +125,31 @@ impl Formula {
         error.at_line(line.map(|line| line as u64))
     }
 
-    fn evaluate(&self, node: &Node, inputs: &[ArrayRef], rows: usize) -> Result<Vec<Value>, Error> {
+    fn evaluate(&self, node: &Node, inputs: &[ArrayRef], rows: usize) -> Result<ArrayRef, Error> {
         let share = MAX_GROWTH_BYTES / self.body.formulas.count.load(Relaxed);
         let mut room = share + inputs.iter().map(|input| weight(input)).sum::<usize>();
-        let lines = inputs.last().filter(|_| self.line != LineUse::None);
-        let (mut row, mut values) = (Row::first_of(inputs), Vec::with_capacity(rows));
-        for index in 0..rows {
-            row.index = index;
-            let line = || {
-                lines.filter(|lines| lines.is_valid(index)).map(|lines| Value::read(lines, index).integer() as usize)
-            };
-            let value = match node.run(&row) {
-                Ok(value) => value,
-                Err(failure) => match line() {
+        let (inputs, lines) = inputs.split_at(inputs.len() - usize::from(self.line != LineUse::None));
+        let lines = lines.first().and_then(|lines| lines.as_primitive_opt::<Int64Type>());
+        let line_of = |row| lines.filter(|lines| lines.is_valid(row)).map(|lines| lines.value(row) as usize);
+        let mut arrays = Vec::new();
+        for piece in node.evaluate(inputs, rows) {
+            let piece = piece.map_err(|failure| failure.error)?;
+            for (row, failure) in piece.failures {
+                match line_of(piece.first + row) {
                     Some(line) if self.line == LineUse::MakesBadRow => {
                         watch::note_failure(self.body.number, line, || self.explain(failure, Some(line)));
-                        Value::Null
                     }
                     line => return Err(self.explain(failure, line)),
-                },
-            };
-            room = room.checked_sub(value.size()).ok_or_else(|| {
+                }
+            }
+            let added = if piece.array.data_type().is_primitive() { 0 } else { weight(&piece.array) };
+            room = room.checked_sub(added).ok_or_else(|| {
                 let reason = format!("it adds more than its limit of {} KiB to {BATCH_ROWS} rows", share >> 10);
-                self.explain(Error::data(reason).into(), line())
+                self.explain(Error::data(reason).into(), line_of(piece.first))
             })?;
-            values.push(value);
+            arrays.push(piece.array);
         }
-        Ok(values)
+        Ok(scalar::joined(&arrays, &node.ty)?)
     }
 }
 
@@ -179,9 +178,8 @@ impl ScalarUDFImpl for Formula {
         let inputs =
             call.args.iter().map(|argument| argument.to_array(call.number_rows)).collect::<Planned<Vec<_>>>()?;
         let node = self.node(&inputs.iter().map(|input| input.data_type().clone()).collect::<Vec<_>>())?;
-        let values =
-            self.evaluate(&node, &inputs, call.number_rows).map_err(|error| DataFusionError::External(error.into()))?;
-        Ok(ColumnarValue::Array(scalar::build(&values, &node.ty)?))
+        let values = self.evaluate(&node, &inputs, call.number_rows);
+        values.map(ColumnarValue::Array).map_err(|error| DataFusionError::External(error.into()))
     }
 }
 

@@ -61,7 +61,7 @@ impl Keys<'_> {
     fn mend(&self, key: &mut Expr) {
         if let Some(ty) = self.float_type(key) {
             *key = self.formulas.wrap(key.clone(), ty, |node, ty, _| {
-                Ok(node.map(ty.clone(), |number| Ok(Value::Float(number.float() + 0.0))))
+                Ok(node.map(ty.clone(), |number| Ok(Value::Float(number.float()? + 0.0))))
             });
         }
     }

@@ -17,6 +17,7 @@ mod names;
 mod plan;
 mod prepared;
 mod rewrite;
+mod row_wise;
 mod rows;
 mod scalar;
 mod stack;

@@ -16,7 +16,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
-use super::formula::BATCH_ROWS;
+use super::scalar::BATCH_ROWS;
 use crate::{
     error::{Error, Result},
     memory::{Blob, packed},

@@ -16,7 +16,7 @@ use datafusion::{
 
 use super::{
     formula::type_of,
-    scalar::{self, Context, Node, Row, Ty, Value},
+    scalar::{self, Checked, Context, Node, Range, Ty, Value},
 };
 
 /// Room for any sum of 38-digit numbers, after the ten digits that DataFusion adds.
@@ -156,29 +156,29 @@ fn widen(array: &ArrayRef, to: &DataType) -> Planned<ArrayRef> {
     }
     let (input, context) = (Node::of_input(0, type_of(array.data_type())?), Context { spelling: Default::default() });
     let node = scalar::widen(input, &type_of(to)?, &context).map_err(DataFusionError::Plan)?;
-    let mut row = Row::first_of(std::slice::from_ref(array));
-    let values = (0..array.len()).map(|index| {
-        row.index = index;
-        node.run(&row).map_err(|failure| failed("an aggregate's argument", failure))
+    let pieces = node.evaluate(std::slice::from_ref(array), array.len()).map(|piece| {
+        piece.and_then(|piece| piece.failures.into_iter().next().map_or(Ok(piece.array), |(_, failure)| Err(failure)))
     });
-    Ok(scalar::build(&values.collect::<Planned<Vec<_>>>()?, &node.ty)?)
+    let pieces = pieces.collect::<Checked<Vec<_>>>().map_err(|failure| failed("an aggregate's argument", failure))?;
+    Ok(scalar::joined(&pieces, &node.ty)?)
 }
 
 /// Each sum as `ty`, divided by its count if there are counts.
 fn finish_sum(sums: &ArrayRef, counts: Option<&ArrayRef>, ty: &Ty) -> Planned<ArrayRef> {
     let doubles = if ty.is_float() { cast(sums, &DataType::Float64)? } else { sums.clone() };
+    let (counts, range) = (counts.map(|counts| counts.as_primitive::<Int64Type>()), Range::of(ty));
+    let (exact_sums, filled) =
+        (sums.as_primitive_opt::<Decimal256Type>().filter(|_| !ty.is_float()), is_not_null(sums)?);
     let finish = |row| {
-        let count = counts.map_or(1, |counts| Value::read(counts, row).integer());
-        match sums.as_primitive_opt::<Decimal256Type>() {
-            _ if sums.is_null(row) || count == 0 => Ok(Value::Null),
-            Some(sums) if !ty.is_float() => {
-                scalar::fit(scalar::divide_rounding(sums.value(row), i256::from(count)).to_i128(), ty)
-            }
-            _ => Ok(Value::Float(Value::read(&doubles, row).float() / count as f64)),
+        let count = counts.map_or(1, |counts| counts.value(row));
+        match exact_sums {
+            _ if !filled.value(row) || count == 0 => Ok(Value::Null),
+            Some(sums) => range.fit(scalar::divide_rounding(sums.value(row), i256::from(count)).to_i128()),
+            None => Ok(Value::Float(Value::read(&doubles, row).float()? / count as f64)),
         }
     };
-    let values = (0..sums.len()).map(|row| finish(row).map_err(|failure| failed("a sum", failure)));
-    Ok(scalar::build(&values.collect::<Planned<Vec<_>>>()?, ty)?)
+    let values = (0..sums.len()).map(finish).collect::<Checked<_>>();
+    values.and_then(|values| scalar::build(values, ty)).map_err(|failure| failed("a sum", failure))
 }
 
 fn converter(ty: &DataType) -> Planned<RowConverter> {

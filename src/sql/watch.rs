@@ -1,9 +1,14 @@
 //! What becomes of each line of the file inside a query: whether an expression failed on it, and whether joins kept it once.
 
-use std::{cell::RefCell, sync::Arc};
+use std::{
+    cell::RefCell,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
 
 use arrow::{
-    array::{ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder},
+    array::{ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, RecordBatch},
+    compute::min,
     datatypes::{DataType, Int64Type},
 };
 use datafusion::{
@@ -11,31 +16,38 @@ use datafusion::{
     logical_expr::{ColumnarValue, Expr, Volatility, create_udf},
 };
 
+use super::lineage::LINE;
 use crate::error::{Error, Result};
 
 thread_local! {
-    /// A plan serves many files at once, but each file's query runs only on the thread that is stepping it.
+    /// A plan serves many files at once, but each step of a file's query stays on one thread.
     static CURRENT: RefCell<Watch> = RefCell::default();
 }
 
-struct Lines(BooleanBufferBuilder);
+/// A set of lines from `first` on.
+struct Lines {
+    first: usize,
+    bits: BooleanBufferBuilder,
+}
 
 impl Default for Lines {
     fn default() -> Self {
-        Self(BooleanBufferBuilder::new(0))
+        Self { first: 0, bits: BooleanBufferBuilder::new(0) }
     }
 }
 
 impl Lines {
     fn contains(&self, line: usize) -> bool {
-        line < self.0.len() && self.0.get_bit(line)
+        line - self.first < self.bits.len() && self.bits.get_bit(line - self.first)
     }
 
     /// False if it was there.
     fn insert(&mut self, line: usize) -> bool {
-        let is_new = !self.contains(line);
-        self.0.append_n((line + 1).saturating_sub(self.0.len()), false);
-        self.0.set_bit(line, true);
+        let (is_new, place) = (!self.contains(line), line - self.first);
+        if place >= self.bits.len() {
+            self.bits.append_n((place + 1).next_multiple_of(4096) - self.bits.len(), false);
+        }
+        self.bits.set_bit(place, true);
         is_new
     }
 }
@@ -50,11 +62,19 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn during<T>(&mut self, step: impl FnOnce() -> T) -> T {
+    /// For only these rows of the file, in a query with no join.
+    pub fn of(rows: &RecordBatch) -> Self {
+        let first = rows.column_by_name(LINE).and_then(|lines| min(lines.as_primitive::<Int64Type>()));
+        Self { failed: Lines { first: first.unwrap_or(0) as usize, ..Lines::default() }, ..Self::default() }
+    }
+
+    pub fn during<T>(&mut self, step: impl FnOnce() -> Planned<T>) -> Planned<T> {
         CURRENT.set(std::mem::take(self));
-        let result = step();
+        let result = catch_unwind(AssertUnwindSafe(step));
         *self = CURRENT.take();
-        result
+        let crashed =
+            |_| DataFusionError::External(Error::service("the query crashed, which is a bug in hivedrop").into());
+        result.map_err(crashed)?
     }
 
     pub fn note_given(&mut self, lines: &ArrayRef) {
@@ -67,7 +87,7 @@ impl Watch {
     pub fn check_none_lost(&self) -> Result<()> {
         let is_lost =
             |line: &usize| self.given.contains(*line) && !self.failed.contains(*line) && !self.joined.contains(*line);
-        let mut lost = (0..self.given.0.len()).filter(is_lost);
+        let mut lost = (0..self.given.bits.len()).filter(is_lost);
         let Some(first) = lost.next() else { return Ok(()) };
         let fault = format!(
             "lost {} of the rows, starting with this one; add the missing keys to the lookup, use a LEFT JOIN",

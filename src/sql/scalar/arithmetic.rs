@@ -3,9 +3,10 @@
 use arrow::datatypes::i256;
 
 use super::{
-    casts::{divide_rounding, fit, float_of, power_of_ten, unify, widen},
+    casts::{Range, divide, divide_rounding, float_of, power_of_ten, unify, widen},
     clock::{self, Unit},
-    node::{Context, Failure, Node, Refusable},
+    failure::{Checked, Refusable},
+    node::{Context, Node},
     ty::{MAX_DIGITS, Ty},
     value::Value,
 };
@@ -33,7 +34,7 @@ pub fn apply(operator: Operator, left: Node, right: Node, context: &Context) -> 
         (a, b) if adds && a.is_moment() && is_interval(b) => shift(left, right, operator == Operator::Subtract),
         (a, b) if operator == Operator::Subtract && a.is_moment() && b.is_moment() => {
             let moments = unify(vec![left, right], context)?.0;
-            Ok(Node::strict(moments, Ty::Duration, |pair| Ok(Value::Exact(pair[0].exact() - pair[1].exact()))))
+            Ok(Node::strict(moments, Ty::Duration, |pair| Ok(Value::Exact(pair.exact(0)? - pair.exact(1)?))))
         }
         (a, Ty::Integer { .. }) if operator == Operator::Multiply && is_interval(a) => {
             Ok(integers(operator, a.clone(), vec![left, right]))
@@ -54,39 +55,37 @@ pub fn apply(operator: Operator, left: Node, right: Node, context: &Context) -> 
 pub fn negate(node: Node) -> Refusable<Node> {
     let ty = node.ty.clone();
     match ty {
-        Ty::Real | Ty::Double | Ty::Null => Ok(node.map(ty, |number| Ok((-number.float()).into()))),
+        Ty::Real | Ty::Double | Ty::Null => Ok(node.map(ty, |number| Ok((-number.float()?).into()))),
         Ty::Integer { .. } | Ty::Decimal { .. } | Ty::Months | Ty::Duration => {
-            Ok(node.map(ty.clone(), move |number| fit(Some(-number.exact()), &ty)))
+            let range = Range::of(&ty);
+            Ok(node.map(ty, move |number| range.fit(Some(-number.exact()?))))
         }
         _ => Err(format!("{ty} has no sign")),
     }
 }
 
-fn divisor(value: &Value) -> Result<i128, Failure> {
-    if value.exact() == 0 {
-        Err("it divides by zero; write x / nullif(y, 0) for a NULL".into())
-    } else {
-        Ok(value.exact())
-    }
+fn divisor(number: i128) -> Checked<i128> {
+    if number == 0 { Err("it divides by zero; write x / nullif(y, 0) for a NULL".into()) } else { Ok(number) }
 }
 
 fn integers(operator: Operator, ty: Ty, operands: Vec<Node>) -> Node {
-    Node::strict(operands, ty.clone(), move |pair| {
-        let (a, b) = (pair[0].exact(), pair[1].exact());
+    let range = Range::of(&ty);
+    Node::strict(operands, ty, move |pair| {
+        let (a, b) = (pair.exact(0)?, pair.exact(1)?);
         let result = match operator {
             Operator::Add => a + b,
             Operator::Subtract => a - b,
             Operator::Multiply => a * b,
-            Operator::Divide | Operator::DivideKeepingDigits => a / divisor(&pair[1])?,
-            Operator::Remainder => a % divisor(&pair[1])?,
+            Operator::Divide | Operator::DivideKeepingDigits => a / divisor(b)?,
+            Operator::Remainder => a % divisor(b)?,
         };
-        fit(Some(result), &ty)
+        range.fit(Some(result))
     })
 }
 
 fn floats(operator: Operator, operands: Vec<Node>, ty: Ty) -> Node {
     Node::strict(operands, ty.clone(), move |pair| {
-        let (a, b) = (pair[0].float(), pair[1].float());
+        let (a, b) = (pair.float(0)?, pair.float(1)?);
         let result = match operator {
             Operator::Add => a + b,
             Operator::Subtract => a - b,
@@ -121,19 +120,20 @@ fn decimals(operator: Operator, left: Node, right: Node) -> Refusable<Node> {
         _ => (power_of_ten(scale - left_scale), power_of_ten(scale - right_scale)),
     };
     let ty = Ty::decimal(whole + scale, scale);
-    Ok(Node::strict(vec![left, right], ty.clone(), move |pair| {
+    let range = Range::of(&ty);
+    Ok(Node::strict(vec![left, right], ty, move |pair| {
         if matches!(operator, Operator::Divide | Operator::DivideKeepingDigits | Operator::Remainder) {
-            divisor(&pair[1])?;
+            divisor(pair.exact(1)?)?;
         }
-        let b = i256::from_i128(pair[1].exact()) * right_factor;
-        let result = i256::from_i128(pair[0].exact()).checked_mul(left_factor).map(|a| match operator {
+        let b = i256::from_i128(pair.exact(1)?) * right_factor;
+        let result = i256::from_i128(pair.exact(0)?).checked_mul(left_factor).map(|a| match operator {
             Operator::Add => a + b,
             Operator::Subtract => a - b,
             Operator::Multiply => a * b,
             Operator::Divide | Operator::DivideKeepingDigits => divide_rounding(a, b),
-            Operator::Remainder => a % b,
+            Operator::Remainder => divide(a, b).1,
         });
-        fit(result.and_then(i256::to_i128), &ty)
+        range.fit(result.and_then(i256::to_i128))
     }))
 }
 
@@ -148,9 +148,9 @@ fn shift(moment: Node, interval: Node, is_backwards: bool) -> Refusable<Node> {
         _ => (Unit::Micros(1), true),
     };
     Ok(Node::strict(vec![moment, interval], ty, move |pair| {
-        if takes_whole_days && pair[1].integer() % DAY != 0 {
+        if takes_whole_days && pair.integer(1)? % DAY != 0 {
             return Err("a date takes only whole days; CAST it to timestamp first".into());
         }
-        unit.add(sign * pair[1].exact(), &pair[0])
+        unit.add(sign * pair.exact(1)?, &pair.value(0))
     }))
 }

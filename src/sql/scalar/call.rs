@@ -1,14 +1,16 @@
 //! A call of a function, while its arguments are checked.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{borrow::Cow, collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
 
 use super::{
     casts::widen,
-    node::{Context, Failure, Node, Outcome, Refusable},
+    failure::{Checked, Refusable},
+    node::{Context, Node},
     ty::Ty,
-    value::Value,
+    value::{Outcome, Value},
+    values::Arguments,
 };
 use crate::error::Error;
 
@@ -34,7 +36,7 @@ impl Call<'_> {
     }
 
     /// Gives the last of `count` arguments a value, if the call stops just short of it.
-    pub fn or(mut self, count: usize, ty: Ty, value: impl Into<Value>) -> Self {
+    pub fn or(mut self, count: usize, ty: Ty, value: impl Into<Value<'static>>) -> Self {
         if self.arguments.len() + 1 == count {
             self.arguments.push(Node::constant(ty, value.into()));
         }
@@ -54,14 +56,18 @@ impl Call<'_> {
     }
 
     /// The result is NULL if any argument is.
-    pub fn gives(self, ty: Ty, apply: impl Fn(&[Value]) -> Outcome + Send + Sync + 'static) -> Refusable<Node> {
+    pub fn gives(
+        self,
+        ty: Ty,
+        apply: impl for<'a> Fn(Arguments<'a>) -> Outcome<'a> + Send + Sync + 'static,
+    ) -> Refusable<Node> {
         Ok(Node::strict(self.arguments, ty, apply))
     }
 
     /// A text argument that must be written in the query. `what` names it.
     pub fn literal(&self, index: usize, what: &str) -> Refusable<&str> {
-        match self.arguments.get(index).and_then(|argument| argument.constant.as_ref()) {
-            Some(Value::Text(text)) => Ok(text),
+        match self.arguments.get(index).and_then(Node::known) {
+            Some(Value::Text(Cow::Borrowed(text))) => Ok(text),
             _ => Err(format!("the {what} must be a constant text")),
         }
     }
@@ -87,14 +93,14 @@ pub enum Compiled<T> {
 }
 
 impl<T> Compiled<T> {
-    pub fn of(&self, argument: &Value) -> Result<Arc<T>, Failure> {
+    #[inline]
+    pub fn of(&self, text: &str) -> Checked<Cow<'_, Arc<T>>> {
         let (compile, mut known) = match self {
-            Self::Constant(compiled) => return Ok(compiled.clone()),
+            Self::Constant(compiled) => return Ok(Cow::Borrowed(compiled)),
             Self::PerRow(compile, known) => (compile, known.lock()),
         };
-        let text = argument.text();
         if let Some(compiled) = known.get(text) {
-            return Ok(compiled.clone());
+            return Ok(Cow::Owned(compiled.clone()));
         }
         // The refusal may quote the text, which is a cell.
         let invalid =
@@ -104,6 +110,6 @@ impl<T> Compiled<T> {
             known.clear();
         }
         known.insert(text.to_owned(), compiled.clone());
-        Ok(compiled)
+        Ok(Cow::Owned(compiled))
     }
 }

@@ -1,18 +1,16 @@
 //! Casts from text, which read it as a cell is read.
 
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, StringArray};
-
 use super::{
-    node::{Context, Failure, Node, Outcome, Row},
+    failure::Failure,
+    node::{Context, Node},
+    scope::{Evaluated, Scope},
     ty::Ty,
-    value::Value,
+    values::{Rows, Values, is_none},
 };
 use crate::{
     error::{Alteration, Error},
     table::{Column, Spelling, Type},
-    values::{Cause, Parser, Typed, cast::Caster},
+    values::{Cause, Parser, cast::Caster},
 };
 
 /// The column type that reads text for a CAST to `ty`.
@@ -37,19 +35,27 @@ struct Reader {
 }
 
 impl Reader {
-    fn parse(&self, texts: &ArrayRef, ty: &Type) -> Result<Typed, Error> {
-        Caster { parser: Parser::new(&self.spelling, None), rounds_floats: false }.convert(texts, ty)
-    }
-
-    fn read_one(&self, text: &str) -> Outcome {
-        let texts: ArrayRef = Arc::new(StringArray::from(vec![text]));
-        let mut first_cause = None;
-        for ty in &self.types {
-            let typed = self.parse(&texts, ty)?;
-            let Some((_, cause)) = typed.bad.first() else { return Ok(Value::read(&typed.array, 0)) };
-            first_cause.get_or_insert((ty, *cause));
+    fn read(&self, scope: &mut Scope, ty: &Ty, texts: &Values, rows: &Rows) -> Evaluated {
+        let caster = Caster { parser: Parser::new(&self.spelling, None), rounds_floats: false };
+        let texts = scope.spread(texts.clone(), &Ty::Text, rows)?;
+        let (mut unread, mut choices, mut first_causes) = (rows.clone(), Vec::new(), None);
+        for cell_type in &self.types {
+            let typed = caster.convert(&texts.to_array(&Ty::Text, &unread)?, cell_type).map_err(Failure::from)?;
+            let mut bad = vec![false; rows.len()];
+            typed.bad.iter().for_each(|(row, _)| bad[*row as usize] = true);
+            let bad = Rows::collect_bool(bad.len(), |row| bad[row]);
+            choices.push((&unread & &!&bad, Values::of(&typed.array)?));
+            first_causes.get_or_insert(typed.bad);
+            unread = bad;
+            if is_none(&unread) {
+                break;
+            }
         }
-        first_cause.map_or(Ok(Value::Null), |(ty, cause)| Err(self.explain(cause, ty, text)))
+        for (row, cause) in first_causes.into_iter().flatten().filter(|(row, _)| unread.value(*row as usize)) {
+            let text = texts.text(row as usize)?;
+            scope.fail(row as usize, || self.explain(cause, &self.types[0], text));
+        }
+        scope.merge(ty, choices, rows)
     }
 
     fn explain(&self, cause: Cause, ty: &Type, text: &str) -> Failure {
@@ -62,23 +68,6 @@ impl Reader {
             reason.replace("change the column's type", "write TRY_CAST for a NULL").replace("the column", "the type");
         Error::data(reason).with_value(text).with_candidates(candidates).into()
     }
-
-    /// Parsing a whole column at once is many times quicker. NULL where that gave nothing.
-    fn read_in_bulk(&self, row: &Row, input: usize) -> Outcome {
-        let mut prepared = row.prepared.borrow_mut();
-        for ty in &self.types {
-            let key = std::ptr::from_ref(ty).addr();
-            let position = prepared.iter().position(|(known, _)| *known == key).unwrap_or(prepared.len());
-            if position == prepared.len() {
-                prepared.push((key, self.parse(&row.inputs[input], ty)?.array));
-            }
-            let value = Value::read(&prepared[position].1, row.index);
-            if !value.is_null() {
-                return Ok(value);
-            }
-        }
-        Ok(Value::Null)
-    }
 }
 
 /// `text` as the first of `types` that can read it. All give values of `ty`.
@@ -86,14 +75,7 @@ pub fn read(text: Node, types: Vec<Type>, ty: Ty, context: &Context) -> Node {
     // A CAST rounds decimals, but takes no fraction for an integer.
     let round = context.spelling.round || !matches!(ty, Ty::Integer { .. });
     let reader = Reader { types, spelling: Spelling { round, ..context.spelling.clone() } };
-    let Some(input) = text.input else { return text.map(ty, move |text| reader.read_one(text.text())) };
-    Node::new(ty, move |row| match reader.read_in_bulk(row, input)? {
-        Value::Null => match text.run(row)? {
-            Value::Text(text) => reader.read_one(&text),
-            _ => Ok(Value::Null),
-        },
-        value => Ok(value),
-    })
+    Node::of_columns(vec![text], ty, move |scope, ty, texts, rows| reader.read(scope, ty, &texts[0], rows))
 }
 
 /// Text where a date or a time is wanted, and either will do.

@@ -7,9 +7,9 @@ use jiff::{
 };
 
 use super::{
-    node::{Failure, Outcome, Refusable},
+    failure::{Checked, Refusable},
     ty::{Ty, Zone},
-    value::Value,
+    value::{Outcome, Value},
 };
 use crate::values::time::{DAY, RANGE, SECOND, civil, wall_clock};
 
@@ -50,9 +50,10 @@ pub fn need_zone(ty: &Ty) -> Refusable<()> {
 }
 
 /// What a wall clock shows, in microseconds since 1970.
-pub fn wall(moment: &Value) -> i64 {
+#[inline]
+pub fn wall(moment: &Value) -> Checked<i64> {
     match moment {
-        Value::Zoned(micros, zone) => wall_clock(*micros, zone),
+        Value::Zoned(micros, zone) => Ok(wall_clock(*micros, zone)),
         _ => moment.integer(),
     }
 }
@@ -61,12 +62,12 @@ pub fn micros_of(moment: DateTime) -> i64 {
     moment.duration_since(civil(0)).as_micros() as i64
 }
 
-pub fn in_range(micros: i128) -> Result<i64, Failure> {
+pub fn in_range(micros: i128) -> Checked<i64> {
     Ok(i64::try_from(micros).ok().filter(|micros| RANGE.contains(micros)).ok_or(OUT_OF_RANGE)?)
 }
 
 /// When clocks in `zone` show `wall`. An hour that is repeated or skipped has the offset from before the change.
-pub fn instant(wall: i64, zone: &TimeZone) -> Value {
+pub fn instant(wall: i64, zone: &TimeZone) -> Value<'static> {
     let (AmbiguousOffset::Unambiguous { offset }
     | AmbiguousOffset::Gap { before: offset, .. }
     | AmbiguousOffset::Fold { before: offset, .. }) = zone.to_ambiguous_timestamp(civil(wall)).offset();
@@ -74,11 +75,11 @@ pub fn instant(wall: i64, zone: &TimeZone) -> Value {
 }
 
 /// A value of the same kind as `moment`, whose clock shows `new_wall`.
-pub fn with_wall(moment: &Value, new_wall: i64) -> Outcome {
+pub fn with_wall(moment: &Value, new_wall: i64) -> Outcome<'static> {
     let new_wall = in_range(new_wall.into())?;
     let Value::Zoned(micros, zone) = moment else { return Ok(new_wall.into()) };
-    let at_same_offset = Value::Zoned(micros + (new_wall - wall(moment)), zone.clone());
-    Ok(if wall(&at_same_offset) == new_wall { at_same_offset } else { instant(new_wall, zone) })
+    let at_same_offset = Value::Zoned(micros + (new_wall - wall(moment)?), zone.clone());
+    Ok(if wall(&at_same_offset)? == new_wall { at_same_offset } else { instant(new_wall, zone) })
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -105,42 +106,43 @@ impl Unit {
         })
     }
 
-    pub fn add(self, count: i128, moment: &Value) -> Outcome {
+    pub fn add(self, count: i128, moment: &Value) -> Outcome<'static> {
         match (self, moment) {
             (Self::Micros(each), Value::Zoned(_, zone)) => {
-                Ok(Value::Zoned(in_range(moment.exact() + count * i128::from(each))?, zone.clone()))
+                Ok(Value::Zoned(in_range(moment.exact()? + count * i128::from(each))?, zone.clone()))
             }
-            (Self::Micros(each), _) => Ok(in_range(moment.exact() + count * i128::from(each))?.into()),
+            (Self::Micros(each), _) => Ok(in_range(moment.exact()? + count * i128::from(each))?.into()),
             (Self::Days(each), _) => {
-                with_wall(moment, in_range(i128::from(wall(moment)) + count * i128::from(each * DAY))?)
+                with_wall(moment, in_range(i128::from(wall(moment)?) + count * i128::from(each * DAY))?)
             }
             (Self::Months(each), _) => {
-                with_wall(moment, add_months(wall(moment), count * i128::from(each)).ok_or(OUT_OF_RANGE)?)
+                with_wall(moment, add_months(wall(moment)?, count * i128::from(each)).ok_or(OUT_OF_RANGE)?)
             }
         }
     }
 
     /// The whole units from `start` to `end`, on the clock of `start`.
-    pub fn between(self, start: &Value, end: &Value) -> i64 {
+    pub fn between(self, start: &Value, end: &Value) -> Checked<i64> {
         let (from, to) = match start {
-            Value::Zoned(_, zone) => (wall(start), wall_clock(end.integer(), zone)),
-            _ => (start.integer(), end.integer()),
+            Value::Zoned(_, zone) => (wall(start)?, wall_clock(end.integer()?, zone)),
+            _ => (start.integer()?, end.integer()?),
         };
-        match self {
-            Self::Micros(each) => (end.integer() - start.integer()) / each,
+        Ok(match self {
+            Self::Micros(each) => (end.integer()? - start.integer()?) / each,
             Self::Days(each) => (to - from) / (each * DAY),
             Self::Months(each) if from <= to => whole_months(from, to) / each,
             Self::Months(each) => -whole_months(to, from) / each,
-        }
+        })
     }
 
-    pub fn truncate(self, moment: &Value) -> Outcome {
-        let (micros, date) = (wall(moment), civil(wall(moment)).date());
+    pub fn truncate(self, moment: &Value) -> Outcome<'static> {
+        let micros = wall(moment)?;
         let start = match self {
             Self::Micros(each) => micros - micros.rem_euclid(each),
             // 1970 began on a Thursday, three days into its week.
             Self::Days(each) => micros - (micros + 3 * DAY).rem_euclid(each * DAY),
             Self::Months(each) => {
+                let date = civil(micros).date();
                 let month = (date.month() - 1) / each as i8 * each as i8 + 1;
                 micros_of(jiff::civil::date(date.year(), month, 1).into())
             }

@@ -1,31 +1,35 @@
 //! Arrays, maps and structs.
 
-use std::{cmp::Ordering, sync::Arc};
+use std::ops::Range;
 
 use arrow::{
-    array::{Array, ArrayRef, AsArray, ListArray},
-    buffer::OffsetBuffer,
-    datatypes::{DataType, Field},
+    array::{Array, AsArray},
+    datatypes::DataType,
 };
 
 use super::{
     call::{Call, Function},
     casts::{cast, unify},
-    conditions,
-    node::{Context, Node, Outcome, Refusable, check_size},
+    comparisons::{comparable, is_equal},
+    failure::{Checked, Refusable, check_size, wrong_type},
+    node::{Context, Node, run_each},
+    text::join,
     ty::Ty,
-    value::{Value, build},
+    value::{Outcome, Value},
+    values::Values,
 };
-use crate::error::Error;
 
 pub const FUNCTIONS: &[Function] = &[
     ("split", |call| {
         call.or(3, Ty::BIGINT, i64::MAX).takes(&[Ty::Text, Ty::Text, Ty::BIGINT])?.gives(
             array_type(&Ty::Text),
-            |values| match (values[1].text(), values[2].integer()) {
+            |values| match (values.text(1)?, values.integer(2)?) {
                 ("", _) | (_, ..=0) => Err("it needs a delimiter, and a limit above 0".into()),
+                (delimiter, limit) if let Ok(one) = delimiter.parse::<char>() => {
+                    array_of(values.text(0)?.splitn(limit as usize, one).map(|part| Ok(part.into())))
+                }
                 (delimiter, limit) => {
-                    array_of(values[0].text().splitn(limit as usize, delimiter).map(|part| Ok(part.into())), &Ty::Text)
+                    array_of(values.text(0)?.splitn(limit as usize, delimiter).map(|part| Ok(part.into())))
                 }
             },
         )
@@ -33,16 +37,16 @@ pub const FUNCTIONS: &[Function] = &[
     ("element_at", |call| element(call, false)),
     ("cardinality", |call| match call.ty(0)? {
         ty @ Ty::Nested(DataType::List(_) | DataType::Map(..)) => {
-            call.takes(&[ty])?.gives(Ty::BIGINT, |values| Ok(elements(&values[0]).len().into()))
+            call.takes(&[ty])?.gives(Ty::BIGINT, |values| Ok(elements(&values.value(0))?.1.len().into()))
         }
         _ => Err(call.mismatch()),
     }),
     ("contains", contains),
     ("array_join", |call| match call.ty(0)? {
         ty if element_type(&ty) == Some(Ty::Text) => call.takes(&[ty, Ty::Text])?.gives(Ty::Text, |values| {
-            let elements = elements(&values[0]);
-            check_size(elements.len() * values[1].text().len())?;
-            Ok(elements.as_string::<i32>().iter().flatten().collect::<Vec<_>>().join(values[1].text()).into())
+            let (all, own) = elements(&values.value(0))?;
+            let texts = all.as_string::<i32>();
+            join(own.filter(|index| texts.is_valid(*index)).map(|index| Ok(texts.value(index))), values.text(1)?)
         }),
         _ => Err(call.mismatch()),
     }),
@@ -52,7 +56,7 @@ pub fn array_type(element: &Ty) -> Ty {
     Ty::Nested(DataType::new_list(element.arrow(), true))
 }
 
-pub fn array_of(values: impl Iterator<Item = Outcome>, element: &Ty) -> Outcome {
+pub fn array_of<'a>(values: impl Iterator<Item = Outcome<'a>>) -> Outcome<'a> {
     let (mut kept, mut bytes) = (Vec::new(), 0);
     for value in values {
         let value = value?;
@@ -60,15 +64,17 @@ pub fn array_of(values: impl Iterator<Item = Outcome>, element: &Ty) -> Outcome 
         check_size(bytes)?;
         kept.push(value);
     }
-    let elements = build(&kept, element).map_err(Error::from)?;
-    let (field, offsets) = (Field::new_list_field(element.arrow(), true), OffsetBuffer::from_lengths([kept.len()]));
-    Ok(Value::Nested(Arc::new(ListArray::new(field.into(), offsets, elements, None))))
+    Ok(Value::List(kept))
 }
 
 /// `ARRAY[…]`.
 pub fn array(elements: Vec<Node>, context: &Context) -> Refusable<Node> {
     let (elements, ty) = unify(elements, context)?;
-    Ok(Node::new(array_type(&ty), move |row| array_of(elements.iter().map(|element| element.run(row)), &ty)))
+    let ty = array_type(&ty);
+    Ok(Node::new(ty.clone(), move |scope, rows| {
+        let Some(elements) = run_each(&elements, scope, rows)? else { return Ok(Values::null()) };
+        scope.make(&ty, rows, |row| array_of(elements.iter().map(|element| Ok(element.at(row)))))
+    }))
 }
 
 /// Arrow gives an instant in UTC, whatever zone its type names.
@@ -80,38 +86,46 @@ fn element_type(ty: &Ty) -> Option<Ty> {
     if let Ty::Nested(DataType::List(element)) = ty { part_type(element.data_type()) } else { None }
 }
 
-/// An array's elements, a map's entries, or a struct itself.
-fn elements(nested: &Value) -> ArrayRef {
-    match nested {
-        Value::Nested(row) if let Some(list) = row.as_list_opt::<i32>() => list.value(0),
-        Value::Nested(row) if let Some(map) = row.as_map_opt() => Arc::new(map.value(0)),
-        Value::Nested(row) => row.clone(),
-        _ => arrow::array::new_empty_array(&DataType::Null),
-    }
+/// All the elements or entries of a column of arrays or maps, and which of them are this value's.
+fn elements<'a>(nested: &Value<'a>) -> Checked<(&'a dyn Array, Range<usize>)> {
+    let Value::Nested(column, row) = *nested else { return Err(wrong_type()) };
+    let (all, offsets): (&dyn Array, _) = match (column.as_list_opt::<i32>(), column.as_map_opt()) {
+        (Some(lists), _) => (lists.values(), lists.value_offsets()),
+        (_, Some(maps)) => (maps.entries(), maps.value_offsets()),
+        _ => return Err(wrong_type()),
+    };
+    Ok((all, offsets[row] as usize..offsets[row + 1] as usize))
 }
 
-fn position(array: &ArrayRef, wanted: &Value) -> Option<usize> {
-    (0..array.len())
-        .find(|index| array.is_valid(*index) && Value::read(array, *index).compare(wanted) == Some(Ordering::Equal))
+fn position(array: &dyn Array, among: Range<usize>, wanted: &Value) -> Checked<Option<usize>> {
+    for (index, value) in among.map(|index| (index, Value::read(array, index))) {
+        if !value.is_null() && is_equal(&value, wanted)? {
+            return Ok(Some(index));
+        }
+    }
+    Ok(None)
+}
+
+fn found(array: &dyn Array, index: Option<usize>, must_exist: bool) -> Outcome<'_> {
+    match index {
+        Some(index) => Ok(Value::read(array, index)),
+        None if must_exist => Err("there is no such element; write element_at for a NULL".into()),
+        None => Ok(Value::Null),
+    }
 }
 
 /// `x[i]` fails where `element_at` gives NULL.
 pub fn element(call: Call, must_exist: bool) -> Refusable<Node> {
-    let found = move |array: &ArrayRef, index: Option<usize>| match index {
-        Some(index) => Ok(Value::read(array, index)),
-        None if must_exist => Err("there is no such element; write element_at for a NULL".into()),
-        None => Ok(Value::Null),
-    };
     let ty = call.ty(0)?;
     if let Some(element) = element_type(&ty) {
         return call.takes(&[ty, Ty::BIGINT])?.gives(element, move |values| {
-            let elements = elements(&values[0]);
-            let index = match values[1].exact() {
+            let (all, mut own) = elements(&values.value(0))?;
+            let index = match values.exact(1)? {
                 0 => return Err("elements are counted from 1".into()),
-                from_end @ ..0 if !must_exist => elements.len() as i128 + from_end,
+                from_end @ ..0 if !must_exist => own.len() as i128 + from_end,
                 number => number - 1,
             };
-            found(&elements, usize::try_from(index).ok().filter(|index| *index < elements.len()))
+            found(all, usize::try_from(index).ok().and_then(|index| own.nth(index)), must_exist)
         });
     }
     let Ty::Nested(DataType::Map(entry, _)) = &ty else { return Err(call.mismatch()) };
@@ -120,8 +134,8 @@ pub fn element(call: Call, must_exist: bool) -> Refusable<Node> {
         part_type(parts[0].data_type()).zip(part_type(parts[1].data_type())).ok_or_else(|| call.mismatch())?;
     let key = if let Ty::Integer { .. } = key { Ty::BIGINT } else { key };
     call.takes(&[ty.clone(), key])?.gives(value, move |values| {
-        let entries = elements(&values[0]);
-        found(entries.as_struct().column(1), position(entries.as_struct().column(0), &values[1]))
+        let (all, own) = elements(&values.value(0))?;
+        found(all.as_struct().column(1), position(all.as_struct().column(0), own, &values.value(1))?, must_exist)
     })
 }
 
@@ -130,22 +144,25 @@ pub fn member(node: Node, name: &str) -> Refusable<Node> {
     let found = if let Ty::Nested(DataType::Struct(fields)) = &node.ty { fields.find(name) } else { None };
     let found = found.and_then(|(index, field)| Some((index, part_type(field.data_type())?)));
     let (index, ty) = found.ok_or_else(|| format!("{} has no field {name}", node.ty))?;
-    Ok(node.map(ty, move |row| Ok(Value::read(elements(row).as_struct().column(index), 0))))
+    Ok(node.map(ty, move |nested| match nested {
+        Value::Nested(structs, row) => Ok(Value::read(structs.as_struct().column(index), row)),
+        _ => Err(wrong_type()),
+    }))
 }
 
 fn contains(call: Call) -> Refusable<Node> {
     let (context, mismatch) = (call.context, call.mismatch());
     let [array, wanted] = call.exactly()?;
     let element = element_type(&array.ty).ok_or(&mismatch)?;
-    let common = conditions::comparable(Node::constant(element.clone(), Value::Null), wanted.clone(), context)?.1;
+    let common = comparable(Node::constant(element.clone(), Value::Null), wanted.clone(), context)?.1;
     let wanted = match (&element, &common) {
         (Ty::Integer { .. }, Ty::Integer { .. }) if wanted.ty != Ty::Text => wanted,
         _ if element == common => cast(wanted, &element, context)?,
         _ => return Err(mismatch),
     };
     Ok(Node::strict(vec![array, wanted], Ty::Boolean, |values| {
-        let elements = elements(&values[0]);
-        let is_found = position(&elements, &values[1]).is_some();
-        Ok((is_found || elements.null_count() == 0).then_some(is_found).into())
+        let (all, mut own) = elements(&values.value(0))?;
+        let is_found = position(all, own.clone(), &values.value(1))?.is_some();
+        Ok((is_found || own.all(|index| all.is_valid(index))).then_some(is_found).into())
     }))
 }

@@ -10,10 +10,12 @@ use datafusion::sql::sqlparser::ast::{
 use super::{
     arithmetic::{self, Operator},
     call::Call,
-    clock, collections, conditions, functions, literals,
-    node::{Context, Node, Refusable},
+    collections, comparisons, conditions,
+    failure::Refusable,
+    functions, literals,
+    node::{Context, Node},
     patterns,
-    ty::{Ty, Zone},
+    ty::Ty,
     value::Value,
 };
 use crate::{report::excerpt, sql::syntax};
@@ -23,21 +25,6 @@ const UNSUPPORTED: &str = "this form is not available; docs/sql.md lists those t
 /// `leaves` are the parts of `tree` whose values are given, and `inputs` are their nodes.
 pub fn compile(tree: &Expr, leaves: &[Expr], inputs: Vec<Node>, context: &Context) -> Refusable<Node> {
     Compiler { leaves: leaves.iter().zip(inputs).collect(), context }.node(tree).map_err(|refusal| refusal.reason)
-}
-
-impl Node {
-    /// The value of one of a row's inputs.
-    pub fn of_input(index: usize, ty: Ty) -> Self {
-        let zone = if let Ty::Zoned { zone: Zone::Named(name), .. } = &ty { clock::zone_named(name) } else { None };
-        let mut node = Self::new(ty, move |row| {
-            Ok(match (Value::read(&row.inputs[index], row.index), &zone) {
-                (Value::Zoned(micros, _), Some(zone)) => Value::Zoned(micros, zone.clone()),
-                (value, _) => value,
-            })
-        });
-        node.input = Some(index);
-        node
-    }
 }
 
 struct Refusal {
@@ -101,9 +88,7 @@ impl Compiler<'_> {
             }
             Expr::Cast { kind: CastKind::TryCast, expr, data_type, format: None, .. } => {
                 // Only the cast's own failure becomes a NULL.
-                let value = self.node(expr)?.shared();
-                let cast = conditions::or_null(literals::cast_to(value.clone(), data_type, context)?);
-                Node::new(cast.ty.clone(), move |row| value.run(row).and_then(|_| cast.run(row)))
+                self.node(expr)?.once(|value| literals::cast_to(value, data_type, context).map(conditions::or_null))?
             }
             Expr::Case { operand, conditions, else_result, .. } => {
                 self.case(operand.as_deref(), conditions, else_result.as_deref())?
@@ -124,16 +109,19 @@ impl Compiler<'_> {
             Expr::IsNotNull(value) => (conditions::is_null(self.node(value)?), true),
             Expr::IsDistinctFrom(left, right) | Expr::IsNotDistinctFrom(left, right) => {
                 let is_negated = matches!(expression, Expr::IsNotDistinctFrom(..));
-                (conditions::is_distinct(self.node(left)?, self.node(right)?, context)?, is_negated)
+                (comparisons::is_distinct(self.node(left)?, self.node(right)?, context)?, is_negated)
             }
             Expr::InList { expr, list, negated } => {
-                (conditions::is_in(self.node(expr)?, self.nodes(list)?, context)?, *negated)
+                (comparisons::is_in(self.node(expr)?, self.nodes(list)?, context)?, *negated)
             }
             Expr::Between { expr, negated, low, high } => {
-                let value = self.node(expr)?.shared();
-                let above = conditions::compare(value.clone(), self.node(low)?, Ordering::is_ge, context)?;
-                let below = conditions::compare(value, self.node(high)?, Ordering::is_le, context)?;
-                (conditions::connect(vec![above, below], false, context)?, *negated)
+                let (value, low, high) = (self.node(expr)?, self.node(low)?, self.node(high)?);
+                let is_between = value.once(|value| {
+                    let above = comparisons::compare(value.clone(), low, Ordering::is_ge, context)?;
+                    let below = comparisons::compare(value, high, Ordering::is_le, context)?;
+                    conditions::connect(vec![above, below], false, context)
+                });
+                (is_between?, *negated)
             }
             Expr::Like { negated, any: false, expr, pattern, escape_char } => {
                 let escape =
@@ -205,7 +193,7 @@ impl Compiler<'_> {
             (self.context, syntax::number(right).is_some_and(|digits| digits.contains('.')));
         let (left, right) = (self.node(left)?, self.node(right)?);
         let calculate = |operator| arithmetic::apply(operator, left.clone(), right.clone(), context);
-        let compare = |holds| conditions::compare(left.clone(), right.clone(), holds, context);
+        let compare = |holds| comparisons::compare(left.clone(), right.clone(), holds, context);
         Ok(match operator {
             BinaryOperator::Plus => calculate(Operator::Add),
             BinaryOperator::Minus => calculate(Operator::Subtract),
@@ -227,17 +215,17 @@ impl Compiler<'_> {
     }
 
     fn case(&self, operand: Option<&Expr>, whens: &[ast::CaseWhen], otherwise: Option<&Expr>) -> Result<Node, Refusal> {
-        let operand = operand.map(|operand| self.node(operand)).transpose()?.map(Node::shared);
-        let mut branches = Vec::new();
-        for when in whens {
-            let condition = match (&operand, self.node(&when.condition)?) {
-                (Some(operand), value) => conditions::compare(operand.clone(), value, Ordering::is_eq, self.context)?,
-                (None, condition) => condition,
-            };
-            branches.push((condition, self.node(&when.result)?));
-        }
+        let (context, operand) = (self.context, operand.map(|operand| self.node(operand)).transpose()?);
+        let branches = whens.iter().map(|when| Ok((self.node(&when.condition)?, self.node(&when.result)?)));
+        let branches = branches.collect::<Result<Vec<_>, Refusal>>()?;
         let otherwise =
             otherwise.map_or(Ok(Node::constant(Ty::Null, Value::Null)), |otherwise| self.node(otherwise))?;
-        Ok(conditions::case(branches, otherwise, self.context)?)
+        let Some(operand) = operand else { return Ok(conditions::case(branches, otherwise, context)?) };
+        Ok(operand.once(|operand| {
+            let branches = branches.into_iter().map(|(value, result)| {
+                Ok((comparisons::compare(operand.clone(), value, Ordering::is_eq, context)?, result))
+            });
+            conditions::case(branches.collect::<Refusable<_>>()?, otherwise, context)
+        })?)
     }
 }

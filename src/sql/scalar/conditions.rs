@@ -1,14 +1,16 @@
-//! Comparisons, logic, and the forms that choose among values.
+//! Logic, and the forms that choose among values.
 
 use std::cmp::Ordering;
 
 use super::{
     call::{Call, Function},
-    casts::{cast, unify, widen},
-    cells,
-    node::{Context, Node, Refusable},
+    casts::{unify, widen},
+    comparisons::compare,
+    failure::Refusable,
+    node::{Context, Node},
     ty::Ty,
     value::Value,
+    values::{Data, Rows, Values},
 };
 
 pub const FUNCTIONS: &[Function] = &[
@@ -24,103 +26,42 @@ pub const FUNCTIONS: &[Function] = &[
     ("greatest", |call| extreme(call, Ordering::Greater)),
 ];
 
+fn without(rows: &Rows, unwanted: &Rows) -> Rows {
+    rows & &!unwanted
+}
+
 pub fn or_null(node: Node) -> Node {
-    Node::new(node.ty.clone(), move |row| Ok(node.run(row).unwrap_or(Value::Null)))
-}
-
-/// Text that is compared with an integer, a float or a date is cast.
-fn cast_text(node: Node, other: &Ty, context: &Context) -> Refusable<Node> {
-    match (&node.ty, other) {
-        (Ty::Text, Ty::Integer { .. }) => cast(node, &Ty::BIGINT, context),
-        (Ty::Text, _) if other.is_float() => cast(node, other, context),
-        (Ty::Text, _) if other.is_moment() => Ok(cells::read_moment(node, context)),
-        _ => Ok(node),
-    }
-}
-
-/// Gives the two sides of a comparison one type.
-pub fn comparable(left: Node, right: Node, context: &Context) -> Refusable<(Vec<Node>, Ty)> {
-    let left_ty = left.ty.clone();
-    match unify(vec![cast_text(left, &right.ty, context)?, cast_text(right, &left_ty, context)?], context)? {
-        (_, ty @ Ty::Nested(_)) => Err(format!("{ty} cannot be compared")),
-        unified => Ok(unified),
-    }
-}
-
-/// One side of a join's `=`, as `ty` and such that equal values have equal bytes.
-pub fn equality_key(node: Node, ty: &Ty, context: &Context) -> Refusable<Node> {
-    let key = widen(cast_text(node, ty, context)?, ty, context)?;
-    let ty = if let Ty::Zoned { .. } = ty { Ty::TIMESTAMP } else { ty.clone() };
-    Ok(key.map(ty, |key| {
-        Ok(match key {
-            Value::Float(number) => (!number.is_nan()).then_some(number + 0.0).into(),
-            _ => key.clone(),
-        })
-    }))
-}
-
-pub fn compare(left: Node, right: Node, holds: fn(Ordering) -> bool, context: &Context) -> Refusable<Node> {
-    Ok(holding(comparable(left, right, context)?.0, holds))
-}
-
-fn holding(sides: Vec<Node>, holds: fn(Ordering) -> bool) -> Node {
-    Node::strict(sides, Ty::Boolean, move |pair| Ok(pair[0].compare(&pair[1]).is_some_and(holds).into()))
-}
-
-/// An OR of comparisons, in which each row of constants of one type is a single search.
-pub fn is_in(value: Node, items: Vec<Node>, context: &Context) -> Refusable<Node> {
-    let value = value.shared();
-    let pairs =
-        items.into_iter().map(|item| comparable(value.clone(), item, context)).collect::<Refusable<Vec<_>>>()?;
-    // NULL and NaN have no place in an order.
-    let sortable =
-        |sides: &[Node]| sides[1].constant.clone().filter(|item| !item.is_null() && item.compare(item).is_some());
-    let groups = pairs.chunk_by(|(a, a_ty), (b, b_ty)| a_ty == b_ty && sortable(a).is_some() && sortable(b).is_some());
-    let term = |group: &[(Vec<Node>, Ty)]| {
-        let (first, order) = (&group[0].0, |a: &Value, b: &Value| a.compare(b).unwrap_or(Ordering::Less));
-        let Some(mut items) = group.iter().map(|(sides, _)| sortable(sides)).collect::<Option<Vec<_>>>() else {
-            return holding(first.clone(), Ordering::is_eq);
-        };
-        items.sort_by(order);
-        first[0]
-            .clone()
-            .map(Ty::Boolean, move |value| Ok(items.binary_search_by(|item| order(item, value)).is_ok().into()))
-    };
-    connect(groups.map(term).collect(), true, context)
-}
-
-pub fn is_distinct(left: Node, right: Node, context: &Context) -> Refusable<Node> {
-    let sides = comparable(left, right, context)?.0;
-    Ok(Node::new(Ty::Boolean, move |row| {
-        Ok(Value::Boolean(match (sides[0].run(row)?, sides[1].run(row)?) {
-            (Value::Null, other) | (other, Value::Null) => !other.is_null(),
-            (Value::Float(a), Value::Float(b)) => a != b && !(a.is_nan() && b.is_nan()),
-            (a, b) => a.compare(&b) != Some(Ordering::Equal),
-        }))
-    }))
+    Node::new(node.ty.clone(), move |scope, rows| {
+        let (values, failed) = scope.attempt(|scope| node.run(scope, rows))?;
+        scope.merge(&node.ty, vec![(without(rows, &failed), values)], rows)
+    })
 }
 
 pub fn is_null(node: Node) -> Node {
-    Node::new(Ty::Boolean, move |row| Ok(node.run(row)?.is_null().into()))
+    Node::new(Ty::Boolean, move |scope, rows| {
+        Ok(Values::new(Data::Boolean(!&node.run(scope, rows)?.filled_among(rows)), rows.clone()))
+    })
 }
 
 pub fn not(node: Node, context: &Context) -> Refusable<Node> {
-    Ok(widen(node, &Ty::Boolean, context)?.map(Ty::Boolean, |truth| Ok((!truth.is_true()).into())))
+    Ok(Node::of_columns(vec![widen(node, &Ty::Boolean, context)?], Ty::Boolean, |_, _, truths, rows| {
+        Ok(Values::new(Data::Boolean(truths[0].being(false, rows)?), rows.clone()))
+    }))
 }
 
 /// OR if `decisive` is true, and AND if it is false. Nothing after the term that decides is evaluated.
 pub fn connect(terms: Vec<Node>, decisive: bool, context: &Context) -> Refusable<Node> {
     let terms = terms.into_iter().map(|term| widen(term, &Ty::Boolean, context)).collect::<Refusable<Vec<_>>>()?;
-    Ok(Node::new(Ty::Boolean, move |row| {
-        let mut undecided = Value::Boolean(!decisive);
+    Ok(Node::new(Ty::Boolean, move |scope, rows| {
+        let (mut undecided, mut never_null) = (rows.clone(), rows.clone());
         for term in &terms {
-            match term.run(row)? {
-                Value::Boolean(truth) if truth == decisive => return Ok(truth.into()),
-                Value::Null => undecided = Value::Null,
-                _ => {}
-            }
+            let truths = term.run(scope, &undecided)?;
+            never_null = truths.filled_among(&never_null);
+            undecided = without(&undecided, &truths.being(decisive, &undecided)?);
         }
-        Ok(undecided)
+        let decided = without(rows, &undecided);
+        let filled = &decided | &never_null;
+        Ok(Values::new(Data::Boolean(if decisive { decided } else { undecided }), filled))
     }))
 }
 
@@ -130,34 +71,40 @@ pub fn case(branches: Vec<(Node, Node)>, otherwise: Node, context: &Context) -> 
         conditions.into_iter().map(|node| widen(node, &Ty::Boolean, context)).collect::<Refusable<Vec<_>>>()?;
     results.push(otherwise);
     let (results, ty) = unify(results, context)?;
-    Ok(Node::new(ty, move |row| {
+    Ok(Node::new(ty.clone(), move |scope, rows| {
+        let (mut rest, mut choices) = (rows.clone(), Vec::new());
         for (condition, result) in conditions.iter().zip(&results) {
-            if condition.run(row)?.is_true() {
-                return result.run(row);
-            }
+            let chosen = condition.run(scope, &rest)?.being(true, &rest)?;
+            rest = without(&rest, &chosen);
+            choices.push((chosen.clone(), result.run(scope, &chosen)?));
         }
-        results[conditions.len()].run(row)
+        choices.push((rest.clone(), results[conditions.len()].run(scope, &rest)?));
+        scope.merge(&ty, choices, rows)
     }))
 }
 
 fn coalesce(call: Call) -> Refusable<Node> {
     call.ty(1)?;
-    let (choices, ty) = unify(call.arguments, call.context)?;
-    Ok(Node::new(ty, move |row| {
-        let mut outcomes = choices.iter().map(|choice| choice.run(row));
-        outcomes.find(|outcome| !matches!(outcome, Ok(Value::Null))).unwrap_or(Ok(Value::Null))
+    let (arguments, ty) = unify(call.arguments, call.context)?;
+    Ok(Node::new(ty.clone(), move |scope, rows| {
+        let (mut rest, mut choices) = (rows.clone(), Vec::new());
+        for argument in &arguments {
+            let values = argument.run(scope, &rest)?;
+            let chosen = values.filled_among(&rest);
+            rest = without(&rest, &chosen);
+            choices.push((chosen, values));
+        }
+        scope.merge(&ty, choices, rows)
     }))
 }
 
 fn nullif(call: Call) -> Refusable<Node> {
     let context = call.context;
     let [value, unwanted] = call.exactly()?;
-    let value = value.shared();
-    let is_unwanted = compare(value.clone(), unwanted, Ordering::is_eq, context)?;
-    Ok(Node::new(value.ty.clone(), move |row| {
-        let value = value.run(row)?;
-        Ok(if is_unwanted.run(row)?.is_true() { Value::Null } else { value })
-    }))
+    value.once(|value| {
+        let is_unwanted = compare(value.clone(), unwanted, Ordering::is_eq, context)?;
+        case(vec![(is_unwanted, Node::constant(value.ty.clone(), Value::Null))], value, context)
+    })
 }
 
 fn extreme(call: Call, wanted: Ordering) -> Refusable<Node> {
@@ -167,7 +114,8 @@ fn extreme(call: Call, wanted: Ordering) -> Refusable<Node> {
         return Err(mismatch);
     }
     Ok(Node::strict(arguments, ty, move |values| {
-        let beats = |value: &Value, best: &Value| best.float().is_nan() || value.compare(best) == Some(wanted);
-        Ok(values.iter().reduce(|best, value| if beats(value, best) { value } else { best }).cloned().into())
+        (1..values.all.len()).map(|index| values.value(index)).try_fold(values.value(0), |best, value| {
+            Ok(if best.is_nan() || value.compare(&best)? == Some(wanted) { value } else { best })
+        })
     }))
 }

@@ -9,7 +9,8 @@ use sha2::{Digest, Sha256, Sha512};
 
 use super::{
     call::{Call, Function},
-    node::{Node, Refusable},
+    failure::Refusable,
+    node::Node,
     ty::Ty::{self, Binary, Text},
     value::Value,
 };
@@ -26,19 +27,19 @@ pub const FUNCTIONS: &[Function] = &[
     ("json_extract_scalar", |call| {
         let path = call.compiling(1, json_path)?;
         call.takes(&[Text, Text])?
-            .gives(Text, move |values| Ok(json_scalar(values[0].text(), &path.of(&values[1])?).into()))
+            .gives(Text, move |values| Ok(json_scalar(values.text(0)?, &path.of(values.text(1)?)?).into()))
     }),
 ];
 
 fn to_text(call: Call, apply: fn(&[u8]) -> String) -> Refusable<Node> {
-    call.takes(&[Binary])?.gives(Text, move |values| Ok(apply(values[0].bytes()).into()))
+    call.takes(&[Binary])?.gives(Text, move |values| Ok(apply(values.bytes(0)?).into()))
 }
 
 fn to_bytes(call: Call, from: Ty, apply: fn(&[u8]) -> Option<Vec<u8>>) -> Refusable<Node> {
     let hint = if from == Binary { "; pass text through to_utf8" } else { "" };
     let call = call.takes(&[from]).map_err(|mismatch| mismatch + hint)?;
     call.gives(Binary, move |values| {
-        Ok(Value::Bytes(apply(values[0].bytes()).ok_or("the text is not in that encoding")?))
+        Ok(Value::Bytes(apply(values.bytes(0)?).ok_or("the text is not in that encoding")?.into()))
     })
 }
 

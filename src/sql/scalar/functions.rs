@@ -2,8 +2,10 @@
 
 use super::{
     call::{Call, Function},
-    collections, conditions, encodings, maths,
-    node::{Context, Node, Refusable},
+    collections, conditions, encodings,
+    failure::Refusable,
+    maths,
+    node::{Context, Node},
     patterns, text, time_formats, times,
 };
 

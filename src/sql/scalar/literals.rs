@@ -4,7 +4,8 @@ use datafusion::sql::sqlparser::ast::{self, CharacterLength, DataType, DateTimeF
 
 use super::{
     casts, clock,
-    node::{Context, Node, Refusable, Row},
+    failure::Refusable,
+    node::{Context, Node},
     text,
     ty::{MAX_DIGITS, Ty},
     value::Value,
@@ -52,8 +53,8 @@ pub fn typed(data_type: &DataType, text: &str) -> Refusable<Node> {
     let plain = Context { spelling: Default::default() };
     let read = |text: &str, ty: &Ty| {
         let node = casts::cast(Node::constant(Ty::Text, text.into()), ty, &plain)?;
-        let value = node.run(&Row::first_of(&[])).ok().filter(|value| !value.is_null());
-        value.ok_or_else(|| format!("it is not a valid {ty}"))
+        let is_valid = node.known().is_some_and(|value| !value.is_null());
+        if is_valid { Ok(node) } else { Err(format!("it is not a valid {ty}")) }
     };
     match data_type {
         DataType::Decimal(ExactNumberInfo::None) => decimal(text),
@@ -65,15 +66,12 @@ pub fn typed(data_type: &DataType, text: &str) -> Refusable<Node> {
                 u8::try_from(digits).ok().filter(|digits| *digits <= 6).ok_or("it is finer than a microsecond")?;
             let wall = read(wall.trim_end(), &Ty::Timestamp { digits })?;
             if zone.is_empty() {
-                return Ok(Node::constant(Ty::Timestamp { digits }, wall));
+                return Ok(wall);
             }
             let zone = clock::zone_named(zone).ok_or("its zone is not one such as Asia/Tokyo or +09:00")?;
-            Ok(Node::constant(clock::zoned_type(digits, &zone), clock::instant(wall.integer(), &zone)))
+            Ok(wall.map(clock::zoned_type(digits, &zone), move |wall| Ok(clock::instant(wall.integer()?, &zone))))
         }
-        _ => {
-            let ty = named(data_type, &plain)?;
-            Ok(Node::constant(ty.clone(), read(text, &ty)?))
-        }
+        _ => read(text, &named(data_type, &plain)?),
     }
 }
 
@@ -94,8 +92,9 @@ pub fn interval(interval: &ast::Interval) -> Refusable<Node> {
     };
     let ast::Expr::Value(count) = count else { return Err(invalid.into()) };
     let count = count.value.clone().into_string().and_then(|count| count.parse::<i32>().ok()).ok_or(invalid)?;
-    let value =
-        casts::fit(Some(sign * i128::from(count) * i128::from(each)), &ty).map_err(|_| "the interval is too long")?;
+    let value = casts::Range::of(&ty)
+        .fit(Some(sign * i128::from(count) * i128::from(each)))
+        .map_err(|_| "the interval is too long")?;
     Ok(Node::constant(ty, value))
 }
 
@@ -140,9 +139,9 @@ pub fn cast_to(node: Node, data_type: &DataType, context: &Context) -> Refusable
         return casts::cast(node, &named(data_type, context)?, context);
     };
     let may_cut = node.ty == Ty::Text;
-    Ok(casts::cast(node, &Ty::Text, context)?.map(Ty::Text, move |whole| {
-        match text::first(whole.text(), length as usize) {
-            cut if may_cut || cut == whole.text() => Ok(cut.into()),
+    Ok(Node::strict(vec![casts::cast(node, &Ty::Text, context)?], Ty::Text, move |whole| {
+        match text::first(whole.text(0)?, length as usize) {
+            cut if may_cut || cut == whole.text(0)? => Ok(cut.into()),
             _ => Err("the value is longer than the varchar".into()),
         }
     }))

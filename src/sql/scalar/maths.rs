@@ -5,8 +5,9 @@ use arrow::datatypes::i256;
 use super::{
     arithmetic::{self, Operator},
     call::{Call, Function},
-    casts::{divide_rounding, fit, float_of, power_of_ten},
-    node::{Node, Refusable},
+    casts::{Range, divide, divide_rounding, float_of, power_of_ten},
+    failure::Refusable,
+    node::Node,
     ty::Ty,
     value::Value,
 };
@@ -58,21 +59,21 @@ pub const FUNCTIONS: &[Function] = &[
 ];
 
 fn of_double(call: Call, apply: fn(f64) -> f64) -> Refusable<Node> {
-    call.takes(&[Ty::Double])?.gives(Ty::Double, move |values| Ok(apply(values[0].float()).into()))
+    call.takes(&[Ty::Double])?.gives(Ty::Double, move |values| Ok(apply(values.float(0)?).into()))
 }
 
 fn of_doubles(call: Call, apply: fn(f64, f64) -> f64) -> Refusable<Node> {
     call.takes(&[Ty::Double, Ty::Double])?
-        .gives(Ty::Double, move |pair| Ok(apply(pair[0].float(), pair[1].float()).into()))
+        .gives(Ty::Double, move |pair| Ok(apply(pair.float(0)?, pair.float(1)?).into()))
 }
 
 fn test(call: Call, holds: fn(f64) -> bool) -> Refusable<Node> {
-    call.takes(&[Ty::Double])?.gives(Ty::Boolean, move |values| Ok(holds(values[0].float()).into()))
+    call.takes(&[Ty::Double])?.gives(Ty::Boolean, move |values| Ok(holds(values.float(0)?).into()))
 }
 
 fn of_bits(call: Call, apply: fn(i64, i64) -> i64) -> Refusable<Node> {
     call.takes(&[Ty::BIGINT, Ty::BIGINT])?
-        .gives(Ty::BIGINT, move |pair| Ok(apply(pair[0].integer(), pair[1].integer()).into()))
+        .gives(Ty::BIGINT, move |pair| Ok(apply(pair.integer(0)?, pair.integer(1)?).into()))
 }
 
 fn number_type(call: &Call) -> Refusable<Ty> {
@@ -83,9 +84,10 @@ fn number_type(call: &Call) -> Refusable<Ty> {
 fn of_number(call: Call, result: fn(&Ty) -> Ty, exact: fn(i128) -> i128, float: fn(f64) -> f64) -> Refusable<Node> {
     let from = number_type(&call)?;
     let ty = result(&from);
-    call.takes(&[from])?.gives(ty.clone(), move |values| match values[0] {
+    let range = Range::of(&ty);
+    call.takes(&[from])?.gives(ty, move |values| match values.value(0) {
         Value::Float(number) => Ok(float(number).into()),
-        ref number => fit(Some(exact(number.exact())), &ty),
+        number => range.fit(Some(exact(number.exact()?))),
     })
 }
 
@@ -99,9 +101,11 @@ enum Rounding {
 
 impl Rounding {
     fn divide(self, number: i256, step: i256) -> i256 {
-        let (quotient, rest) = (number / step, number % step);
+        if self == Self::Nearest {
+            return divide_rounding(number, step);
+        }
+        let (quotient, rest) = divide(number, step);
         match self {
-            Self::Nearest => divide_rounding(number, step),
             Self::Down if rest.is_negative() => quotient - i256::ONE,
             Self::Up if rest.is_positive() => quotient + i256::ONE,
             _ => quotient,
@@ -109,7 +113,7 @@ impl Rounding {
     }
 
     fn float(self, number: f64, places: i64) -> f64 {
-        let factor = 10_f64.powf(places as f64);
+        let factor = if let 0..=18 = places { 10_i64.pow(places as u32) as f64 } else { 10_f64.powf(places as f64) };
         match self {
             Self::Nearest if number == 0.0 => 0.0,
             // Beyond this there are no places left to round.
@@ -136,14 +140,14 @@ fn to_places(call: Call, rounding: Rounding) -> Refusable<Node> {
         _ if !has_places || rounding == Rounding::Nearest => from.clone(),
         _ => return Err(call.mismatch()),
     };
-    let scale = from.exact().map_or(0, |(_, scale)| scale);
+    let (scale, range) = (from.exact().map_or(0, |(_, scale)| scale), Range::of(&ty));
     call.or(2, Ty::INTEGER, 0_i64).takes(&[from, Ty::BIGINT])?.gives(ty.clone(), move |values| {
-        let places = values[1].integer();
-        if let Value::Float(number) = values[0] {
+        let places = values.integer(1)?;
+        if let Value::Float(number) = values.value(0) {
             return Ok(float_of(rounding.float(number, places), &ty));
         }
         let step = power_of_ten(i64::from(scale).saturating_sub(places).clamp(0, 40) as u8);
-        let steps = rounding.divide(i256::from_i128(values[0].exact()), step);
-        fit(if has_places { steps * step } else { steps }.to_i128(), &ty)
+        let steps = rounding.divide(i256::from_i128(values.exact(0)?), step);
+        range.fit(if has_places { steps * step } else { steps }.to_i128())
     })
 }

@@ -5,33 +5,35 @@ use regex::{Captures, Regex};
 use super::{
     call::{Call, Function},
     collections::{array_of, array_type},
-    node::{Failure, Node, Outcome, Refusable, check_size},
+    failure::{Checked, Refusable, check_size},
+    node::Node,
     ty::Ty::{self, Text},
-    value::Value,
+    value::{Outcome, Value},
+    values::Arguments,
 };
 
 pub const FUNCTIONS: &[Function] = &[
     ("regexp_like", |call| {
         let pattern = call.compiling(1, |pattern| compile(&translate(pattern, r"(?:\n?\z)")?))?;
         call.takes(&[Text, Text])?
-            .gives(Ty::Boolean, move |values| Ok(pattern.of(&values[1])?.is_match(values[0].text()).into()))
+            .gives(Ty::Boolean, move |values| Ok(pattern.of(values.text(1)?)?.is_match(values.text(0)?).into()))
     }),
     ("regexp_extract", |call| {
         of_matches(call.or(3, Ty::BIGINT, 0_i64), &[Ty::BIGINT], Text, |values, matches| {
-            matches.next().map_or(Ok(Value::Null), |found| Ok(group(&found, values[2].exact())?.into()))
+            matches.next().map_or(Ok(Value::Null), |found| Ok(group(&found, values.exact(2)?)?.into()))
         })
     }),
     ("regexp_extract_all", |call| {
         of_matches(call.or(3, Ty::BIGINT, 0_i64), &[Ty::BIGINT], array_type(&Text), |values, matches| {
-            array_of(matches.map(|found| Ok(group(&found, values[2].exact())?.into())), &Text)
+            array_of(matches.map(|found| Ok(group(&found, values.exact(2)?)?.into())))
         })
     }),
     ("regexp_replace", |call| of_matches(call.or(3, Text, ""), &[Text], Text, replace)),
     ("regexp_split", |call| {
         of_matches(call, &[], array_type(&Text), |values, matches| {
-            let (text, mut start) = (values[0].text(), 0);
+            let (text, mut start) = (values.text(0)?, 0);
             let gaps = matches.map(|found| found.get_match().range()).chain(std::iter::once(text.len()..text.len()));
-            array_of(gaps.map(|gap| Ok(text[std::mem::replace(&mut start, gap.end)..gap.start].into())), &Text)
+            array_of(gaps.map(|gap| Ok(text[std::mem::replace(&mut start, gap.end)..gap.start].into())))
         })
     }),
 ];
@@ -54,7 +56,7 @@ pub fn like(call: Call, escape: Option<char>) -> Refusable<Node> {
         compile(&format!(r"(?s)\A{translated}\z"))
     })?;
     call.takes(&[Text, Text])?
-        .gives(Ty::Boolean, move |values| Ok(pattern.of(&values[1])?.is_match(values[0].text()).into()))
+        .gives(Ty::Boolean, move |values| Ok(pattern.of(values.text(1)?)?.is_match(values.text(0)?).into()))
 }
 
 fn compile(pattern: &str) -> Refusable<Regex> {
@@ -120,7 +122,7 @@ impl Pattern {
         })
     }
 
-    fn suiting(&self, text: &str) -> Result<&Regex, Failure> {
+    fn suiting(&self, text: &str) -> Checked<&Regex> {
         let Some(rest) = text.strip_suffix('\n') else { return Ok(&self.for_most_texts) };
         // Java's `^` does not match after a final line break.
         let regex = &self.for_final_break;
@@ -146,10 +148,15 @@ impl Pattern {
 type Matches<'a, 't> = &'a mut dyn Iterator<Item = Captures<'t>>;
 
 /// For a function of a text, a pattern and `more`.
-fn of_matches(call: Call, more: &[Ty], ty: Ty, apply: fn(&[Value], Matches) -> Outcome) -> Refusable<Node> {
+fn of_matches(
+    call: Call,
+    more: &[Ty],
+    ty: Ty,
+    apply: for<'t> fn(Arguments<'t>, Matches<'_, 't>) -> Outcome<'t>,
+) -> Refusable<Node> {
     let pattern = call.compiling(1, Pattern::new)?;
     call.takes(&[&[Text, Text], more].concat())?.gives(ty, move |values| {
-        let (text, pattern) = (values[0].text(), pattern.of(&values[1])?);
+        let (text, pattern) = (values.text(0)?, pattern.of(values.text(1)?)?);
         let (regex, mut start) = (pattern.suiting(text)?, Some(0));
         // Unlike the crate's own iterator, Java finds an empty match straight after another.
         let mut matches = std::iter::from_fn(|| {
@@ -166,23 +173,24 @@ fn of_matches(call: Call, more: &[Ty], ty: Ty, apply: fn(&[Value], Matches) -> O
     })
 }
 
-fn group<'t>(found: &Captures<'t>, number: i128) -> Result<Option<&'t str>, Failure> {
+fn group<'t>(found: &Captures<'t>, number: i128) -> Checked<Option<&'t str>> {
     let number = usize::try_from(number).ok().filter(|number| *number < found.len());
     Ok(found.get(number.ok_or("the pattern has no such group")?).map(|group| group.as_str()))
 }
 
-fn replace(values: &[Value], matches: Matches) -> Outcome {
-    let (text, mut replaced, mut copied) = (values[0].text(), String::new(), 0);
+fn replace<'t>(values: Arguments<'t>, matches: Matches) -> Outcome<'t> {
+    let text = values.text(0)?;
+    let (mut replaced, mut copied) = (String::with_capacity(text.len()), 0);
     for found in matches {
         replaced += &text[copied..found.get_match().start()];
         copied = found.get_match().end();
-        expand(values[2].text(), &found, &mut replaced)?;
+        expand(values.text(2)?, &found, &mut replaced)?;
     }
     Ok((replaced + &text[copied..]).into())
 }
 
 /// Appends `template`, with `$1` and `${name}` filled in.
-fn expand(template: &str, found: &Captures, output: &mut String) -> Result<(), Failure> {
+fn expand(template: &str, found: &Captures, output: &mut String) -> Checked<()> {
     let invalid = r"in a replacement, $ is followed by a group and \ by a character";
     let mut characters = template.chars().peekable();
     while let Some(c) = characters.next() {

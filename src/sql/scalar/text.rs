@@ -2,9 +2,11 @@
 
 use super::{
     call::{Call, Function},
-    node::{Node, Outcome, Refusable, check_size},
+    failure::{Checked, Refusable, check_size},
+    node::{Node, run_each},
     ty::Ty::{self, Text},
-    value::Value,
+    value::Outcome,
+    values::{Arguments, Values},
 };
 
 const NUMBER: Ty = Ty::BIGINT;
@@ -13,89 +15,93 @@ const MAX_DISTANCE_STEPS: usize = 1_000_000;
 
 pub const FUNCTIONS: &[Function] = &[
     ("length", |call| match call.ty(0)? {
-        Ty::Binary => call.takes(&[Ty::Binary])?.gives(NUMBER, |values| Ok(values[0].bytes().len().into())),
-        _ => call.takes(&[Text])?.gives(NUMBER, |values| Ok(length(values[0].text()).into())),
+        Ty::Binary => call.takes(&[Ty::Binary])?.gives(NUMBER, |values| Ok(values.bytes(0)?.len().into())),
+        _ => call.takes(&[Text])?.gives(NUMBER, |values| Ok(length(values.text(0)?).into())),
     }),
-    ("lower", |call| of_text(call, |text| text.chars().map(|c| c.to_lowercase().next().unwrap_or(c)).collect())),
+    ("lower", |call| change_case(call, str::to_ascii_lowercase, |c| c.to_lowercase().next().unwrap_or(c))),
     // One character for one, so `ß` stays.
     ("upper", |call| {
-        of_text(call, |text| {
-            text.chars().map(|c| c.to_uppercase().next().filter(|_| c.to_uppercase().len() == 1).unwrap_or(c)).collect()
+        change_case(call, str::to_ascii_uppercase, |c| {
+            c.to_uppercase().next().filter(|_| c.to_uppercase().len() == 1).unwrap_or(c)
         })
     }),
-    ("reverse", |call| of_text(call, |text| text.chars().rev().collect())),
+    ("reverse", |call| {
+        call.takes(&[Text])?.gives(Text, |values| Ok(values.text(0)?.chars().rev().collect::<String>().into()))
+    }),
     ("trim", |call| trim(call, true, true)),
     ("ltrim", |call| trim(call, true, false)),
     ("rtrim", |call| trim(call, false, true)),
     ("substr substring", |call| {
         let call = call.or(3, NUMBER, i64::MAX).takes(&[Text, NUMBER, NUMBER])?;
-        call.gives(Text, |values| Ok(substring(values[0].text(), values[1].integer(), values[2].integer()).into()))
+        call.gives(Text, |values| Ok(substring(values.text(0)?, values.integer(1)?, values.integer(2)?).into()))
     }),
     ("left", |call| {
-        call.takes(&[Text, NUMBER])?.gives(Text, |values| Ok(first(values[0].text(), kept(values)).into()))
+        call.takes(&[Text, NUMBER])?.gives(Text, |values| Ok(first(values.text(0)?, kept(values)?).into()))
     }),
     ("right", |call| {
         call.takes(&[Text, NUMBER])?.gives(Text, |values| {
-            let text = values[0].text();
-            Ok(text[first(text, length(text) - kept(values)).len()..].into())
+            let text = values.text(0)?;
+            Ok(text[first(text, length(text) - kept(values)?).len()..].into())
         })
     }),
     ("concat", |call| {
         let types = vec![Text; call.arguments.len().max(2)];
-        call.takes(&types)?.gives(Text, |values| Ok(values.iter().map(Value::text).collect::<String>().into()))
+        call.takes(&types)?.gives(Text, |values| join(values.all.iter().map(|part| part.text(values.row)), ""))
     }),
     ("concat_ws", concat_with_separator),
     ("replace", |call| {
         call.or(3, Text, "").takes(&[Text, Text, Text])?.gives(Text, |values| {
-            let (text, old, new) = (values[0].text(), values[1].text(), values[2].text());
-            check_size(text.matches(old).count().saturating_mul(new.len()))?;
-            Ok(text.replace(old, new).into())
+            let (text, old, new) = (values.text(0)?, values.text(1)?, values.text(2)?);
+            if check_size((text.len() + 1).saturating_mul(new.len())).is_err() {
+                check_size(text.matches(old).count().saturating_mul(new.len()))?;
+            }
+            Ok(old.parse::<char>().map_or_else(|_| text.replace(old, new), |old| text.replace(old, new)).into())
         })
     }),
     ("translate", |call| {
         call.takes(&[Text, Text, Text])?.gives(Text, |values| {
             let mut swaps = std::collections::HashMap::new();
-            let mut replacements = values[2].text().chars();
-            for old in values[1].text().chars() {
+            let mut replacements = values.text(2)?.chars();
+            for old in values.text(1)?.chars() {
                 swaps.entry(old).or_insert(replacements.next());
             }
-            Ok(values[0].text().chars().filter_map(|c| *swaps.get(&c).unwrap_or(&Some(c))).collect::<String>().into())
+            Ok(values.text(0)?.chars().filter_map(|c| *swaps.get(&c).unwrap_or(&Some(c))).collect::<String>().into())
         })
     }),
     ("lpad", |call| call.takes(&[Text, NUMBER, Text])?.gives(Text, |values| pad(values, true))),
     ("rpad", |call| call.takes(&[Text, NUMBER, Text])?.gives(Text, |values| pad(values, false))),
     ("strpos", |call| {
         call.takes(&[Text, Text])?.gives(NUMBER, |values| {
-            let text = values[0].text();
-            Ok(text.find(values[1].text()).map_or(0, |offset| length(&text[..offset]) + 1).into())
+            let text = values.text(0)?;
+            Ok(text.find(values.text(1)?).map_or(0, |offset| length(&text[..offset]) + 1).into())
         })
     }),
     ("starts_with", |call| {
-        call.takes(&[Text, Text])?
-            .gives(Ty::Boolean, |values| Ok(values[0].text().starts_with(values[1].text()).into()))
+        call.takes(&[Text, Text])?.gives(Ty::Boolean, |values| Ok(values.text(0)?.starts_with(values.text(1)?).into()))
     }),
     ("split_part", |call| {
         call.takes(&[Text, Text, NUMBER])?.gives(Text, |values| {
-            let index = usize::try_from(values[2].exact() - 1).map_err(|_| "parts are counted from 1")?;
-            Ok(match values[1].text() {
-                "" => values[0].text().chars().nth(index).map(String::from).into(),
-                delimiter => values[0].text().split(delimiter).nth(index).into(),
+            let index = usize::try_from(values.exact(2)? - 1).map_err(|_| "parts are counted from 1")?;
+            Ok(match values.text(1)? {
+                "" => values.text(0)?.chars().nth(index).map(String::from).into(),
+                delimiter if let Ok(one) = delimiter.parse::<char>() => values.text(0)?.split(one).nth(index).into(),
+                delimiter => values.text(0)?.split(delimiter).nth(index).into(),
             })
         })
     }),
     ("chr", |call| {
         call.takes(&[NUMBER])?.gives(Text, |values| {
-            let character = u32::try_from(values[0].exact()).ok().and_then(char::from_u32);
+            let character = u32::try_from(values.exact(0)?).ok().and_then(char::from_u32);
             Ok(character.ok_or("the number is no Unicode character")?.to_string().into())
         })
     }),
     ("codepoint", |call| {
         call.takes(&[Text])?.gives(Ty::INTEGER, |values| {
-            Ok((values[0].text().parse::<char>().map_err(|_| "it takes one character")? as usize).into())
+            Ok((values.text(0)?.parse::<char>().map_err(|_| "it takes one character")? as usize).into())
         })
     }),
     ("levenshtein_distance", |call| {
-        call.takes(&[Text, Text])?.gives(NUMBER, |values| match (values[0].text(), values[1].text()) {
+        call.takes(&[Text, Text])?.gives(NUMBER, |values| match (values.text(0)?, values.text(1)?) {
             (a, b) if length(a) * length(b) > MAX_DISTANCE_STEPS => Err("the texts are too long to compare".into()),
             (a, b) => Ok(strsim::levenshtein(a, b).into()),
         })
@@ -107,17 +113,23 @@ pub fn length(text: &str) -> usize {
 }
 
 pub fn first(text: &str, count: usize) -> &str {
-    text.char_indices().nth(count).map_or(text, |(end, _)| &text[..end])
+    match text.get(..count.min(text.len())) {
+        Some(start) if start.is_ascii() => start,
+        _ => text.char_indices().nth(count).map_or(text, |(end, _)| &text[..end]),
+    }
 }
 
-fn of_text(call: Call, apply: fn(&str) -> String) -> Refusable<Node> {
-    call.takes(&[Text])?.gives(Text, move |values| Ok(apply(values[0].text()).into()))
+fn change_case(call: Call, of_ascii: fn(&str) -> String, of_any: fn(char) -> char) -> Refusable<Node> {
+    call.takes(&[Text])?.gives(Text, move |values| {
+        let text = values.text(0)?;
+        Ok(if text.is_ascii() { of_ascii(text) } else { text.chars().map(of_any).collect() }.into())
+    })
 }
 
 /// How many characters `left` and `right` keep. A negative count is how many they drop.
-fn kept(values: &[Value]) -> usize {
-    let (length, count) = (length(values[0].text()) as i128, values[1].exact());
-    (if count < 0 { length + count } else { count }).clamp(0, length) as usize
+fn kept(values: Arguments) -> Checked<usize> {
+    let (length, count) = (length(values.text(0)?) as i128, values.exact(1)?);
+    Ok((if count < 0 { length + count } else { count }).clamp(0, length) as usize)
 }
 
 /// As Java has it: spaces that do not break a line are not white.
@@ -128,8 +140,9 @@ fn is_white(c: char) -> bool {
 fn trim(call: Call, at_start: bool, at_end: bool) -> Refusable<Node> {
     let types = vec![Text; call.arguments.len().clamp(1, 2)];
     call.takes(&types)?.gives(Text, move |values| {
-        let is_unwanted = |c| values.get(1).map_or_else(|| is_white(c), |unwanted| unwanted.text().contains(c));
-        let text = values[0].text().trim_start_matches(|c| at_start && is_unwanted(c));
+        let unwanted = values.all.get(1).map(|unwanted| unwanted.text(values.row)).transpose()?;
+        let is_unwanted = |c| unwanted.map_or_else(|| is_white(c), |unwanted| unwanted.contains(c));
+        let text = values.text(0)?.trim_start_matches(|c| at_start && is_unwanted(c));
         Ok(text.trim_end_matches(|c| at_end && is_unwanted(c)).into())
     })
 }
@@ -142,30 +155,40 @@ fn substring(text: &str, start: i64, count: i64) -> &str {
     }
 }
 
-fn pad(values: &[Value], at_start: bool) -> Outcome {
-    let width = usize::try_from(values[1].exact()).map_err(|_| "the width is negative")?;
+fn pad(values: Arguments, at_start: bool) -> Outcome {
+    let width = usize::try_from(values.exact(1)?).map_err(|_| "the width is negative")?;
     check_size(width)?;
-    if values[2].text().is_empty() {
+    if values.text(2)?.is_empty() {
         return Err("there is nothing to pad with".into());
     }
-    let text = first(values[0].text(), width);
-    let padding: String = values[2].text().chars().cycle().take(width - length(text)).collect();
+    let text = first(values.text(0)?, width);
+    let padding: String = values.text(2)?.chars().cycle().take(width - length(text)).collect();
     Ok(if at_start { padding + text } else { text.to_owned() + &padding }.into())
+}
+
+pub fn join<'a>(parts: impl Iterator<Item = Checked<&'a str>> + Clone, separator: &str) -> Outcome<'static> {
+    let bytes = parts.clone().map(|part| Ok(part?.len() + separator.len())).sum::<Checked<usize>>()?;
+    check_size(bytes)?;
+    let mut joined = String::with_capacity(bytes);
+    for (index, part) in parts.enumerate() {
+        if index > 0 && !separator.is_empty() {
+            joined += separator;
+        }
+        joined += part?;
+    }
+    Ok(joined.into())
 }
 
 fn concat_with_separator(call: Call) -> Refusable<Node> {
     let types = vec![Text; call.arguments.len().max(2)];
     let arguments = call.takes(&types)?.arguments;
-    Ok(Node::new(Text, move |row| {
-        let Value::Text(separator) = arguments[0].run(row)? else { return Ok(Value::Null) };
-        let (mut parts, mut bytes) = (Vec::new(), 0);
-        for argument in &arguments[1..] {
-            if let Value::Text(part) = argument.run(row)? {
-                bytes += part.len() + separator.len();
-                check_size(bytes)?;
-                parts.push(part);
-            }
-        }
-        Ok(parts.join(&separator).into())
+    Ok(Node::new(Text, move |scope, rows| {
+        let separators = arguments[0].run(scope, rows)?;
+        let rows = separators.filled_among(rows);
+        let Some(parts) = run_each(&arguments[1..], scope, &rows)? else { return Ok(Values::null()) };
+        scope.make(&Text, &rows, |row| {
+            let filled = parts.iter().filter(|part| !part.at(row).is_null());
+            join(filled.map(|part| part.text(row)), separators.text(row)?)
+        })
     }))
 }

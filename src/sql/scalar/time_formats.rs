@@ -12,10 +12,11 @@ use super::{
     call::{Call, Function},
     casts::cast,
     clock,
-    node::{Failure, Node, Refusable},
+    failure::{Checked, Failure, Refusable},
+    node::Node,
     times::wall_clock_at,
     ty::{Ty, Zone},
-    value::Value,
+    value::{Outcome, Value},
 };
 use crate::{
     error::Error,
@@ -32,17 +33,17 @@ pub const FUNCTIONS: &[Function] = &[
     ("to_timestamp", |call| parse_or_cast(call, Ty::TIMESTAMP)),
     ("from_iso8601_timestamp", |call| {
         let session = call.context.spelling.timezone.clone();
-        call.takes(&[Ty::Text])?.gives(ZONED, move |values| zoned(from_iso(values[0].text())?, &session))
+        call.takes(&[Ty::Text])?.gives(ZONED, move |values| zoned(from_iso(values.text(0)?)?, &session))
     }),
     ("from_iso8601_date", |call| {
-        call.takes(&[Ty::Text])?.gives(Ty::Date, |values| match values[0].text() {
+        call.takes(&[Ty::Text])?.gives(Ty::Date, |values| match values.text(0)? {
             text if text.contains('T') => Err(unreadable(text)),
             text => Ok(from_iso(text)?.wall.into()),
         })
     }),
     ("to_iso8601", |mut call| {
         let ty = wall_clock_at(&mut call, 0)?;
-        call.takes(std::slice::from_ref(&ty))?.gives(Ty::Text, move |values| Ok(to_iso(&values[0], &ty).into()))
+        call.takes(std::slice::from_ref(&ty))?.gives(Ty::Text, move |values| Ok(to_iso(&values.value(0), &ty)?.into()))
     }),
 ];
 
@@ -175,14 +176,17 @@ fn format(mut call: Call, translate: Translate) -> Refusable<Node> {
     let ty = wall_clock_at(&mut call, 0)?;
     let session = call.context.spelling.timezone.clone();
     call.takes(&[ty, Ty::Text])?.gives(Ty::Text, move |values| {
-        let wall = clock::wall(&values[0]);
-        let instant =
-            if let Value::Zoned(micros, _) = values[0] { micros } else { clock::instant(wall, &session).integer() };
+        let wall = clock::wall(&values.value(0))?;
+        let instant = if let Value::Zoned(micros, _) = values.value(0) {
+            micros
+        } else {
+            clock::instant(wall, &session).integer()?
+        };
         let offset = FixedOffset::east_opt(((wall - instant) / SECOND) as i32);
         let (moment, offset) =
             DateTime::from_timestamp_micros(instant).zip(offset).ok_or("the time is out of range")?;
-        let mut text = String::new();
-        write!(text, "{}", moment.with_timezone(&offset).format_with_items(pattern.of(&values[1])?.iter()))
+        let mut text = String::with_capacity(32);
+        write!(text, "{}", moment.with_timezone(&offset).format_with_items(pattern.of(values.text(1)?)?.iter()))
             .map_err(|_| "the pattern has a code that cannot be written")?;
         Ok(text.into())
     })
@@ -194,7 +198,7 @@ struct Written {
     offset_seconds: Option<i32>,
 }
 
-fn zoned(written: Written, session: &jiff::tz::TimeZone) -> Result<Value, Failure> {
+fn zoned(written: Written, session: &jiff::tz::TimeZone) -> Outcome<'static> {
     let zone = written.offset_seconds.map_or(Some(session.clone()), |seconds| match seconds {
         0 => Some(jiff::tz::TimeZone::UTC),
         _ => clock::fixed_zone(seconds),
@@ -211,12 +215,12 @@ fn parse(call: Call, ty: Ty, translate: Translate) -> Refusable<Node> {
     let session = call.context.spelling.timezone.clone();
     let step = if ty.digits_of_second() == 6 { 1 } else { 1000 };
     call.takes(&[Ty::Text, Ty::Text])?.gives(ty.clone(), move |values| {
-        let text = values[0].text();
-        let mut written = read(text, &pattern.of(&values[1])?).ok_or_else(|| unreadable(text))?;
+        let text = values.text(0)?;
+        let mut written = read(text, &pattern.of(values.text(1)?)?).ok_or_else(|| unreadable(text))?;
         written.wall = clock::in_range((written.wall - written.wall.rem_euclid(step)).into())?;
         match (&ty, written.offset_seconds) {
             (Ty::Zoned { .. }, _) => zoned(written, &session),
-            (_, Some(_)) => Ok(wall_clock(zoned(written, &session)?.integer(), &session).into()),
+            (_, Some(_)) => Ok(wall_clock(zoned(written, &session)?.integer()?, &session).into()),
             (_, None) => Ok(written.wall.into()),
         }
     })
@@ -229,7 +233,7 @@ fn parse_or_cast(call: Call, ty: Ty) -> Refusable<Node> {
     }
     // Only strftime's patterns can read a fraction, and they keep it all.
     let moment = parse(call, Ty::Timestamp { digits: 6 }, from_teradata)?;
-    if ty == Ty::Date { cast(moment, &ty, context) } else { Ok(moment.map(ty, |moment| Ok(moment.clone()))) }
+    if ty == Ty::Date { cast(moment, &ty, context) } else { Ok(moment.map(ty, |moment| Ok(moment))) }
 }
 
 /// What the pattern leaves out is as on 1 January 1970, at midnight.
@@ -251,7 +255,7 @@ fn read(text: &str, pattern: &[Item]) -> Option<Written> {
     Some(Written { wall: moment.and_utc().timestamp_micros(), offset_seconds })
 }
 
-fn from_iso(text: &str) -> Result<Written, Failure> {
+fn from_iso(text: &str) -> Checked<Written> {
     static SHAPE: LazyLock<Regex> = LazyLock::new(|| {
         let date = r"[0-9]{4}(?:(?<week>-W[0-9]{2}(?<weekday>-[1-7])?)|(?<ordinal>-[0-9]{3})|(?<month>-[0-9]{1,2})(?<day>-[0-9]{1,2})?)?";
         let time =
@@ -279,13 +283,13 @@ fn from_iso(text: &str) -> Result<Written, Failure> {
     Ok(Written { wall: clock::in_range((written.wall - written.wall.rem_euclid(1000)).into())?, ..written })
 }
 
-fn to_iso(moment: &Value, ty: &Ty) -> String {
-    let wall = clock::wall(moment);
+fn to_iso(moment: &Value, ty: &Ty) -> Checked<String> {
+    let wall = clock::wall(moment)?;
     let spelt = clock::spell(wall, ty.digits_of_second(), 'T');
-    match (ty, (wall - moment.integer()) / SECOND) {
+    Ok(match (ty, (wall - moment.integer()?) / SECOND) {
         (Ty::Date, _) => civil(wall).date().to_string(),
         (Ty::Zoned { .. }, 0) => spelt + "Z",
         (Ty::Zoned { .. }, offset) => spelt + &clock::spell_offset(offset),
         _ => spelt,
-    }
+    })
 }

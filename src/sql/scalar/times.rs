@@ -1,13 +1,14 @@
 //! Functions of dates, timestamps and zones. The session's zone is `hivedrop.timezone`.
 
-use jiff::civil::DateTime;
+use jiff::{civil::DateTime, tz::TimeZone};
 
 use super::{
     call::{Call, Compiled, Function},
     casts::{cast, unify},
     cells,
     clock::{self, Unit},
-    node::{Node, Refusable},
+    failure::Refusable,
+    node::Node,
     ty::{Ty, Zone},
     value::Value,
 };
@@ -33,13 +34,13 @@ pub const FUNCTIONS: &[Function] = &[
     ("last_day_of_month", |mut call| {
         let ty = wall_clock_at(&mut call, 0)?;
         call.takes(&[ty])?.gives(Ty::Date, |values| {
-            Ok(clock::micros_of(civil(clock::wall(&values[0])).date().last_of_month().into()).into())
+            Ok(clock::micros_of(civil(clock::wall(&values.value(0))?).date().last_of_month().into()).into())
         })
     }),
     ("date_trunc", |mut call| {
         let ty = wall_clock_at(&mut call, 1)?;
         let unit = unit(&call, &ty)?;
-        call.takes(&[Ty::Text, ty.clone()])?.gives(ty, move |values| unit.truncate(&values[1]))
+        call.takes(&[Ty::Text, ty.clone()])?.gives(ty, move |values| unit.truncate(&values.value(1)))
     }),
     ("date_add", |mut call| {
         let ty = wall_clock_at(&mut call, 2)?;
@@ -48,7 +49,7 @@ pub const FUNCTIONS: &[Function] = &[
             return Err("the timestamp has no milliseconds; CAST it to timestamp(3)".into());
         }
         call.takes(&[Ty::Text, Ty::BIGINT, ty.clone()])?
-            .gives(ty, move |values| unit.add(values[1].exact(), &values[2]))
+            .gives(ty, move |values| unit.add(values.exact(1)?, &values.value(2)))
     }),
     ("date_diff", |mut call| {
         wall_clock_at(&mut call, 1)?;
@@ -56,13 +57,13 @@ pub const FUNCTIONS: &[Function] = &[
         let (moments, ty) = unify(call.arguments[1..].to_vec(), call.context)?;
         let unit = unit(&call, &ty)?;
         call.exactly::<3>()?;
-        Ok(Node::strict(moments, Ty::BIGINT, move |pair| Ok(unit.between(&pair[0], &pair[1]).into())))
+        Ok(Node::strict(moments, Ty::BIGINT, move |pair| Ok(unit.between(&pair.value(0), &pair.value(1))?.into())))
     }),
     ("from_unixtime", from_unixtime),
     ("to_unixtime", |mut call| {
         let ty = instant_at(&mut call, 0)?;
         call.takes(&[ty])?.gives(Ty::Double, |values| {
-            let micros = values[0].integer();
+            let micros = values.integer(0)?;
             Ok(if micros % 1000 == 0 { (micros / 1000) as f64 / 1e3 } else { micros as f64 / 1e6 }.into())
         })
     }),
@@ -71,7 +72,7 @@ pub const FUNCTIONS: &[Function] = &[
         let digits = wall_clock_at(&mut call, 0)?.digits_of_second();
         let (zone, ty) = zone_at(&call, 1, digits)?;
         call.takes(&[Ty::Timestamp { digits }, Ty::Text])?
-            .gives(ty, move |values| Ok(clock::instant(values[0].integer(), &*zone.of(&values[1])?)))
+            .gives(ty, move |values| Ok(clock::instant(values.integer(0)?, &*zone.of(values.text(1)?)?)))
     }),
 ];
 
@@ -101,7 +102,7 @@ fn instant_at(call: &mut Call, index: usize) -> Refusable<Ty> {
 }
 
 /// A zone argument, and the type of an instant in it.
-fn zone_at(call: &Call, index: usize, digits: u8) -> Refusable<(Compiled<jiff::tz::TimeZone>, Ty)> {
+fn zone_at(call: &Call, index: usize, digits: u8) -> Refusable<(Compiled<TimeZone>, Ty)> {
     let zone = call.compiling(index, |name| {
         clock::zone_named(name).ok_or_else(|| format!("{name:?} is not a zone such as Asia/Tokyo or +09:00"))
     })?;
@@ -122,7 +123,7 @@ fn unit(call: &Call, of: &Ty) -> Refusable<Unit> {
 
 fn part(mut call: Call, get: fn(DateTime) -> i16) -> Refusable<Node> {
     let ty = wall_clock_at(&mut call, 0)?;
-    call.takes(&[ty])?.gives(Ty::BIGINT, move |values| Ok(i64::from(get(civil(clock::wall(&values[0])))).into()))
+    call.takes(&[ty])?.gives(Ty::BIGINT, move |values| Ok(i64::from(get(civil(clock::wall(&values.value(0))?))).into()))
 }
 
 /// For the parts that an interval has too: up to `count` of `micros` each.
@@ -130,7 +131,7 @@ fn part_or_span(call: Call, micros: i64, count: i64, get: fn(DateTime) -> i16) -
     match call.ty(0)? {
         Ty::Duration => call
             .takes(&[Ty::Duration])?
-            .gives(Ty::BIGINT, move |values| Ok((values[0].integer() / micros % count).into())),
+            .gives(Ty::BIGINT, move |values| Ok((values.integer(0)? / micros % count).into())),
         _ => part(call, get),
     }
 }
@@ -143,9 +144,9 @@ fn from_unixtime(mut call: Call) -> Refusable<Node> {
     let call = call.or(2, Ty::Text, session).takes(&[Ty::Double, Ty::Text])?;
     let (zone, ty) = zone_at(&call, 1, 3)?;
     call.gives(ty, move |values| {
-        let millis = (values[0].float() * 1000.0 + 0.5).floor();
+        let millis = (values.float(0)? * 1000.0 + 0.5).floor();
         let micros = if millis.is_nan() { i128::MAX } else { (millis as i128).saturating_mul(1000) };
-        Ok(Value::Zoned(clock::in_range(micros)?, (*zone.of(&values[1])?).clone()))
+        Ok(Value::Zoned(clock::in_range(micros)?, TimeZone::clone(&*zone.of(values.text(1)?)?)))
     })
 }
 
@@ -153,5 +154,5 @@ fn at_timezone(mut call: Call) -> Refusable<Node> {
     let from = instant_at(&mut call, 0)?;
     let (zone, ty) = zone_at(&call, 1, from.digits_of_second())?;
     call.takes(&[from, Ty::Text])?
-        .gives(ty, move |values| Ok(Value::Zoned(values[0].integer(), (*zone.of(&values[1])?).clone())))
+        .gives(ty, move |values| Ok(Value::Zoned(values.integer(0)?, TimeZone::clone(&*zone.of(values.text(1)?)?))))
 }

@@ -1,87 +1,91 @@
-//! One value of an expression, read from Arrow's arrays and built into them.
+//! One value of an expression. Its text is borrowed from its column where it can be.
 
-use std::{cmp::Ordering, sync::Arc};
+use std::{borrow::Cow, cmp::Ordering};
 
-use arrow::{
-    array::*,
-    compute::{cast, concat},
-    datatypes::*,
-    error::ArrowError,
-};
+use arrow::{array::*, datatypes::*};
 use jiff::tz::TimeZone;
 
-use super::ty::Ty;
-use crate::values::time::DAY;
+use super::failure::{Checked, wrong_type};
+use crate::{read::columnar::weight, values::time::DAY};
+
+pub type Outcome<'a> = Checked<Value<'a>>;
 
 #[derive(Clone, Debug)]
-pub enum Value {
+pub enum Value<'a> {
     Null,
     Boolean(bool),
     /// An integer, a decimal's digits, a count of months, or microseconds: of a duration, or on the wall clock since 1970.
     Exact(i128),
     Float(f64),
-    Text(String),
-    Bytes(Vec<u8>),
+    Text(Cow<'a, str>),
+    Bytes(Cow<'a, [u8]>),
     /// Microseconds since 1970 in UTC.
     Zoned(i64, TimeZone),
-    /// An array of one row.
-    Nested(ArrayRef),
+    /// One row of a column of arrays, maps or structs.
+    Nested(&'a dyn Array, usize),
+    /// An array that a function has made.
+    List(Vec<Value<'a>>),
 }
 
-/// Types are checked when an expression is compiled, so an accessor never meets another kind of value.
-impl Value {
+impl<'a> Value<'a> {
     pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)
     }
 
-    pub fn is_true(&self) -> bool {
-        matches!(self, Self::Boolean(true))
+    #[inline]
+    pub fn truth(&self) -> Checked<bool> {
+        if let Self::Boolean(truth) = self { Ok(*truth) } else { Err(wrong_type()) }
     }
 
-    pub fn exact(&self) -> i128 {
+    #[inline]
+    pub fn exact(&self) -> Checked<i128> {
         match self {
-            Self::Exact(number) => *number,
-            Self::Zoned(micros, _) => (*micros).into(),
+            Self::Exact(number) => Ok(*number),
+            Self::Zoned(micros, _) => Ok((*micros).into()),
+            _ => Err(wrong_type()),
+        }
+    }
+
+    #[inline]
+    pub fn integer(&self) -> Checked<i64> {
+        i64::try_from(self.exact()?).map_err(|_| wrong_type())
+    }
+
+    #[inline]
+    pub fn float(&self) -> Checked<f64> {
+        if let Self::Float(number) = self { Ok(*number) } else { Err(wrong_type()) }
+    }
+
+    pub fn is_nan(&self) -> bool {
+        matches!(self, Self::Float(number) if number.is_nan())
+    }
+
+    /// The bytes that it takes beyond its slot.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Text(text) => text.len(),
+            Self::Bytes(bytes) => bytes.len(),
+            Self::Nested(array, row) => weight(&array.slice(*row, 1)),
+            Self::List(elements) => elements.iter().map(|element| element.size() + 8).sum(),
             _ => 0,
         }
     }
 
-    pub fn integer(&self) -> i64 {
-        self.exact() as i64
-    }
-
-    pub fn float(&self) -> f64 {
-        if let Self::Float(number) = self { *number } else { 0.0 }
-    }
-
-    pub fn text(&self) -> &str {
-        if let Self::Text(text) = self { text } else { "" }
-    }
-
-    pub fn bytes(&self) -> &[u8] {
-        if let Self::Bytes(bytes) = self { bytes } else { self.text().as_bytes() }
-    }
-
-    pub fn size(&self) -> usize {
-        match self {
-            Self::Nested(array) => crate::read::columnar::weight(array),
-            _ => self.bytes().len(),
-        }
-    }
-
     /// Of two values of one type. `None` if either is NaN.
-    pub fn compare(&self, other: &Self) -> Option<Ordering> {
-        match (self, other) {
+    #[inline]
+    pub fn compare(&self, other: &Self) -> Checked<Option<Ordering>> {
+        Ok(match (self, other) {
             (Self::Boolean(a), Self::Boolean(b)) => Some(a.cmp(b)),
             (Self::Float(a), Self::Float(b)) => a.partial_cmp(b),
-            (Self::Text(_) | Self::Bytes(_), _) => Some(self.bytes().cmp(other.bytes())),
-            _ => Some(self.exact().cmp(&other.exact())),
-        }
+            (Self::Text(a), Self::Text(b)) => Some(a.cmp(b)),
+            (Self::Bytes(a), Self::Bytes(b)) => Some(a.cmp(b)),
+            _ => Some(self.exact()?.cmp(&other.exact()?)),
+        })
     }
 
-    /// `array` has a type that `Ty::of` knows. An instant comes in UTC.
-    pub fn read(array: &ArrayRef, row: usize) -> Self {
-        fn exact<T: ArrowPrimitiveType<Native: Into<i128>>>(array: &ArrayRef, row: usize) -> Value {
+    /// A part of a nested value. `array` has a type that `Ty::of` knows, and is no instant.
+    pub fn read(array: &'a dyn Array, row: usize) -> Self {
+        fn exact<T: ArrowPrimitiveType<Native: Into<i128>>>(array: &dyn Array, row: usize) -> Value<'static> {
             Value::Exact(array.as_primitive::<T>().value(row).into())
         }
         match array.data_type() {
@@ -92,96 +96,60 @@ impl Value {
             DataType::Int16 => exact::<Int16Type>(array, row),
             DataType::Int32 => exact::<Int32Type>(array, row),
             DataType::Int64 => exact::<Int64Type>(array, row),
-            DataType::UInt64 => exact::<UInt64Type>(array, row),
             DataType::Decimal32(..) => exact::<Decimal32Type>(array, row),
             DataType::Decimal64(..) => exact::<Decimal64Type>(array, row),
             DataType::Decimal128(..) => exact::<Decimal128Type>(array, row),
             DataType::Float32 => Self::Float(array.as_primitive::<Float32Type>().value(row).into()),
             DataType::Float64 => Self::Float(array.as_primitive::<Float64Type>().value(row)),
             DataType::Utf8 => array.as_string::<i32>().value(row).into(),
-            DataType::Binary => Self::Bytes(array.as_binary::<i32>().value(row).to_vec()),
+            DataType::Binary => Self::Bytes(array.as_binary::<i32>().value(row).into()),
             DataType::Date32 => (i64::from(array.as_primitive::<Date32Type>().value(row)) * DAY).into(),
-            DataType::Timestamp(_, None) => exact::<TimestampMicrosecondType>(array, row),
-            DataType::Timestamp(..) => {
-                Self::Zoned(array.as_primitive::<TimestampMicrosecondType>().value(row), TimeZone::UTC)
-            }
+            DataType::Timestamp(..) => exact::<TimestampMicrosecondType>(array, row),
             DataType::Interval(_) => exact::<IntervalYearMonthType>(array, row),
             DataType::Duration(_) => exact::<DurationMicrosecondType>(array, row),
-            _ => Self::Nested(array.slice(row, 1)),
+            _ => Self::Nested(array, row),
         }
     }
 }
 
-impl From<bool> for Value {
+impl From<bool> for Value<'_> {
     fn from(value: bool) -> Self {
         Self::Boolean(value)
     }
 }
 
-impl From<i64> for Value {
+impl From<i64> for Value<'_> {
     fn from(value: i64) -> Self {
         Self::Exact(value.into())
     }
 }
 
-impl From<usize> for Value {
+impl From<usize> for Value<'_> {
     fn from(value: usize) -> Self {
         Self::Exact(value as i128)
     }
 }
 
-impl From<f64> for Value {
+impl From<f64> for Value<'_> {
     fn from(value: f64) -> Self {
         Self::Float(value)
     }
 }
 
-impl From<String> for Value {
+impl From<String> for Value<'_> {
     fn from(value: String) -> Self {
-        Self::Text(value)
+        Self::Text(value.into())
     }
 }
 
-impl From<&str> for Value {
-    fn from(value: &str) -> Self {
-        Self::Text(value.to_owned())
+impl<'a> From<&'a str> for Value<'a> {
+    fn from(value: &'a str) -> Self {
+        Self::Text(value.into())
     }
 }
 
-impl<T: Into<Value>> From<Option<T>> for Value {
+impl<'a, T: Into<Value<'a>>> From<Option<T>> for Value<'a> {
     fn from(value: Option<T>) -> Self {
         value.map_or(Self::Null, Into::into)
     }
-}
-
-pub fn build(values: &[Value], ty: &Ty) -> Result<ArrayRef, ArrowError> {
-    fn collect<'a, T, A: FromIterator<Option<T>>>(values: &'a [Value], get: impl Fn(&'a Value) -> T) -> A {
-        values.iter().map(|value| (!value.is_null()).then(|| get(value))).collect()
-    }
-    let arrow = ty.arrow();
-    Ok(match ty {
-        _ if values.iter().all(Value::is_null) => new_null_array(&arrow, values.len()),
-        Ty::Boolean => Arc::new(collect::<_, BooleanArray>(values, Value::is_true)),
-        Ty::Real | Ty::Double => {
-            // A computed NaN may have a sign, by which DataFusion would sort it first.
-            let plain = |value: &Value| if value.float().is_nan() { f64::NAN } else { value.float() };
-            cast(&collect::<_, Float64Array>(values, plain), &arrow)?
-        }
-        Ty::Decimal { .. } => Arc::new(collect::<_, Decimal128Array>(values, Value::exact).with_data_type(arrow)),
-        Ty::Text => Arc::new(collect::<_, StringArray>(values, Value::text)),
-        Ty::Binary => Arc::new(collect::<_, BinaryArray>(values, Value::bytes)),
-        Ty::Date => Arc::new(collect::<_, Date32Array>(values, |date| date.integer().div_euclid(DAY) as i32)),
-        Ty::Timestamp { .. } | Ty::Zoned { .. } => {
-            Arc::new(collect::<_, TimestampMicrosecondArray>(values, Value::integer).with_data_type(arrow))
-        }
-        Ty::Months => Arc::new(collect::<_, IntervalYearMonthArray>(values, |months| months.integer() as i32)),
-        Ty::Null | Ty::Integer { .. } | Ty::Duration => {
-            cast(&collect::<_, Int64Array>(values, Value::integer), &arrow)?
-        }
-        Ty::Nested(_) => {
-            let null = new_null_array(&arrow, 1);
-            let rows = values.iter().map(|value| if let Value::Nested(row) = value { &**row } else { &*null });
-            concat(&rows.collect::<Vec<_>>())?
-        }
-    })
 }

@@ -1,0 +1,164 @@
+//! Gathers values, a row at a time, into a column of them.
+
+use std::sync::Arc;
+
+use arrow::{
+    array::{ArrayBuilder, ArrayRef, BinaryBuilder, BooleanBufferBuilder, ListArray, StringBuilder, new_null_array},
+    buffer::{NullBuffer, OffsetBuffer},
+    compute::concat,
+    datatypes::DataType,
+    error::ArrowError,
+};
+use jiff::tz::TimeZone;
+
+use super::{
+    failure::{Checked, check_size, wrong_type},
+    ty::Ty,
+    value::Value,
+    values::{Data, Rows, Values},
+};
+
+enum Slots<'a> {
+    Boolean(Vec<bool>),
+    Exact(Vec<i128>),
+    Float(Vec<f64>),
+    Text(StringBuilder),
+    Bytes(BinaryBuilder),
+    Zoned(Vec<(i64, TimeZone)>),
+    Nested(Vec<Value<'a>>, DataType),
+}
+
+pub struct Builder<'a> {
+    slots: Slots<'a>,
+    filled: BooleanBufferBuilder,
+    /// The bytes that the values take beyond their slots.
+    pub size: usize,
+}
+
+impl<'a> Builder<'a> {
+    /// Each of `rows` must be set, in order. The others are NULL.
+    pub fn new(ty: &Ty, rows: &Rows) -> Self {
+        let count = rows.len();
+        let slots = match ty {
+            Ty::Null | Ty::Boolean => Slots::Boolean(vec![false; count]),
+            Ty::Real | Ty::Double => Slots::Float(vec![0.0; count]),
+            Ty::Text => Slots::Text(StringBuilder::with_capacity(count, 8 * count)),
+            Ty::Binary => Slots::Bytes(BinaryBuilder::with_capacity(count, 8 * count)),
+            Ty::Zoned { .. } => Slots::Zoned(vec![(0, TimeZone::UTC); count]),
+            Ty::Nested(arrow) => Slots::Nested(vec![Value::Null; count], arrow.clone()),
+            _ => Slots::Exact(vec![0; count]),
+        };
+        let mut filled = BooleanBufferBuilder::new(count);
+        filled.append_buffer(rows);
+        Self { slots, filled, size: 0 }
+    }
+
+    /// Inlined into each function's loop, where all but one arm fall away.
+    #[inline(always)]
+    pub fn set(&mut self, row: usize, value: Value<'a>) -> Checked<()> {
+        match value {
+            Value::Boolean(truth) if let Slots::Boolean(slots) = &mut self.slots => slots[row] = truth,
+            Value::Exact(number) if let Slots::Exact(slots) = &mut self.slots => slots[row] = number,
+            Value::Float(number) if let Slots::Float(slots) = &mut self.slots => slots[row] = number,
+            Value::Text(text) => self.set_text(row, &text)?,
+            other => self.set_other(row, other)?,
+        }
+        Ok(())
+    }
+
+    fn set_text(&mut self, row: usize, text: &str) -> Checked<()> {
+        let Slots::Text(texts) = &mut self.slots else { return Err(wrong_type()) };
+        check_size(text.len())?;
+        self.size += text.len();
+        (texts.len()..row).for_each(|_| texts.append_value(""));
+        texts.append_value(text);
+        Ok(())
+    }
+
+    fn set_other(&mut self, row: usize, value: Value<'a>) -> Checked<()> {
+        match (value, &mut self.slots) {
+            (Value::Null, _) => self.filled.set_bit(row, false),
+            (Value::Zoned(micros, zone), Slots::Zoned(slots)) => slots[row] = (micros, zone),
+            (Value::Bytes(bytes), Slots::Bytes(slots)) => {
+                check_size(bytes.len())?;
+                self.size += bytes.len();
+                (slots.len()..row).for_each(|_| slots.append_value([]));
+                slots.append_value(bytes);
+            }
+            (value @ (Value::Nested(..) | Value::List(_)), Slots::Nested(slots, _)) => {
+                self.size += value.size();
+                slots[row] = value;
+            }
+            _ => return Err(wrong_type()),
+        }
+        Ok(())
+    }
+
+    pub fn set_null(&mut self, row: usize) {
+        self.filled.set_bit(row, false);
+    }
+
+    pub fn finish(mut self) -> Checked<Values> {
+        let filled = self.filled.finish();
+        let data = match self.slots {
+            Slots::Boolean(slots) => Data::Boolean(Rows::collect_bool(slots.len(), |row| slots[row])),
+            Slots::Exact(slots) => Data::Exact(slots.into()),
+            Slots::Float(slots) => Data::Float(slots.into()),
+            Slots::Text(mut slots) => {
+                (slots.len()..filled.len()).for_each(|_| slots.append_value(""));
+                Data::Text(slots.finish())
+            }
+            Slots::Bytes(mut slots) => {
+                (slots.len()..filled.len()).for_each(|_| slots.append_value([]));
+                Data::Bytes(slots.finish())
+            }
+            Slots::Zoned(slots) => Data::Zoned(slots.into()),
+            Slots::Nested(slots, arrow) => Data::Nested(nest(slots, &arrow)?),
+        };
+        Ok(Values::new(data, filled))
+    }
+}
+
+fn gather(values: Vec<Value>, ty: &Ty) -> Checked<Values> {
+    let mut builder = Builder::new(ty, &Rows::new_set(values.len()));
+    values.into_iter().enumerate().try_for_each(|(row, value)| builder.set(row, value))?;
+    builder.finish()
+}
+
+pub fn constant(value: Value, ty: &Ty) -> Checked<Values> {
+    gather(vec![value], ty).map(Values::for_every_row)
+}
+
+pub fn build(values: Vec<Value>, ty: &Ty) -> Checked<ArrayRef> {
+    let rows = Rows::new_set(values.len());
+    gather(values, ty)?.to_array(ty, &rows)
+}
+
+pub fn joined(arrays: &[ArrayRef], ty: &Ty) -> Result<ArrayRef, ArrowError> {
+    match arrays {
+        [] => Ok(new_null_array(&ty.arrow(), 0)),
+        _ => concat(&Vec::from_iter(arrays.iter().map(AsRef::as_ref))),
+    }
+}
+
+/// One function has given all the rows, so they are either all new lists or all rows of other columns.
+fn nest(rows: Vec<Value>, arrow: &DataType) -> Checked<ArrayRef> {
+    match arrow {
+        _ if rows.iter().all(Value::is_null) => Ok(new_null_array(arrow, rows.len())),
+        DataType::List(element) if rows.iter().any(|row| matches!(row, Value::List(_))) => {
+            let nulls: NullBuffer = rows.iter().map(|row| !row.is_null()).collect();
+            let lists =
+                Vec::from_iter(rows.into_iter().map(|row| if let Value::List(list) = row { list } else { vec![] }));
+            let offsets = OffsetBuffer::from_lengths(lists.iter().map(Vec::len));
+            let ty = Ty::of(element.data_type()).ok_or_else(wrong_type)?;
+            let elements = build(lists.into_iter().flatten().collect(), &ty)?;
+            Ok(Arc::new(ListArray::try_new(element.clone(), offsets, elements, Some(nulls))?))
+        }
+        _ => {
+            let null = new_null_array(arrow, 1);
+            let slice =
+                |row: &Value| if let Value::Nested(array, row) = row { array.slice(*row, 1) } else { null.clone() };
+            Ok(joined(&Vec::from_iter(rows.iter().map(slice)), &Ty::Nested(arrow.clone()))?)
+        }
+    }
+}
