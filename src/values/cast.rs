@@ -6,10 +6,7 @@
 use std::sync::Arc;
 
 use arrow::{
-    array::{
-        Array, ArrayRef, AsArray, Date32Array, Decimal128Array, Float32Array, StringArray, TimestampMicrosecondArray,
-        UInt32Array, new_null_array,
-    },
+    array::{Array, ArrayRef, AsArray, Float32Array, PrimitiveArray, StringArray, UInt32Array, new_null_array},
     compute::{cast, nullif, take},
     datatypes::*,
 };
@@ -130,6 +127,47 @@ fn each<V, T, A: FromIterator<Option<T>> + Array + 'static>(
     Typed { array: Arc::new(converted.collect::<A>()), bad }
 }
 
+/// The same for numbers, without a branch on each NULL.
+fn each_number<F: ArrowPrimitiveType, T: ArrowPrimitiveType>(
+    numbers: &PrimitiveArray<F>,
+    ty: &Type,
+    convert: impl Fn(F::Native) -> Result<T::Native, Cause>,
+) -> Typed {
+    let mut bad = Vec::new();
+    let converted = numbers.values().iter().zip(0..).map(|(number, row)| {
+        convert(*number).unwrap_or_else(|cause| {
+            bad.extend(numbers.is_valid(row as usize).then_some((row, cause)));
+            T::Native::default()
+        })
+    });
+    let converted = Vec::from_iter(converted);
+    let mut nulls = numbers.nulls().cloned();
+    if !bad.is_empty() {
+        let mut valid = Vec::from_iter((0..numbers.len()).map(|row| numbers.is_valid(row)));
+        bad.iter().for_each(|(row, _)| valid[*row as usize] = false);
+        nulls = Some(valid.into());
+    }
+    Typed { array: Arc::new(PrimitiveArray::<T>::new(converted.into(), nulls).with_data_type(ty.arrow())), bad }
+}
+
+/// `fit` gives a number that `ty` holds.
+fn narrowed<F: ArrowPrimitiveType<Native: Into<i128>>>(
+    numbers: &PrimitiveArray<F>,
+    ty: &Type,
+    fit: impl Fn(i128) -> Result<i128, Cause>,
+) -> Typed {
+    let fit = |number: F::Native| fit(number.into());
+    match ty.arrow() {
+        DataType::Int8 => each_number::<F, Int8Type>(numbers, ty, |number| Ok(fit(number)? as i8)),
+        DataType::Int16 => each_number::<F, Int16Type>(numbers, ty, |number| Ok(fit(number)? as i16)),
+        DataType::Int32 => each_number::<F, Int32Type>(numbers, ty, |number| Ok(fit(number)? as i32)),
+        DataType::Int64 => each_number::<F, Int64Type>(numbers, ty, |number| Ok(fit(number)? as i64)),
+        DataType::Decimal32(..) => each_number::<F, Decimal32Type>(numbers, ty, |number| Ok(fit(number)? as i32)),
+        DataType::Decimal64(..) => each_number::<F, Decimal64Type>(numbers, ty, |number| Ok(fit(number)? as i64)),
+        _ => each_number::<F, Decimal128Type>(numbers, ty, fit),
+    }
+}
+
 impl Typed {
     fn then(mut self, step: impl FnOnce(&ArrayRef) -> Result<Self>) -> Result<Self> {
         let next = step(&self.array)?;
@@ -211,19 +249,19 @@ impl Caster<'_> {
             Type::Float | Type::Double => return self.exact_numbers_as_floats(array, ty),
             _ => return self.parse(array, Field::CANONICAL, ty),
         };
-        let wide = match from {
-            _ if !(0..=target_scale).contains(&scale) => return self.parse(array, Field::CANONICAL, ty),
-            DataType::Decimal128(..) => array.clone(),
-            _ if from.is_integer() => cast(array, &DataType::Decimal128(38, 0))?,
-            _ => return self.parse(array, Field::CANONICAL, ty),
-        };
+        if !(0..=target_scale).contains(&scale) {
+            return self.parse(array, Field::CANONICAL, ty);
+        }
         let factor = 10_i128.pow((target_scale - scale) as u32);
-        let fit =
-            |value: i128| value.checked_mul(factor).filter(|value| range.contains(value)).ok_or(Cause::OutOfRange);
-        each::<_, _, Decimal128Array>(wide.as_primitive::<Decimal128Type>().iter(), fit).then(|fitting| {
-            let fitting =
-                fitting.as_primitive::<Decimal128Type>().clone().with_precision_and_scale(38, target_scale)?;
-            Ok(Typed::good(cast(&fitting, &ty.arrow())?))
+        let fit = |value: i128| {
+            let scaled = if factor == 1 { Some(value) } else { value.checked_mul(factor) };
+            scaled.filter(|value| range.contains(value)).ok_or(Cause::OutOfRange)
+        };
+        Ok(match from {
+            DataType::Decimal128(..) => narrowed(array.as_primitive::<Decimal128Type>(), ty, fit),
+            DataType::UInt64 => narrowed(array.as_primitive::<UInt64Type>(), ty, fit),
+            _ if from.is_integer() => narrowed(cast(array, &DataType::Int64)?.as_primitive::<Int64Type>(), ty, fit),
+            _ => return self.parse(array, Field::CANONICAL, ty),
         })
     }
 
@@ -312,14 +350,14 @@ impl Caster<'_> {
             (micros, nanos) => Ok(micros + i64::from(nanos >= 500)),
         };
         let counts = cast(array, &DataType::Int64)?;
-        let counts = counts.as_primitive::<Int64Type>().iter();
+        let counts = counts.as_primitive::<Int64Type>();
         match ty {
-            Type::Timestamp => Ok(each::<_, _, TimestampMicrosecondArray>(counts, in_micros)),
-            Type::Date => Ok(each::<_, _, Date32Array>(counts, |count| match on_wall_clock(count)? {
+            Type::Timestamp => Ok(each_number::<_, TimestampMicrosecondType>(counts, ty, in_micros)),
+            Type::Date => Ok(each_number::<_, Date32Type>(counts, ty, |count| match on_wall_clock(count)? {
                 (micros, 0) if micros % DAY == 0 => Ok((micros / DAY) as i32),
                 _ => Err(Cause::TimeInDate),
             })),
-            _ => each::<_, _, StringArray>(counts, |count| {
+            _ => each::<_, _, StringArray>(counts.iter(), |count| {
                 let (micros, nanos) = on_wall_clock(count)?;
                 Ok(if is_date { time::civil(micros).date().to_string() } else { time::spell(micros, nanos) })
             })
@@ -358,8 +396,11 @@ impl Caster<'_> {
             kept.extend((ends[0] as u32..ends[1] as u32).take_while(|_| *is_valid));
             offsets.push(kept.len() as i32);
         }
-        let kept = UInt32Array::from(kept);
-        let children = parts.into_iter().map(|(part, ty)| self.convert(&take(part, &kept, None)?, ty));
+        let (first, kept) = (ends[0] as usize, UInt32Array::from(kept));
+        let children = parts.into_iter().map(|(part, ty)| match ends[array.len()] as usize - first {
+            all if all == kept.len() => self.convert(&part.slice(first, all), ty),
+            _ => self.convert(&take(part, &kept, None)?, ty),
+        });
         Ok(nested::join(ty, children.collect::<Result<_>>()?, offsets, valid, Vec::new()))
     }
 }

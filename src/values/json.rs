@@ -14,19 +14,23 @@ pub const NULL: Piece = (Cow::Borrowed(""), Field::NULL);
 /// A mistake this near the end of a text may only be a word that is not whole yet.
 pub const LONGEST_WORD: usize = 16;
 
+/// Room for so many saves most objects and arrays from growing it.
+const USUAL_PARTS: usize = 16;
+
 /// Python writes `NaN` and `Infinity` bare.
 pub fn parser(json: &str) -> Jiter<'_> {
     Jiter::new(json.as_bytes()).with_allow_inf_nan()
 }
 
 /// `value` is one whole value.
+#[inline]
 pub fn piece(value: &str) -> Result<Piece<'_>, Cause> {
     Ok(match value {
         "null" => NULL,
         // As text that a null marker can match.
         "NaN" => (value.into(), 0),
         _ if !value.starts_with('"') => (value.into(), Field::CANONICAL),
-        _ if !value.contains('\\') => (value[1..value.len() - 1].into(), Field::QUOTED),
+        _ if memchr::memchr(b'\\', value.as_bytes()).is_none() => (value[1..value.len() - 1].into(), Field::QUOTED),
         _ => (parser(value).next_str().map_err(|_| Cause::HalfCharacter)?.to_owned().into(), Field::QUOTED),
     })
 }
@@ -53,7 +57,7 @@ pub fn value_end(json: &str) -> Result<usize, usize> {
 /// An object's keys and values in order, with any repeats.
 pub fn members(json: &str) -> Result<Vec<(Cow<'_, str>, &str)>, Cause> {
     let cut = |text: &str| {
-        let (mut parser, mut members) = (parser(text), Vec::new());
+        let (mut parser, mut members) = (parser(text), Vec::with_capacity(USUAL_PARTS));
         let mut next = parser.next_object()?.map(|key| within(json, key));
         while let Some(key) = next {
             members.push((key, next_value(&mut parser, json)?));
@@ -66,7 +70,7 @@ pub fn members(json: &str) -> Result<Vec<(Cow<'_, str>, &str)>, Cause> {
 
 pub fn elements(json: &str) -> Result<Vec<&str>, Cause> {
     let cut = |text: &str| {
-        let (mut parser, mut elements) = (parser(text), Vec::new());
+        let (mut parser, mut elements) = (parser(text), Vec::with_capacity(USUAL_PARTS));
         let mut next = parser.next_array()?;
         while next.is_some() {
             elements.push(next_value(&mut parser, json)?);
@@ -90,6 +94,7 @@ fn overlooking_half_characters<T>(json: &str, cut: impl Fn(&str) -> Result<T, Ji
     })
 }
 
+#[inline]
 fn next_value<'a>(parser: &mut Jiter, json: &'a str) -> Result<&'a str, JiterError> {
     let first = parser.peek()?;
     let start = parser.current_index();
@@ -98,6 +103,7 @@ fn next_value<'a>(parser: &mut Jiter, json: &'a str) -> Result<&'a str, JiterErr
 }
 
 /// The parser only lends a key, though one with no escapes lies in `json` itself.
+#[inline]
 fn within<'a>(json: &'a str, key: &str) -> Cow<'a, str> {
     let start = key.as_ptr().addr().checked_sub(json.as_ptr().addr());
     start.and_then(|start| json.get(start..start + key.len())).map_or_else(|| key.to_owned().into(), Cow::Borrowed)

@@ -15,6 +15,7 @@ mod plain;
 mod short_texts;
 mod show;
 pub mod time;
+mod time_layout;
 mod time_spellings;
 
 pub use candidates::CURRENCIES;
@@ -22,5 +23,6 @@ pub use cause::Cause;
 pub use cells::{Cells, Gathered};
 pub use date_part::derive;
 pub use field::{Dialect, Field, content, control_named};
+pub use nested::field_named;
 pub use parser::{Parser, Typed};
 pub use show::show;

@@ -155,8 +155,7 @@ fn cut<'a>(
         Type::Struct(fields) => {
             let mut pieces = vec![None; fields.len()];
             for (name, member) in json::members(value)? {
-                let name = name.to_lowercase();
-                match fields.iter().position(|(field, _)| *field == name) {
+                match field_named(fields, &name) {
                     Some(index) if pieces[index].is_none() => pieces[index] = Some(json::piece(member)?),
                     None if parser.drops_unknown_fields => {}
                     _ => return Err(Cause::UnknownField),
@@ -171,7 +170,16 @@ fn cut<'a>(
     }
 }
 
+/// The place of the struct's field that a key names, in any case.
+pub fn field_named(fields: &[(String, Type)], key: &str) -> Option<usize> {
+    let position = |name: &str| fields.iter().position(|(field, _)| field == name);
+    position(key).or_else(|| position(&key.to_lowercase()))
+}
+
 fn is_too_deep(json: &str) -> bool {
+    if memchr::memchr2_iter(b'[', b'{', json.as_bytes()).nth(MAX_NESTING).is_none() {
+        return false;
+    }
     let (mut depth, mut in_string, mut is_escaped) = (0_usize, false, false);
     json.bytes().any(|byte| {
         match byte {

@@ -12,6 +12,7 @@ use super::{
     number::{self, POWERS_OF_TEN},
     plain::{self, Plain},
     short_texts, time,
+    time_layout::Layout,
 };
 use crate::table::{CellFormat, Column, Spelling, Type};
 use arrow::{
@@ -80,11 +81,19 @@ impl<'a> Parser<'a> {
             Type::Binary => self.binaries(cells),
             Type::Date => {
                 let (rules, is_iso) = self.time_rules(&self.spelling.date_formats);
+                let layout = Layout::of(rules.formats);
+                let declared = |text: &[u8]| {
+                    let micros = layout.as_ref()?.read(text).filter(|micros| micros % time::DAY == 0)?;
+                    Some((micros / time::DAY) as i32)
+                };
                 self.primitives::<Date32Type>(
                     cells,
                     ty.arrow(),
                     #[inline(always)]
-                    |text, length| time::quick_date(text.get(text.len() - length..).filter(|_| is_iso)?),
+                    |text, length| {
+                        let text = &text[text.len() - length..];
+                        is_iso.then(|| time::quick_date(text)).flatten().or_else(|| declared(text))
+                    },
                     |text, field| rules.for_field(text, field).date(text),
                 )
             }
@@ -92,9 +101,12 @@ impl<'a> Parser<'a> {
                 let (rules, is_iso) = self.time_rules(&self.spelling.timestamp_formats);
                 let rules = time::Rules { wants_instants: self.wants_instants, ..rules };
                 let is_utc = self.spelling.timezone.to_fixed_offset().is_ok_and(|offset| offset.is_zero());
-                let is_iso = is_iso && (is_utc || !self.wants_instants);
+                let stays_as_written = is_utc || !self.wants_instants;
+                let layout = Layout::of(rules.formats).filter(|_| stays_as_written);
                 let quick = |text: &[u8], length| {
-                    let micros = time::quick_timestamp(text.get(text.len() - length..).filter(|_| is_iso)?, is_utc)?;
+                    let text = &text[text.len() - length..];
+                    let usual = (is_iso && stays_as_written).then(|| time::quick_timestamp(text, is_utc)).flatten();
+                    let micros = usual.or_else(|| layout.as_ref()?.read(text))?;
                     Some(time::to_precision(micros, rules.spelling))
                 };
                 self.primitives::<TimestampMicrosecondType>(cells, ty.arrow(), quick, |text, field| {

@@ -33,7 +33,7 @@ static YEAR_STARTS: [u32; 10_000] = {
 
 /// Days since 1970, if the date exists.
 #[inline(always)]
-fn days(year: u32, month: u32, day: u32) -> Option<i32> {
+pub(super) fn days(year: u32, month: u32, day: u32) -> Option<i32> {
     const BEFORE: [u32; 13] = [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365];
     let (start, end) = (*BEFORE.get(month.checked_sub(1)? as usize)?, *BEFORE.get(month as usize)?);
     let [first_day, next_year] = *YEAR_STARTS.get(year.checked_sub(1)? as usize..)?.first_chunk()?;
@@ -75,13 +75,22 @@ pub fn quick_date(text: &[u8]) -> Option<i32> {
     }
 }
 
-/// A quick date, then `10:20:30` with up to six decimals. A final `Z` is taken only where it changes nothing.
+/// A quick date, then `10:20:30` with up to six decimals. A final `Z` or `+09:00` is taken only for a table in UTC.
 #[inline(always)]
 pub fn quick_timestamp(text: &[u8], is_utc: bool) -> Option<i64> {
     let (date, time) = text.split_at_checked(10)?;
     let [b' ' | b'T', h0, h1, b':', m0, m1, b':', s0, s1, rest @ ..] = time else { return None };
     let [hour, minute, second, _] = pairs([*h0, *h1, *m0, *m1, *s0, *s1, b'0', b'0'])?;
-    let micros = match rest.strip_suffix(b"Z").filter(|_| is_utc).unwrap_or(rest) {
+    let (rest, offset_minutes) = match rest {
+        [rest @ .., b'Z'] if is_utc => (rest, 0),
+        [rest @ .., sign @ (b'+' | b'-'), h0, h1, b':', m0, m1] if is_utc => {
+            let [hours, minutes, ..] = pairs([*h0, *h1, *m0, *m1, b'0', b'0', b'0', b'0'])?;
+            let size = (hours < 14 && minutes < 60).then_some(i64::from(hours * 60 + minutes))?;
+            (rest, if *sign == b'-' { -size } else { size })
+        }
+        _ => (rest, 0),
+    };
+    let micros = match rest {
         [] => 0,
         [b'.', fraction @ ..] if (1..=6).contains(&fraction.len()) => {
             let value =
@@ -91,7 +100,8 @@ pub fn quick_timestamp(text: &[u8], is_utc: bool) -> Option<i64> {
         _ => return None,
     };
     let seconds = (hour < 24 && minute < 60 && second < 60).then_some(hour * 3600 + minute * 60 + second)?;
-    Some(i64::from(quick_date(date)?) * DAY + i64::from(seconds) * SECOND + micros)
+    Some(i64::from(quick_date(date)?) * DAY + (i64::from(seconds) - offset_minutes * 60) * SECOND + micros)
+        .filter(|micros| RANGE.contains(micros))
 }
 
 /// Whether `2024-03-05` keeps its usual meaning beside these formats.

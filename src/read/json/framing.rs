@@ -14,6 +14,8 @@ use crate::{
 };
 
 const READ_BYTES: usize = 256 << 10;
+/// About the most that one step passes on of lines that need no change.
+const LONE_BYTES: usize = 4 << 10;
 /// With the marks that joined files and JSON text sequences leave between values.
 const BLANKS: [char; 7] = [' ', '\t', '\n', '\r', '\u{feff}', '\u{1e}', '\u{1a}'];
 
@@ -179,29 +181,36 @@ impl<'a> Framer<'a> {
 
     /// A row that no array encloses.
     fn step_over_object(&mut self, out: &mut String) -> Step {
-        let end = match self.end_of_lone_object() {
-            Some(end) => end,
-            None => match self.value_end(0)? {
-                Ok(end) if self.may_follow_an_object(end) => end,
-                Ok(mistake) | Err(mistake) => self.end_of_bad_line(mistake)?,
-            },
+        if let (length @ 1.., lines) = self.lone_objects() {
+            out.push_str(&self.rest()[..length]);
+            self.at += length;
+            self.line += lines;
+            self.lines_written += lines;
+            return Ok(());
+        }
+        let end = match self.value_end(0)? {
+            Ok(end) if self.may_follow_an_object(end) => end,
+            Ok(mistake) | Err(mistake) => self.end_of_bad_line(mistake)?,
         };
         self.write_row(0, end, out);
         Ok(())
     }
 
-    /// Most files have an object to a line, which is seen without parsing it.
-    fn end_of_lone_object(&self) -> Option<usize> {
-        let rest = self.rest();
+    /// Most files have an object to a line, which is seen without parsing it. The length of some such lines, and their count.
+    fn lone_objects(&self) -> (usize, u64) {
+        let (rest, mut length, mut lines) = (self.rest(), 0, 0);
         for at in memchr::memchr3_iter(b'}', b'\n', b'\r', rest.as_bytes()) {
-            let after = rest[at..].strip_prefix('}')?;
-            if after.starts_with("\n{") || after.starts_with("\r\n{") {
-                return Some(at + 1);
-            } else if after.trim_start_matches(BLANKS).starts_with(['{', '[']) {
-                break;
-            }
+            length = match &rest.as_bytes()[at..] {
+                _ if at < length => continue,
+                _ if length >= LONE_BYTES => break,
+                [b'}', b'\n', b'{', ..] => at + 2,
+                [b'}', b'\r', b'\n', b'{', ..] => at + 3,
+                [b'}', ..] if !rest[at + 1..].trim_start_matches(BLANKS).starts_with(['{', '[']) => continue,
+                _ => break,
+            };
+            lines += 1;
         }
-        None
+        (length, lines)
     }
 
     fn may_follow_an_object(&self, end: usize) -> bool {

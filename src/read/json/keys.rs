@@ -17,7 +17,7 @@ use crate::{
         text::{Pace, chunks::Chunker, spans::MAX_FIELDS},
     },
     table::{Reading, Type, normalise_name},
-    values::{Cause, Dialect, json},
+    values::{Cause, Dialect, field_named, json},
 };
 
 /// Longer keys are values, and all of them are held in memory.
@@ -157,8 +157,7 @@ fn find_unknown_fields(value: &str, ty: &Type, path: &str, found: &mut BTreeSet<
             members.iter().try_for_each(|(_, value)| find_unknown_fields(value, entry, path, found))
         }
         Type::Struct(fields) => json::members(&value).unwrap_or_default().iter().try_for_each(|(key, value)| {
-            let name = key.to_lowercase();
-            match fields.iter().find(|(field, _)| *field == name) {
+            match field_named(fields, key).map(|place| &fields[place]) {
                 Some((_, ty)) if !ty.is_nested() => Ok(()),
                 Some((_, ty)) => find_unknown_fields(value, ty, &format!("{path}.{key}"), found),
                 None => check_limit(found.len(), key).map(|()| found.extend([format!("{path}.{key}")])),
