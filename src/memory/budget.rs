@@ -86,7 +86,8 @@ impl Budget {
 
     /// Very wide tables need longer chunks to repay the cost of an array per column.
     pub fn chunk_bytes_for(&self, columns: &[Column]) -> usize {
-        self.chunk_bytes * columns.len().div_ceil(256).clamp(1, 8) / swelling(columns)
+        let most = (self.ceiling.0 / (32 << 20)).clamp(8, 32);
+        self.chunk_bytes * columns.len().div_ceil(256).clamp(1, most) / swelling(columns)
     }
 
     pub fn chunks_per_run(&self, columns: &[Column]) -> usize {

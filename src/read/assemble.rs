@@ -3,7 +3,10 @@
 use std::{collections::HashSet, sync::Arc};
 
 use arrow::{
-    array::{Array, ArrayRef, AsArray, Int32Array, Int64Array, MapArray, StringArray, StructArray, UInt32Array},
+    array::{
+        Array, ArrayRef, AsArray, Int32Array, Int64Array, MapArray, StringArray, StructArray, UInt32Array,
+        new_null_array,
+    },
     buffer::OffsetBuffer,
     compute::{interleave, take},
 };
@@ -54,7 +57,10 @@ impl Assembled {
 
 pub fn assemble(fields: &dyn Fields, binding: &Binding, columns: &[Column], spelling: &Spelling) -> Result<Assembled> {
     let rows = fields.row_count();
-    let repeat = |value: &ArrayRef| take(value, &UInt32Array::from(vec![0; rows]), None);
+    let repeat = |value: &ArrayRef| match value.is_null(0) {
+        true => Ok(new_null_array(value.data_type(), rows)),
+        false => take(value, &UInt32Array::from(vec![0; rows]), None),
+    };
     let mut arrays = Vec::with_capacity(columns.len());
     let mut bad = Vec::new();
     for (index, (column, feed)) in columns.iter().zip(&binding.feeds).enumerate() {

@@ -13,7 +13,7 @@ use encoding_rs::{Encoding, mem::encode_latin1_lossy};
 use super::{
     binding::{Binder, byte_ranges},
     compression::{Stream, unreadable},
-    lines::{LineFile, LineFormat, Row},
+    lines::{Cut, LineFile, LineFormat, Row},
     text::{
         self,
         chunks::Chunker,
@@ -118,17 +118,21 @@ struct Layout {
     encoding: &'static Encoding,
 }
 
-impl LineFormat for Layout {
+impl Layout {
     fn cut(&self, line: &str, row: &mut Row) -> Result<(), Cause> {
-        let record = encode_latin1_lossy(line);
+        let is_ascii = line.is_ascii();
+        let record = if is_ascii { line.as_bytes().into() } else { encode_latin1_lossy(line) };
         if record.len() < self.shortest {
             return Err(Cause::ShortRecord { found: record.len() as u32, expected: self.shortest as u32 });
         }
         row.has_unwanted = record.len() > self.covered;
         for (field, range) in self.fields.iter().enumerate() {
-            let bytes = record.get(range.start..range.end.min(record.len())).unwrap_or_default();
+            let range = range.start.min(record.len())..range.end.min(record.len());
             row.set(field, || {
-                let text = self.encoding.decode_without_bom_handling_and_without_replacement(bytes);
+                if is_ascii {
+                    return Ok((without_spaces(&line[range]).into(), 0));
+                }
+                let text = self.encoding.decode_without_bom_handling_and_without_replacement(&record[range]);
                 let trimmed = match text.ok_or(Cause::CutCharacter)? {
                     Cow::Borrowed(text) => Cow::Borrowed(text.trim_matches(PADDING)),
                     Cow::Owned(text) => Cow::Owned(text.trim_matches(PADDING).to_owned()),
@@ -137,6 +141,17 @@ impl LineFormat for Layout {
             })?;
         }
         Ok(())
+    }
+}
+
+fn without_spaces(text: &str) -> &str {
+    let end = text.bytes().rposition(|byte| byte != b' ').map_or(0, |last| last + 1);
+    &text[text.bytes().position(|byte| byte != b' ').unwrap_or(0)..end]
+}
+
+impl LineFormat for Layout {
+    fn cutter(&self) -> Cut<'_> {
+        Box::new(|line, row| self.cut(line, row))
     }
 
     fn readable<'t>(&self, line: &'t str) -> Cow<'t, str> {

@@ -20,8 +20,11 @@ use crate::{
     values::{Cause, Cells, Dialect, Field, Parser, Typed, json::Piece},
 };
 
+/// Cuts the lines of one chunk, in order.
+pub type Cut<'a> = Box<dyn FnMut(&str, &mut Row) -> Result<(), Cause> + 'a>;
+
 pub trait LineFormat: Send + Sync {
-    fn cut(&self, line: &str, row: &mut Row) -> Result<(), Cause>;
+    fn cutter(&self) -> Cut<'_>;
 
     /// The line as its sender would see it.
     fn readable<'t>(&self, line: &'t str) -> Cow<'t, str> {
@@ -78,7 +81,7 @@ impl Cutter {
             cutter: self,
             chunk,
             text: String::with_capacity(chunk.text.len()),
-            cells: Vec::new(),
+            cells: Vec::with_capacity(chunk.split.records.len() * self.width),
             first_cells: Vec::new(),
             records: Vec::new(),
             has_unwanted: Vec::new(),
@@ -86,13 +89,14 @@ impl Cutter {
             misshapen: Vec::new(),
             skipped: 0,
         };
+        let mut cut = self.format.cutter();
         for (number, record) in (0..).zip(&chunk.split.records) {
             let line = chunk.raw(record);
             if line.trim().is_empty() {
                 continue;
             } else if self.reading.skip_pattern.is_some() && is_skipped(&self.format.readable(&line), &self.reading) {
                 rows.skipped += 1;
-            } else if let Err(cause) = rows.push(number, &line) {
+            } else if let Err(cause) = rows.push(number, &line, &mut cut) {
                 rows.misshapen.push(Flagged { record: number, column: None, cause });
             }
         }
@@ -116,6 +120,7 @@ pub struct Row<'a> {
 
 impl Row<'_> {
     /// `read` is called only if the field is wanted. Its error makes the cell bad, and not the whole line.
+    #[inline]
     pub fn set<'t>(&mut self, field: usize, read: impl FnOnce() -> Result<Piece<'t>, Cause>) -> Result<(), Cause> {
         let Some(place) = self.cutter.place(field) else {
             self.has_unwanted = true;
@@ -151,13 +156,13 @@ pub struct Rows<'a> {
 }
 
 impl Rows<'_> {
-    fn push(&mut self, record: u32, line: &str) -> Result<(), Cause> {
+    fn push(&mut self, record: u32, line: &str, cut: &mut Cut) -> Result<(), Cause> {
         let Self { cutter, text, cells, .. } = self;
         let first = self.records.len() * cutter.width;
         cells.truncate(first);
         cells.resize(first + cutter.width, Field::new(0, 0, Field::NULL));
         let mut row = Row { cutter, text, cells: &mut cells[first..], unreadable: Vec::new(), has_unwanted: false };
-        cutter.format.cut(line, &mut row)?;
+        cut(line, &mut row)?;
         let number = self.records.len() as u32;
         self.unreadable.extend(row.unreadable.into_iter().map(|(field, cause)| (number, field, cause)));
         self.has_unwanted.push(row.has_unwanted);

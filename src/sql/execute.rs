@@ -126,7 +126,7 @@ pub fn open<'a>(
         typed: VecDeque::new(),
         state,
         results: None,
-        memory: (budget.memory / 4).max(MIN_POOL_BYTES.min(budget.ceiling.0 / 4)) + join_memory,
+        memory: budget.memory.max(MIN_POOL_BYTES).min(budget.ceiling.0 / 4) + join_memory,
         plan,
         operators,
         supplies,

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use arrow::{
-    array::{ArrayRef, RecordBatch, UInt32Array},
+    array::{ArrayRef, RecordBatch, UInt32Array, new_null_array},
     compute::{cast, take, take_record_batch},
     datatypes::{DataType, Field, Fields, Schema, SchemaRef},
 };
@@ -66,9 +66,10 @@ impl Rows {
             return Ok(None);
         }
         let good = UInt32Array::from(good);
-        let column = |(array, field): (&ArrayRef, &Arc<Field>)| match array.len() == good.len() {
-            true => cast(array, field.data_type()),
-            false => cast(&take(array, &good, None)?, field.data_type()),
+        let column = |(array, field): (&ArrayRef, &Arc<Field>)| match array.len() {
+            all if all == array.null_count() => Ok(new_null_array(field.data_type(), good.len())),
+            all if all == good.len() => cast(array, field.data_type()),
+            _ => cast(&take(array, &good, None)?, field.data_type()),
         };
         let arrays = arrays.iter().zip(self.schema.fields()).map(column).collect::<Result<_, _>>()?;
         Ok(Some(RecordBatch::try_new(self.schema.clone(), arrays)?))

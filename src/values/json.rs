@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType};
+use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 
 use super::{cause::Cause, field::Field};
 
@@ -52,6 +52,13 @@ pub fn value_end(json: &str) -> Result<usize, usize> {
         }
         length *= 8;
     }
+}
+
+/// The length of the value with which `json` starts, if it has no space before it and no mistake.
+#[inline]
+pub(super) fn bare_value_length(json: &[u8]) -> Option<usize> {
+    let mut parser = Jiter::new(json).with_allow_inf_nan();
+    parser.known_skip(Peek::new(*json.first()?)).ok().map(|()| parser.current_index())
 }
 
 /// An object's keys and values in order, with any repeats.

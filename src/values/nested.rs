@@ -15,6 +15,7 @@ use super::{
     cells::{Cells, Gathered},
     field::Field,
     json::{self, NULL, Piece},
+    json_shape::Shape,
     parser::{Parser, Typed},
     show::show,
 };
@@ -36,19 +37,19 @@ pub fn parse(parser: &Parser, cells: Cells, ty: &Type) -> Typed {
     let mut children: Vec<Gathered> = child_types.iter().map(|_| Gathered::default()).collect();
     let mut offsets = vec![0];
     let mut valid = Vec::new();
-    let mut bad = Vec::new();
+    let (mut bad, mut shape) = (Vec::new(), Shape::default());
     for (row, field) in cells.iter().enumerate() {
         let value = cells.value(field, parser.spelling);
         let pieces = match value.as_deref() {
-            Some(value) => Some(cut(parser, &cells, field, value, ty)),
+            Some(value) => Some(cut(parser, &cells, field, value, ty, &mut shape)),
             None if is_empty_collection(parser, field, ty) => Some(Ok(Vec::new())),
             None => None,
         };
         valid.push(matches!(pieces, Some(Ok(_))));
         match pieces {
             Some(Ok(pieces)) => {
-                for (index, (text, flags)) in pieces.iter().enumerate() {
-                    children[index % child_types.len()].push(text, *flags);
+                for ((text, flags), child) in pieces.iter().zip((0..child_types.len()).cycle()) {
+                    children[child].push(text, *flags);
                 }
             }
             Some(Err(cause)) => bad.push((row as u32, cause)),
@@ -134,6 +135,7 @@ fn cut<'a>(
     field: Field,
     value: &'a str,
     ty: &Type,
+    shape: &mut Shape<Option<usize>>,
 ) -> Result<Vec<Piece<'a>>, Cause> {
     if let Some(collections) = &parser.spelling.collections
         && !field.has(Field::CANONICAL)
@@ -154,8 +156,8 @@ fn cut<'a>(
         Type::Array(_) => json::elements(value)?.into_iter().map(json::piece).collect(),
         Type::Struct(fields) => {
             let mut pieces = vec![None; fields.len()];
-            for (name, member) in json::members(value)? {
-                match field_named(fields, &name) {
+            for (place, member) in shape.members(value, &mut |key| field_named(fields, key))? {
+                match *place {
                     Some(index) if pieces[index].is_none() => pieces[index] = Some(json::piece(member)?),
                     None if parser.drops_unknown_fields => {}
                     _ => return Err(Cause::UnknownField),

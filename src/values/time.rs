@@ -4,7 +4,7 @@ use jiff::{
     Timestamp,
     civil::{Date, DateTime, Time},
     fmt::strtime::BrokenDownTime,
-    tz::{AmbiguousOffset, TimeZone},
+    tz::{AmbiguousOffset, Offset, TimeZone},
 };
 
 use super::{
@@ -44,7 +44,11 @@ pub(super) fn days(year: u32, month: u32, day: u32) -> Option<i32> {
 
 pub fn civil(micros: i64) -> DateTime {
     let micros = micros.clamp(RANGE.start, RANGE.end - 1);
-    DateTime::constant(1970, 1, 1, 0, 0, 0, 0).saturating_add(jiff::SignedDuration::from_micros(micros))
+    match Timestamp::from_microsecond(micros) {
+        Ok(instant) => Offset::UTC.to_datetime(instant),
+        // jiff's instants stop a day short of the year 10000.
+        Err(_) => DateTime::constant(1970, 1, 1, 0, 0, 0, 0).saturating_add(jiff::SignedDuration::from_micros(micros)),
+    }
 }
 
 /// `2024-03-05 10:20:30.5`, with `nanos` beyond the microseconds.

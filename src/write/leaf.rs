@@ -40,6 +40,8 @@ fn extend(bytes: &mut Vec<u8>, onward: &[u8], length: usize) {
 
 pub struct Leaf {
     descriptor: ColumnDescPtr,
+    /// As the descriptor says. With thousands of columns, asking it misses the cache.
+    is_text: bool,
     /// The page being filled. `definitions` stays empty while every entry of a flat column has a value.
     entries: usize,
     definitions: Vec<u16>,
@@ -71,6 +73,7 @@ impl Leaf {
         Self {
             index: is_indexed.then(PageIndex::default),
             dictionary: (descriptor.physical_type() != Physical::BOOLEAN).then(Dictionary::default),
+            is_text: descriptor.physical_type() == Physical::BYTE_ARRAY,
             descriptor,
             entries: 0,
             definitions: Vec::new(),
@@ -97,7 +100,7 @@ impl Leaf {
     }
 
     pub fn is_plain_text(&self) -> bool {
-        self.dictionary.is_none() && self.descriptor.physical_type() == Physical::BYTE_ARRAY
+        self.dictionary.is_none() && self.is_text
     }
 
     pub fn prepare_for(&self, rows: usize) {

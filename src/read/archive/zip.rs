@@ -42,15 +42,21 @@ pub fn members(bytes: impl Read, choice: &Choice, spool: &Spool) -> Result<Membe
     Ok(Box::new(parts.into_iter().map(move |part| Ok((part.name.text.clone(), stream(Arc::clone(&zip), part))))))
 }
 
-/// A member's reader borrows the zip, so it lives on a thread of its own, which also unpacks ahead.
+/// A member's reader borrows the zip, so that of a large one lives on a thread of its own, which also unpacks ahead.
 fn stream(zip: Arc<Mutex<Zip>>, part: Part) -> Stream<'static> {
     let (sender, pieces) = mpsc::sync_channel(2);
-    // If no thread starts, the channel closes, and the reader fails.
-    let _ = thread::Builder::new().spawn(move || {
+    let fits_the_channel = part.size <= PIECE_BYTES;
+    let send_all = move || {
         if let Err(error) = unpack(&mut zip.lock(), &part, |piece| sender.send(Ok(piece)).is_ok()) {
             let _ = sender.send(Err(error));
         }
-    });
+    };
+    if fits_the_channel {
+        send_all();
+    } else {
+        // If no thread starts, the channel closes, and the reader fails.
+        let _ = thread::Builder::new().spawn(send_all);
+    }
     Box::new(PieceReader::new(move || pieces.recv().ok()))
 }
 

@@ -110,10 +110,11 @@ impl Profile {
 
     fn measure(&mut self, number: &str) {
         let unsigned = number.trim_start_matches(['-', '+']);
-        let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
-        self.has_exponent |= unsigned.contains(|c: char| c.is_ascii_alphabetic());
+        let point = unsigned.bytes().position(|byte| byte == b'.');
+        let (whole, fraction) = point.map_or((unsigned, ""), |point| (&unsigned[..point], &unsigned[point + 1..]));
+        self.has_exponent |= unsigned.bytes().any(|byte| byte.is_ascii_alphabetic());
         // `007`, `+81…` and `12E3` are codes more often than numbers.
-        let is_whole = !unsigned.contains('.');
+        let is_whole = point.is_none();
         self.has_label_digits |= (whole.len() > 1 && whole.starts_with('0'))
             || (is_whole && (number.starts_with('+') || unsigned.contains('E')));
         if number::is_rounded_by_spreadsheet(unsigned) {

@@ -12,12 +12,12 @@ use crate::{
     error::{Error, Result},
     memory::Budget,
     read::{
-        lines::{LineFormat, Row, is_skipped},
+        lines::{Cut, LineFormat, Row, is_skipped},
         matching::ExactNames,
         text::{Pace, chunks::Chunker, spans::MAX_FIELDS},
     },
     table::{Reading, Type, normalise_name},
-    values::{Cause, Dialect, field_named, json},
+    values::{Cause, Dialect, Shape, field_named, json},
 };
 
 /// Longer keys are values, and all of them are held in memory.
@@ -56,12 +56,15 @@ impl Keys {
     pub fn find(mut chunker: Chunker, sought: &Sought, reading: &Reading, budget: &Budget) -> Result<Self> {
         let mut keys = Self::default();
         let mut pace = Pace::new(budget, &[], 0);
+        let mut shape = Shape::default();
         while let Some(chunk) = pace.next(&mut chunker, Dialect::LINES)? {
             for record in &chunk.split.records {
                 let line = chunk.raw(record);
-                if let Some(members) = json::members(&line).ok().filter(|_| !is_skipped(&line, reading)) {
+                if !is_skipped(&line, reading)
+                    && let Ok(mut members) = shape.members(&line, &mut |key| keys.number_of(key, sought))
+                {
                     keys.objects += 1;
-                    let noted = members.iter().try_for_each(|(key, value)| keys.note(key, value, false, sought));
+                    let noted = members.try_for_each(|(key, value)| keys.count(key.clone()?, value, false, sought));
                     noted.map_err(|error| error.at_line(chunk.line(record)))?;
                 }
             }
@@ -77,30 +80,39 @@ impl Keys {
 
     /// `is_in_taken` tells that a column takes the whole of an object around it, so that it is no extra.
     fn note(&mut self, path: &str, value: &str, is_in_taken: bool, sought: &Sought) -> Result<()> {
-        let number = match self.by_path.get(path) {
-            Some(number) => *number,
-            None if is_in_taken && !sought.takes(path) && sought.names_below(path).is_empty() => return Ok(()),
-            None => self.add(path, sought)?,
-        };
+        if is_in_taken && !self.by_path.contains_key(path) && !sought.takes(path) && sought.names_below(path).is_empty()
+        {
+            return Ok(());
+        }
+        let number = self.number_of(path, sought)?;
+        self.count(number, value, is_in_taken, sought)
+    }
+
+    fn count(&mut self, number: usize, value: &str, is_in_taken: bool, sought: &Sought) -> Result<()> {
         let key = &mut self.keys[number];
         key.objects += 1;
         key.has_object |= value.starts_with('{');
         key.is_field |= !value.starts_with(['{', 'n']) && !is_in_taken;
         let (is_entered, is_taken) = (key.is_entered, key.is_taken);
         if let Some(ty) = &key.struct_type {
-            find_unknown_fields(value, ty, path, &mut self.unknown_fields)?;
+            find_unknown_fields(value, ty, &key.path, &mut self.unknown_fields)?;
         }
         let (object, other) = std::mem::replace(&mut self.last_seen[key.group], (self.objects, number));
         if object == self.objects && other != number {
-            self.twins.0.extend([path.to_owned(), self.keys[other].path.clone()]);
+            self.twins.0.extend([number, other].map(|twin| self.keys[twin].path.clone()));
         }
-        for (key, value) in if is_entered { json::members(value).unwrap_or_default() } else { Vec::new() } {
-            self.note(&format!("{path}.{key}"), value, is_in_taken || is_taken, sought)?;
+        if is_entered {
+            for (key, value) in json::members(value).unwrap_or_default() {
+                self.note(&format!("{}.{key}", self.keys[number].path), value, is_in_taken || is_taken, sought)?;
+            }
         }
         Ok(())
     }
 
-    fn add(&mut self, path: &str, sought: &Sought) -> Result<usize> {
+    fn number_of(&mut self, path: &str, sought: &Sought) -> Result<usize> {
+        if let Some(number) = self.by_path.get(path) {
+            return Ok(*number);
+        }
         check_limit(self.keys.len(), path)?;
         let group = *self.groups.entry(normalise_name(path)).or_insert(self.last_seen.len());
         self.last_seen.resize(self.groups.len(), (0, 0));
@@ -130,7 +142,7 @@ impl Keys {
                 fields.struct_types.push(struct_type);
             }
             field.inspect(|field| fields.objects[*field] += objects);
-            fields.by_path.insert(path, (field, is_entered));
+            fields.by_path.insert(path.clone(), Place { field, entered: is_entered.then_some(path) });
         }
         fields
     }
@@ -173,25 +185,38 @@ pub struct Fields {
     /// How many objects have each.
     pub objects: Vec<u64>,
     struct_types: Vec<Option<Type>>,
-    /// Each key's field, and whether it is entered.
-    by_path: HashMap<String, (Option<usize>, bool)>,
+    by_path: HashMap<String, Place>,
+}
+
+/// What becomes of a key's value.
+struct Place {
+    field: Option<usize>,
+    /// The key's path, if columns reach into its object.
+    entered: Option<String>,
 }
 
 impl Fields {
-    fn take(&self, path: &str, value: &str, row: &mut Row) -> Result<(), Cause> {
-        let Some((field, is_entered)) = self.by_path.get(path) else { return Ok(()) };
-        let members = if *is_entered { json::members(value).unwrap_or_default() } else { Vec::new() };
+    #[inline]
+    fn take(&self, place: Option<&Place>, value: &str, row: &mut Row) -> Result<(), Cause> {
+        let Some(Place { field, entered }) = place else { return Ok(()) };
         field.map_or(Ok(()), |field| row.set(field, || json::piece(value)))?;
-        members.iter().try_for_each(|(key, value)| self.take(&format!("{path}.{key}"), value, row))
+        entered.as_ref().map_or(Ok(()), |path| self.enter(path, value, row))
+    }
+
+    fn enter(&self, path: &str, object: &str, row: &mut Row) -> Result<(), Cause> {
+        let members = json::members(object).unwrap_or_default();
+        members.iter().try_for_each(|(key, value)| self.take(self.by_path.get(&format!("{path}.{key}")), value, row))
     }
 }
 
 impl LineFormat for Fields {
-    fn cut(&self, line: &str, row: &mut Row) -> Result<(), Cause> {
-        json::members(line)
-            .map_err(|_| Cause::NotJsonObject)?
-            .iter()
-            .try_for_each(|(key, value)| self.take(key, value, row))
+    fn cutter(&self) -> Cut<'_> {
+        let mut shape = Shape::default();
+        Box::new(move |line, row| {
+            let mut members =
+                shape.members(line, &mut |key| self.by_path.get(key)).map_err(|_| Cause::NotJsonObject)?;
+            members.try_for_each(|(place, value)| self.take(*place, value, row))
+        })
     }
 
     fn has_reported_unknown_fields(&self, field: usize, ty: &Type) -> bool {

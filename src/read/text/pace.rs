@@ -27,9 +27,11 @@ pub struct Pace {
 
 impl Pace {
     pub fn new(budget: &Budget, columns: &[Column], overhead_per_row: usize) -> Self {
+        let chunk_bytes = budget.chunk_bytes_for(columns);
         Self {
-            chunk_bytes: budget.chunk_bytes_for(columns),
-            chunk_records: (MAX_OVERHEAD_PER_CHUNK / overhead_per_row.max(1)).clamp(1, MAX_RECORDS_PER_CHUNK),
+            chunk_bytes,
+            chunk_records: (MAX_OVERHEAD_PER_CHUNK.max(chunk_bytes) / overhead_per_row.max(1))
+                .clamp(1, MAX_RECORDS_PER_CHUNK),
             swelling: swelling(columns),
             ceiling: budget.ceiling,
             last_bytes: 0,

@@ -77,12 +77,13 @@ pub fn write_cell(cell: &Cell, spelling: &Spelling, text: &mut Vec<u8>) {
         return text.extend(value.bytes());
     }
     text.extend(mark);
-    for byte in value.bytes() {
-        match byte {
-            b'\n' => text.extend(b"\\n"),
-            b'\r' => text.extend(b"\\r"),
-            b'\\' | b',' | Dialect::TYPED_CELL => text.extend([b'\\', byte]),
-            _ => text.push(byte),
+    let is_special = |byte: &u8| matches!(*byte, b'\n' | b'\r' | b'\\' | b',' | Dialect::TYPED_CELL);
+    for piece in value.as_bytes().split_inclusive(is_special) {
+        match piece {
+            [plain @ .., b'\n'] => text.extend([plain, b"\\n"].concat()),
+            [plain @ .., b'\r'] => text.extend([plain, b"\\r"].concat()),
+            [plain @ .., last] if is_special(last) => text.extend([plain, &[b'\\', *last]].concat()),
+            plain => text.extend_from_slice(plain),
         }
     }
     text.extend(mark);
@@ -91,6 +92,10 @@ pub fn write_cell(cell: &Cell, spelling: &Spelling, text: &mut Vec<u8>) {
 fn spell_number(number: f64) -> String {
     if number.fract() == 0.0 && number.abs() < 1e15 {
         return (number as i64).to_string();
+    }
+    let shortest = number.to_string();
+    if shortest.len() <= DIGITS && number.is_finite() {
+        return shortest;
     }
     let rounded = format!("{number:.*e}", DIGITS - 1).parse().unwrap_or(number);
     // As Excel shows it, which tells an integer column that its last digits are lost.

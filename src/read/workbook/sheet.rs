@@ -69,6 +69,9 @@ impl<W: Write> SheetWriter<W> {
 
     /// Writes the merged cells of a row that lie between the last cell and this column.
     fn fill(&mut self, (row, column): Position) -> io::Result<()> {
+        if self.merged.is_empty() {
+            return Ok(());
+        }
         let after = self
             .last
             .filter(|(last_row, _)| *last_row == row)

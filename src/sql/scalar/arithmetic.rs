@@ -3,7 +3,7 @@
 use arrow::datatypes::i256;
 
 use super::{
-    casts::{Range, divide, divide_rounding, float_of, power_of_ten, unify, widen},
+    casts::{Range, divide, divide_rounding, float_of, multiply, power_of_ten, unify, widen},
     clock::{self, Unit},
     failure::{Checked, Refusable},
     node::{Context, Node},
@@ -64,22 +64,22 @@ pub fn negate(node: Node) -> Refusable<Node> {
     }
 }
 
-fn divisor(number: i128) -> Checked<i128> {
-    if number == 0 { Err("it divides by zero; write x / nullif(y, 0) for a NULL".into()) } else { Ok(number) }
+fn divisor<T: Copy + Into<i128>>(number: T) -> Checked<T> {
+    if number.into() == 0 { Err("it divides by zero; write x / nullif(y, 0) for a NULL".into()) } else { Ok(number) }
 }
 
 fn integers(operator: Operator, ty: Ty, operands: Vec<Node>) -> Node {
     let range = Range::of(&ty);
     Node::strict(operands, ty, move |pair| {
-        let (a, b) = (pair.exact(0)?, pair.exact(1)?);
+        let (a, b) = (pair.integer(0)?, pair.integer(1)?);
         let result = match operator {
-            Operator::Add => a + b,
-            Operator::Subtract => a - b,
-            Operator::Multiply => a * b,
-            Operator::Divide | Operator::DivideKeepingDigits => a / divisor(b)?,
-            Operator::Remainder => a % divisor(b)?,
+            Operator::Add => a.checked_add(b),
+            Operator::Subtract => a.checked_sub(b),
+            Operator::Multiply => a.checked_mul(b),
+            Operator::Divide | Operator::DivideKeepingDigits => a.checked_div(divisor(b)?),
+            Operator::Remainder => Some(a.wrapping_rem(divisor(b)?)),
         };
-        range.fit(Some(result))
+        range.fit(result.map(i128::from))
     })
 }
 
@@ -125,15 +125,19 @@ fn decimals(operator: Operator, left: Node, right: Node) -> Refusable<Node> {
         if matches!(operator, Operator::Divide | Operator::DivideKeepingDigits | Operator::Remainder) {
             divisor(pair.exact(1)?)?;
         }
-        let b = i256::from_i128(pair.exact(1)?) * right_factor;
-        let result = i256::from_i128(pair.exact(0)?).checked_mul(left_factor).map(|a| match operator {
-            Operator::Add => a + b,
-            Operator::Subtract => a - b,
-            Operator::Multiply => a * b,
-            Operator::Divide | Operator::DivideKeepingDigits => divide_rounding(a, b),
-            Operator::Remainder => divide(a, b).1,
-        });
-        range.fit(result.and_then(i256::to_i128))
+        let (a, b) = (pair.exact(0)?, pair.exact(1)?);
+        let exact = || {
+            let (a, b) = (multiply(a, left_factor)?, multiply(b, right_factor)?);
+            match operator {
+                Operator::Add => a + b,
+                Operator::Subtract => a - b,
+                Operator::Multiply => multiply(a.as_i128(), b)?,
+                Operator::Divide | Operator::DivideKeepingDigits => divide_rounding(a, b),
+                Operator::Remainder => divide(a, b).1,
+            }
+            .to_i128()
+        };
+        range.fit(exact())
     }))
 }
 

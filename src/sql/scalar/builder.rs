@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use arrow::{
-    array::{ArrayBuilder, ArrayRef, BinaryBuilder, BooleanBufferBuilder, ListArray, StringBuilder, new_null_array},
-    buffer::{NullBuffer, OffsetBuffer},
+    array::{ArrayBuilder, ArrayRef, BinaryBuilder, BooleanBufferBuilder, ListBuilder, StringBuilder, new_null_array},
     compute::concat,
     datatypes::DataType,
     error::ArrowError,
@@ -26,6 +25,8 @@ enum Slots<'a> {
     Bytes(BinaryBuilder),
     Zoned(Vec<(i64, TimeZone)>),
     Nested(Vec<Value<'a>>, DataType),
+    /// Takes the place of `Nested` at the first array that is new. A function gives only one kind.
+    Texts(ListBuilder<StringBuilder>),
 }
 
 pub struct Builder<'a> {
@@ -85,7 +86,17 @@ impl<'a> Builder<'a> {
                 (slots.len()..row).for_each(|_| slots.append_value([]));
                 slots.append_value(bytes);
             }
-            (value @ (Value::Nested(..) | Value::List(_)), Slots::Nested(slots, _)) => {
+            (value @ Value::Texts(_), Slots::Nested(..)) => {
+                self.slots = Slots::Texts(ListBuilder::new(StringBuilder::new()));
+                self.set_other(row, value)?;
+            }
+            (Value::Texts(texts), Slots::Texts(lists)) => {
+                let before = lists.values().values_slice().len();
+                (lists.len()..row).for_each(|_| lists.append(true));
+                lists.append_value(texts.iter().copied());
+                self.size += lists.values().values_slice().len() - before + 8 * texts.len();
+            }
+            (value @ Value::Nested(..), Slots::Nested(slots, _)) => {
                 self.size += value.size();
                 slots[row] = value;
             }
@@ -113,7 +124,11 @@ impl<'a> Builder<'a> {
                 Data::Bytes(slots.finish())
             }
             Slots::Zoned(slots) => Data::Zoned(slots.into()),
-            Slots::Nested(slots, arrow) => Data::Nested(nest(slots, &arrow)?),
+            Slots::Nested(slots, arrow) => Data::Nested(nest(&slots, &arrow)?),
+            Slots::Texts(mut lists) => {
+                (lists.len()..filled.len()).for_each(|_| lists.append(true));
+                Data::Nested(Arc::new(lists.finish()))
+            }
         };
         Ok(Values::new(data, filled))
     }
@@ -141,24 +156,9 @@ pub fn joined(arrays: &[ArrayRef], ty: &Ty) -> Result<ArrayRef, ArrowError> {
     }
 }
 
-/// One function has given all the rows, so they are either all new lists or all rows of other columns.
-fn nest(rows: Vec<Value>, arrow: &DataType) -> Checked<ArrayRef> {
-    match arrow {
-        _ if rows.iter().all(Value::is_null) => Ok(new_null_array(arrow, rows.len())),
-        DataType::List(element) if rows.iter().any(|row| matches!(row, Value::List(_))) => {
-            let nulls: NullBuffer = rows.iter().map(|row| !row.is_null()).collect();
-            let lists =
-                Vec::from_iter(rows.into_iter().map(|row| if let Value::List(list) = row { list } else { vec![] }));
-            let offsets = OffsetBuffer::from_lengths(lists.iter().map(Vec::len));
-            let ty = Ty::of(element.data_type()).ok_or_else(wrong_type)?;
-            let elements = build(lists.into_iter().flatten().collect(), &ty)?;
-            Ok(Arc::new(ListArray::try_new(element.clone(), offsets, elements, Some(nulls))?))
-        }
-        _ => {
-            let null = new_null_array(arrow, 1);
-            let slice =
-                |row: &Value| if let Value::Nested(array, row) = row { array.slice(*row, 1) } else { null.clone() };
-            Ok(joined(&Vec::from_iter(rows.iter().map(slice)), &Ty::Nested(arrow.clone()))?)
-        }
-    }
+/// Each row is NULL, or a row of another column.
+fn nest(rows: &[Value], arrow: &DataType) -> Checked<ArrayRef> {
+    let null = new_null_array(arrow, 1);
+    let slice = |row: &Value| if let Value::Nested(array, row) = row { array.slice(*row, 1) } else { null.clone() };
+    Ok(joined(&Vec::from_iter(rows.iter().map(slice)), &Ty::Nested(arrow.clone()))?)
 }

@@ -26,10 +26,23 @@ pub fn power_of_ten(exponent: u8) -> i256 {
     POWERS[usize::from(exponent)]
 }
 
-/// The quotient and the rest. Most numbers are small, and the processor divides those itself.
+/// Most numbers are small, and the processor multiplies and divides those itself.
+#[inline(always)]
+fn small(number: i256) -> Option<i64> {
+    Some(number.as_i128() as i64).filter(|small| i256::from(*small) == number && *small != i64::MIN)
+}
+
+#[inline(always)]
+pub fn multiply(number: i128, factor: i256) -> Option<i256> {
+    match i64::try_from(number).ok().zip(small(factor)) {
+        Some((number, factor)) => Some(i256::from_i128(i128::from(number) * i128::from(factor))),
+        None => i256::from_i128(number).checked_mul(factor),
+    }
+}
+
+/// The quotient and the rest.
 #[inline]
 pub fn divide(dividend: i256, divisor: i256) -> (i256, i256) {
-    let small = |number: i256| i64::try_from(number.to_i128()?).ok().filter(|number| *number != i64::MIN);
     match small(dividend).zip(small(divisor)) {
         Some((dividend, divisor)) => ((dividend / divisor).into(), (dividend % divisor).into()),
         None => (dividend / divisor, dividend % divisor),
@@ -210,7 +223,7 @@ fn spell(value: &Value, ty: &Ty) -> Checked<String> {
         (_, Ty::Decimal { precision, scale }) => {
             Decimal128Type::format_decimal(value.exact()?, *precision, *scale as i8)
         }
-        _ => value.exact()?.to_string(),
+        _ => value.integer()?.to_string(),
     })
 }
 

@@ -1,10 +1,11 @@
 //! Arrays, maps and structs.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use arrow::{
-    array::{Array, AsArray},
-    datatypes::DataType,
+    array::{Array, AsArray, ListArray},
+    buffer::OffsetBuffer,
+    datatypes::{DataType, Field},
 };
 
 use super::{
@@ -13,10 +14,10 @@ use super::{
     comparisons::{comparable, is_equal},
     failure::{Checked, Refusable, check_size, wrong_type},
     node::{Context, Node, run_each},
-    text::join,
+    text::{join, parts},
     ty::Ty,
     value::{Outcome, Value},
-    values::Values,
+    values::{Data, Rows, Values},
 };
 
 pub const FUNCTIONS: &[Function] = &[
@@ -25,11 +26,8 @@ pub const FUNCTIONS: &[Function] = &[
             array_type(&Ty::Text),
             |values| match (values.text(1)?, values.integer(2)?) {
                 ("", _) | (_, ..=0) => Err("it needs a delimiter, and a limit above 0".into()),
-                (delimiter, limit) if let Ok(one) = delimiter.parse::<char>() => {
-                    array_of(values.text(0)?.splitn(limit as usize, one).map(|part| Ok(part.into())))
-                }
                 (delimiter, limit) => {
-                    array_of(values.text(0)?.splitn(limit as usize, delimiter).map(|part| Ok(part.into())))
+                    array_of(parts(values.text(0)?, delimiter, limit as usize).map(|part| Ok(Some(part))))
                 }
             },
         )
@@ -56,24 +54,31 @@ pub fn array_type(element: &Ty) -> Ty {
     Ty::Nested(DataType::new_list(element.arrow(), true))
 }
 
-pub fn array_of<'a>(values: impl Iterator<Item = Outcome<'a>>) -> Outcome<'a> {
-    let (mut kept, mut bytes) = (Vec::new(), 0);
-    for value in values {
-        let value = value?;
-        bytes += value.size() + 8;
+#[inline]
+pub fn array_of<'a>(texts: impl Iterator<Item = Checked<Option<&'a str>>>) -> Outcome<'a> {
+    let (mut kept, mut bytes) = (Vec::with_capacity(8), 0);
+    for text in texts {
+        let text = text?;
+        bytes += text.map_or(0, str::len) + 8;
         check_size(bytes)?;
-        kept.push(value);
+        kept.push(text);
     }
-    Ok(Value::List(kept))
+    Ok(Value::Texts(kept))
 }
 
 /// `ARRAY[…]`.
 pub fn array(elements: Vec<Node>, context: &Context) -> Refusable<Node> {
     let (elements, ty) = unify(elements, context)?;
-    let ty = array_type(&ty);
-    Ok(Node::new(ty.clone(), move |scope, rows| {
+    Ok(Node::new(array_type(&ty), move |scope, rows| {
         let Some(elements) = run_each(&elements, scope, rows)? else { return Ok(Values::null()) };
-        scope.make(&ty, rows, |row| array_of(elements.iter().map(|element| Ok(element.at(row)))))
+        let (count, width) = (rows.len(), elements.len());
+        scope.reserve(count * width * size_of::<i128>())?;
+        let element_at = |place: usize| Ok(elements[place % width].at(place / width));
+        let wanted = Rows::collect_bool(count * width, |place| rows.value(place / width));
+        let all = scope.make(&ty, &wanted, element_at)?.to_array(&ty, &wanted)?;
+        let field = Field::new_list_field(ty.arrow(), true);
+        let lists = ListArray::new(field.into(), OffsetBuffer::from_repeated_length(width, count), all, None);
+        Ok(Values::new(Data::Nested(Arc::new(lists)), rows.clone()))
     }))
 }
 

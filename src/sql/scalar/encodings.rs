@@ -18,7 +18,7 @@ use super::{
 pub const FUNCTIONS: &[Function] = &[
     ("to_utf8", |call| to_bytes(call, Text, |text| Some(text.to_vec()))),
     ("from_utf8", |call| to_text(call, |bytes| String::from_utf8_lossy(bytes).into_owned())),
-    ("to_hex", |call| to_text(call, |bytes| hex::encode_upper(bytes))),
+    ("to_hex", |call| to_text(call, to_hex)),
     ("from_hex", |call| to_bytes(call, Text, |text| hex::decode(text).ok())),
     ("to_base64", |call| to_text(call, |bytes| STANDARD.encode(bytes))),
     ("md5", |call| to_bytes(call, Binary, |bytes| Some(Md5::digest(bytes).to_vec()))),
@@ -33,6 +33,13 @@ pub const FUNCTIONS: &[Function] = &[
 
 fn to_text(call: Call, apply: fn(&[u8]) -> String) -> Refusable<Node> {
     call.takes(&[Binary])?.gives(Text, move |values| Ok(apply(values.bytes(0)?).into()))
+}
+
+fn to_hex(bytes: &[u8]) -> String {
+    let mut digits = vec![0; 2 * bytes.len()];
+    hex::encode_to_slice(bytes, &mut digits).expect("there are two digits for each byte");
+    digits.make_ascii_uppercase();
+    String::from_utf8(digits).expect("digits are ASCII")
 }
 
 fn to_bytes(call: Call, from: Ty, apply: fn(&[u8]) -> Option<Vec<u8>>) -> Refusable<Node> {

@@ -187,7 +187,7 @@ fn run_all(arguments: &[Node], scope: &mut Scope, rows: &Rows) -> Result<Option<
         let values = argument.run(scope, &rows)?;
         rows = values.filled_among(&rows);
         bytes += values.size();
-        if is_none(&rows) || !scope.may_hold(bytes, &rows)? {
+        if is_none(&rows) || !scope.may_hold(bytes / 2, &rows)? {
             return Ok(None);
         }
         all.push(values);

@@ -25,7 +25,7 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     ("regexp_extract_all", |call| {
         of_matches(call.or(3, Ty::BIGINT, 0_i64), &[Ty::BIGINT], array_type(&Text), |values, matches| {
-            array_of(matches.map(|found| Ok(group(&found, values.exact(2)?)?.into())))
+            array_of(matches.map(|found| group(&found, values.exact(2)?)))
         })
     }),
     ("regexp_replace", |call| of_matches(call.or(3, Text, ""), &[Text], Text, replace)),
@@ -33,7 +33,7 @@ pub const FUNCTIONS: &[Function] = &[
         of_matches(call, &[], array_type(&Text), |values, matches| {
             let (text, mut start) = (values.text(0)?, 0);
             let gaps = matches.map(|found| found.get_match().range()).chain(std::iter::once(text.len()..text.len()));
-            array_of(gaps.map(|gap| Ok(text[std::mem::replace(&mut start, gap.end)..gap.start].into())))
+            array_of(gaps.map(|gap| Ok(Some(&text[std::mem::replace(&mut start, gap.end)..gap.start]))))
         })
     }),
 ];

@@ -65,8 +65,13 @@ impl Scope {
                 return Err(Stop::TooManyRows);
             }
         }
-        self.room -= builder.size;
+        self.reserve(builder.size)?;
         Ok(builder.finish()?)
+    }
+
+    pub fn reserve(&mut self, bytes: usize) -> Result<(), Stop> {
+        self.room = self.room.checked_sub(bytes).ok_or(Stop::TooManyRows)?;
+        Ok(())
     }
 
     /// Each row from the choice that has it. The others are NULL.
@@ -93,10 +98,10 @@ impl Scope {
         }
     }
 
-    /// Whether a function may go on, whose arguments so far take `bytes`. If not, `rows` have failed.
+    /// Whether a function may go on to make a value from `bytes` of arguments. If not, `rows` have failed.
     pub fn may_hold(&mut self, bytes: usize, rows: &Rows) -> Result<bool, Stop> {
         match rows.len() {
-            _ if bytes <= 2 * MAX_RECORD_BYTES => return Ok(true),
+            _ if bytes <= MAX_RECORD_BYTES => return Ok(true),
             1 => rows.set_indices().for_each(|row| self.fail(row, too_large)),
             _ => return Err(Stop::TooManyRows),
         }

@@ -84,8 +84,7 @@ pub const FUNCTIONS: &[Function] = &[
             let index = usize::try_from(values.exact(2)? - 1).map_err(|_| "parts are counted from 1")?;
             Ok(match values.text(1)? {
                 "" => values.text(0)?.chars().nth(index).map(String::from).into(),
-                delimiter if let Ok(one) = delimiter.parse::<char>() => values.text(0)?.split(one).nth(index).into(),
-                delimiter => values.text(0)?.split(delimiter).nth(index).into(),
+                delimiter => parts(values.text(0)?, delimiter, usize::MAX).nth(index).into(),
             })
         })
     }),
@@ -117,6 +116,22 @@ pub fn first(text: &str, count: usize) -> &str {
         Some(start) if start.is_ascii() => start,
         _ => text.char_indices().nth(count).map_or(text, |(end, _)| &text[..end]),
     }
+}
+
+/// As `str::splitn`, whose search takes longer to set up than most cells take to look through.
+pub fn parts<'a>(text: &'a str, delimiter: &str, mut most: usize) -> impl Iterator<Item = &'a str> {
+    let mut rest = Some(text);
+    std::iter::from_fn(move || {
+        let text = rest.take()?;
+        most -= 1;
+        let found = match delimiter.as_bytes() {
+            _ if most == 0 => None,
+            [one] => text.bytes().position(|byte| byte == *one),
+            several => memchr::memmem::find(text.as_bytes(), several),
+        };
+        rest = found.map(|at| &text[at + delimiter.len()..]);
+        Some(&text[..found.unwrap_or(text.len())])
+    })
 }
 
 fn change_case(call: Call, of_ascii: fn(&str) -> String, of_any: fn(char) -> char) -> Refusable<Node> {

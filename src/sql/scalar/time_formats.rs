@@ -1,6 +1,6 @@
 //! Times to text and back. MySQL's, Joda's and Teradata's patterns are each translated into strftime's, for chrono.
 
-use std::{fmt::Write, sync::LazyLock};
+use std::sync::LazyLock;
 
 use chrono::{
     DateTime, FixedOffset,
@@ -186,7 +186,10 @@ fn format(mut call: Call, translate: Translate) -> Refusable<Node> {
         let (moment, offset) =
             DateTime::from_timestamp_micros(instant).zip(offset).ok_or("the time is out of range")?;
         let mut text = String::with_capacity(32);
-        write!(text, "{}", moment.with_timezone(&offset).format_with_items(pattern.of(values.text(1)?)?.iter()))
+        moment
+            .with_timezone(&offset)
+            .format_with_items(pattern.of(values.text(1)?)?.iter())
+            .write_to(&mut text)
             .map_err(|_| "the pattern has a code that cannot be written")?;
         Ok(text.into())
     })

@@ -23,8 +23,8 @@ pub enum Value<'a> {
     Zoned(i64, TimeZone),
     /// One row of a column of arrays, maps or structs.
     Nested(&'a dyn Array, usize),
-    /// An array that a function has made.
-    List(Vec<Value<'a>>),
+    /// An array that a function has cut from a text.
+    Texts(Vec<Option<&'a str>>),
 }
 
 impl<'a> Value<'a> {
@@ -66,7 +66,7 @@ impl<'a> Value<'a> {
             Self::Text(text) => text.len(),
             Self::Bytes(bytes) => bytes.len(),
             Self::Nested(array, row) => weight(&array.slice(*row, 1)),
-            Self::List(elements) => elements.iter().map(|element| element.size() + 8).sum(),
+            Self::Texts(texts) => texts.iter().map(|text| text.map_or(0, str::len) + 8).sum(),
             _ => 0,
         }
     }
