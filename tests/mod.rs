@@ -21,6 +21,8 @@ mod simulation;
 mod sorting;
 #[cfg(feature = "sql")]
 mod sql;
+#[cfg(feature = "sql")]
+mod sql_batches;
 mod support;
 mod tables;
 mod values;

@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use arrow::{
-    array::{Array, ArrayRef, RecordBatch, Scalar, UInt32Array},
+    array::{Array, ArrayRef, Int64Array, RecordBatch, Scalar, StringArray, UInt32Array},
     compute::{
         concat_batches,
         kernels::cmp::{gt, lt},
@@ -238,6 +238,21 @@ fn every_type_is_written_as_arrow_writer_writes_it() {
 #[test]
 fn a_second_row_group_has_its_own_rows_and_bounds() {
     assert_eq!(compare(1, &["double", "struct<a:int>"], 20_000, 90), 2);
+}
+
+#[test]
+fn a_dictionary_holds_as_many_values_as_other_writers_keep() {
+    let (mut random, recipe) = (Rng::with_seed(1), table("a bigint, b string", &[]));
+    let numbers = Vec::from_iter((0..400_000).map(|_| random.i64(0..100_000)));
+    let texts = StringArray::from_iter_values(numbers.iter().map(|number| format!("{number:x}")));
+    let columns: [(_, ArrayRef); 2] = [("a", Arc::new(Int64Array::from(numbers))), ("b", Arc::new(texts))];
+    let batch = RecordBatch::try_from_iter_with_nullable(columns.map(|(name, array)| (name, array, true))).unwrap();
+    let (ours, footer) = read(by_our_encoder(&recipe, &batch, &[(0..400_000).collect()]), batch.schema());
+    let (theirs, their_footer) = read(by_arrow_writer(&batch), batch.schema());
+    assert!(ours == theirs);
+    assert_same_statistics(footer.row_group(0), their_footer.row_group(0), 1);
+    let [our_bytes, their_bytes] = [footer, their_footer].map(|footer| footer.row_group(0).total_byte_size());
+    assert!(our_bytes * 100 < their_bytes * 102, "{our_bytes} against {their_bytes}");
 }
 
 /// Returns how many pages of flat columns have narrower bounds than their chunks.

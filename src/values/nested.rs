@@ -153,7 +153,12 @@ fn cut<'a>(
     }
     match ty {
         Type::Array(_) if value.starts_with('{') => cut_postgres(value).ok_or(Cause::NotNested),
-        Type::Array(_) => json::elements(value)?.into_iter().map(json::piece).collect(),
+        Type::Array(_) => {
+            let elements = json::elements(value)?;
+            let mut pieces = Vec::with_capacity(elements.len());
+            elements.into_iter().try_for_each(|element| json::piece(element).map(|piece| pieces.push(piece)))?;
+            Ok(pieces)
+        }
         Type::Struct(fields) => {
             let mut pieces = vec![None; fields.len()];
             for (place, member) in shape.members(value, &mut |key| field_named(fields, key))? {

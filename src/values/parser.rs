@@ -92,7 +92,7 @@ impl<'a> Parser<'a> {
                     #[inline(always)]
                     |text, length| {
                         let text = &text[text.len() - length..];
-                        is_iso.then(|| time::quick_date(text)).flatten().or_else(|| declared(text))
+                        if is_iso { time::quick_date(text) } else { None }.or_else(|| declared(text))
                     },
                     |text, field| rules.for_field(text, field).date(text),
                 )
@@ -105,7 +105,7 @@ impl<'a> Parser<'a> {
                 let layout = Layout::of(rules.formats).filter(|_| stays_as_written);
                 let quick = |text: &[u8], length| {
                     let text = &text[text.len() - length..];
-                    let usual = (is_iso && stays_as_written).then(|| time::quick_timestamp(text, is_utc)).flatten();
+                    let usual = if is_iso && stays_as_written { time::quick_timestamp(text, is_utc) } else { None };
                     let micros = usual.or_else(|| layout.as_ref()?.read(text))?;
                     Some(time::to_precision(micros, rules.spelling))
                 };
@@ -310,10 +310,7 @@ impl<'a> Parser<'a> {
             .iter()
             .filter_map(|marker| marker.bytes().next())
             .for_each(|byte| starts_marker[usize::from(byte)] = true);
-        if *empty_text_is_null
-            && !trim
-            && let Some(texts) = short_texts::read(cells, most, &starts_marker)
-        {
+        if !trim && let Some(texts) = short_texts::read(cells, most, &starts_marker, *empty_text_is_null) {
             return Typed::good(Arc::new(texts));
         }
         let bytes = cells.iter().map(|field| field.end() - field.start()).sum();

@@ -11,9 +11,9 @@ use super::{cells::Cells, field::Field};
 const COPY_BYTES: usize = 32;
 const SAMPLE_CELLS: usize = 32;
 
-/// Empty cells are NULL. Gives up at an escape, a cell over `most_bytes`, or one whose first byte `is_doubtful`.
+/// Gives up at an escape, a cell over `most_bytes`, one whose first byte `is_doubtful`, or an empty one that is not NULL.
 #[inline(never)]
-pub fn read(cells: Cells, most_bytes: usize, is_doubtful: &[bool; 256]) -> Option<StringArray> {
+pub fn read(cells: Cells, most_bytes: usize, is_doubtful: &[bool; 256], is_empty_null: bool) -> Option<StringArray> {
     // Arrow checks the UTF-8 of what it is given whole, and is only quick at it for ASCII.
     if !cells
         .iter()
@@ -27,7 +27,8 @@ pub fn read(cells: Cells, most_bytes: usize, is_doubtful: &[bool; 256]) -> Optio
     let (mut offsets, mut end) = (vec![0; cells.rows.len() + 1], 0);
     for (offset, field) in offsets[1..].iter_mut().zip(cells.iter()) {
         let (onward, length) = (&text[field.start()..], field.end() - field.start());
-        let is_odd = field.has(Field::ESCAPED) | (field.has(Field::QUOTED | Field::CANONICAL) & (length == 0));
+        let is_odd = field.has(Field::ESCAPED)
+            | ((field.has(Field::QUOTED | Field::CANONICAL) | !is_empty_null) & (length == 0));
         if is_odd | (length > most_bytes) | onward.first().is_some_and(|first| is_doubtful[usize::from(*first)]) {
             return None;
         }

@@ -316,3 +316,25 @@ pub fn from_excel(trillionths_of_days: i64) -> Result<i64, Cause> {
     };
     Ok(((serial * 86_400_000 + TRILLION / 2) / TRILLION) as i64 * 1000 - days_before_1970 * DAY)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_offset_is_read_quickly_only_as_it_is_read_carefully() {
+        let (spelling, mut read) = (Spelling::default(), 0);
+        let rules = Rules { formats: &[], spelling: &spelling, wants_instants: false };
+        for time in ["0001-01-01T00:00:00", "2024-02-29 23:59:59.5", "9999-12-31T23:00:00.000001"] {
+            for offset in ["Z", "+00:00", "-00:30", "+09:00", "-13:59", "+14:00", "+24:00", "+09:60", "+9:00", "+0900"]
+            {
+                let text = format!("{time}{offset}");
+                if let Some(micros) = quick_timestamp(text.as_bytes(), true) {
+                    assert_eq!(rules.timestamp(&text), Ok(micros), "{text}");
+                    read += 1;
+                }
+            }
+        }
+        assert_eq!(read, 13);
+    }
+}

@@ -33,9 +33,10 @@ impl Dictionary {
         self.numbers.memory() + self.strings.memory() + size_of_val(&self.places[..]) + self.plain.capacity()
     }
 
-    /// Whether values repeat at least as often as they would if drawn from `MAX_ENTRIES` distinct ones.
+    /// Whether values repeat at least as often as they would if drawn from all the distinct ones that it can hold.
     pub fn is_promising(&self) -> bool {
-        let pool = MAX_ENTRIES as f64;
+        let fitting = MAX_PLAIN_BYTES * self.entries() / self.plain.len().max(1);
+        let pool = fitting.clamp(MAX_ENTRIES / 2, MAX_ENTRIES) as f64;
         let expected_entries = || pool * (1.0 - (-(self.lookups as f64) / pool).exp());
         self.plain.len() <= MAX_PLAIN_BYTES
             && (self.lookups < MIN_EVIDENCE || self.entries() as f64 <= expected_entries())
@@ -53,7 +54,7 @@ impl Dictionary {
         rows: &[u32],
         word_of: impl Fn(u32) -> u64,
         number_bytes: usize,
-        indices: &mut Vec<u16>,
+        indices: &mut Vec<u32>,
     ) {
         self.number_bytes = number_bytes;
         for (rows, indices) in strides(rows, indices) {
@@ -69,7 +70,7 @@ impl Dictionary {
         &mut self,
         rows: &[u32],
         text_of: impl Fn(u32) -> (&'t [u8], usize),
-        indices: &mut Vec<u16>,
+        indices: &mut Vec<u32>,
     ) {
         for (rows, indices) in strides(rows, indices) {
             let key_of = |row| {
@@ -85,13 +86,13 @@ impl Dictionary {
 
     /// The index of the first `length` bytes of `onward`, which are stored after their length if `is_prefixed`.
     #[inline(always)]
-    pub fn index_of_bytes(&mut self, onward: &[u8], length: usize, is_prefixed: bool) -> u16 {
+    pub fn index_of_bytes(&mut self, onward: &[u8], length: usize, is_prefixed: bool) -> u32 {
         let Self { strings, places, plain, .. } = self;
         let value = &onward[..length];
         let key = if length <= SHORT { short_key(onward, length) } else { LONG | u128::from(strings.hash(value)) };
         let stored = |(start, length): (u32, u32)| &plain[start as usize..][..length as usize];
-        let index = strings.index_of(key, |index| length <= SHORT || stored(places[usize::from(index)]) == value);
-        if usize::from(index) == places.len() {
+        let index = strings.index_of(key, |index| length <= SHORT || stored(places[index as usize]) == value);
+        if index as usize == places.len() {
             if is_prefixed {
                 plain.extend_from_slice(&(length as u32).to_le_bytes());
             }
@@ -102,9 +103,9 @@ impl Dictionary {
     }
 
     /// Appends entries as a plain page holds them. Values of no fixed width are stored after their length.
-    pub fn write_plain(&self, indices: impl Iterator<Item = u16>, is_prefixed: bool, plain: &mut Vec<u8>) {
+    pub fn write_plain(&self, indices: impl Iterator<Item = u32>, is_prefixed: bool, plain: &mut Vec<u8>) {
         let prefix = if is_prefixed { 4 } else { 0 };
-        for index in indices.map(usize::from) {
+        for index in indices.map(|index| index as usize) {
             match (self.number_bytes, self.places.get(index)) {
                 (_, Some((start, length))) => {
                     plain.extend_from_slice(&self.plain[*start as usize - prefix..(start + length) as usize])
@@ -121,13 +122,13 @@ impl Dictionary {
             return self.plain;
         }
         let mut page = Vec::with_capacity(self.entries() * self.number_bytes);
-        self.write_plain(0..self.entries() as u16, false, &mut page);
+        self.write_plain(0..self.entries() as u32, false, &mut page);
         page
     }
 }
 
 /// Lengthens `indices` by a place for each row, and pairs the two.
-fn strides<'a>(rows: &'a [u32], indices: &'a mut Vec<u16>) -> impl Iterator<Item = (&'a [u32], &'a mut [u16])> {
+fn strides<'a>(rows: &'a [u32], indices: &'a mut Vec<u32>) -> impl Iterator<Item = (&'a [u32], &'a mut [u32])> {
     let start = indices.len();
     indices.resize(start + rows.len(), 0);
     rows.chunks(STRIDE).zip(indices[start..].chunks_mut(STRIDE))

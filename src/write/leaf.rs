@@ -47,7 +47,7 @@ pub struct Leaf {
     definitions: Vec<u16>,
     repetitions: Vec<u16>,
     plain: Vec<u8>,
-    indices: Vec<u16>,
+    indices: Vec<u32>,
     dictionary: Option<Dictionary>,
     /// Pages that are full but not yet compressed.
     raw_pages: Vec<RawPage>,
@@ -163,7 +163,7 @@ impl Leaf {
             }
             DataType::Boolean => {
                 let values = array.as_boolean().values();
-                self.indices.extend(rows.iter().map(|row| u16::from(values.value(*row as usize))));
+                self.indices.extend(rows.iter().map(|row| u32::from(values.value(*row as usize))));
             }
             DataType::Binary => self.push_bytes(array.as_binary::<i32>(), rows),
             _ => self.push_bytes(array.as_string::<i32>(), rows),
@@ -223,7 +223,7 @@ impl Leaf {
     }
 
     pub fn end_page_over(&mut self, bytes: usize) {
-        let size = self.plain.len() + 2 * (self.indices.len() + self.definitions.len() + self.repetitions.len());
+        let size = self.plain.len() + 4 * self.indices.len() + 2 * (self.definitions.len() + self.repetitions.len());
         if size >= bytes || self.entries >= MAX_PAGE_ENTRIES {
             let room = self.plain.len() + self.plain.len() / 8;
             self.end_page();
@@ -240,7 +240,7 @@ impl Leaf {
         self.dictionary.take_if(|dictionary| dictionary.entries() == 0);
         let body = match &self.dictionary {
             Some(dictionary) => {
-                Body::Indices { indices: std::mem::take(&mut self.indices), largest: (dictionary.entries() - 1) as u16 }
+                Body::Indices { indices: std::mem::take(&mut self.indices), largest: (dictionary.entries() - 1) as u32 }
             }
             None if self.descriptor.physical_type() == Physical::BOOLEAN => {
                 Body::Booleans(std::mem::take(&mut self.indices))

@@ -26,8 +26,8 @@ pub struct RawPage {
 
 pub enum Body {
     Plain(Vec<u8>),
-    Booleans(Vec<u16>),
-    Indices { indices: Vec<u16>, largest: u16 },
+    Booleans(Vec<u32>),
+    Indices { indices: Vec<u32>, largest: u32 },
     Dictionary(Vec<u8>),
 }
 
@@ -107,8 +107,8 @@ impl RawPage {
 
     fn write_levels(&self, descriptor: &ColumnDescriptor, bytes: &mut Vec<u8>) {
         for (levels, largest) in [
-            (&self.repetitions, descriptor.max_rep_level() as u16),
-            (&self.definitions, descriptor.max_def_level() as u16),
+            (&self.repetitions, descriptor.max_rep_level() as u32),
+            (&self.definitions, descriptor.max_def_level() as u32),
         ] {
             if largest == 0 {
                 continue;
@@ -150,23 +150,22 @@ fn compress(page: Vec<u8>, compression: Compression) -> std::io::Result<Vec<u8>>
     }
 }
 
-fn bit_width(largest: u16) -> usize {
+fn bit_width(largest: u32) -> usize {
     largest.max(1).ilog2() as usize + 1
 }
 
 /// Parquet's hybrid of repeated and bit-packed runs.
-fn write_runs(mut values: &[u16], width: usize, bytes: &mut Vec<u8>) {
+fn write_runs<T: Copy + Eq + Into<u32>>(mut values: &[T], width: usize, bytes: &mut Vec<u8>) {
     // The most groups whose count fits a one-byte header, as other writers have it.
     const MAX_GROUPS: usize = 63;
     // A shorter repeat saves less than its header costs.
     let min_repeat = (32 / width).max(8);
-    let starts_repeat =
-        |rest: &[u16]| rest.get(..min_repeat).is_some_and(|start| start[1..] == start[..min_repeat - 1]);
+    let starts_repeat = |rest: &[T]| rest.get(..min_repeat).is_some_and(|start| start[1..] == start[..min_repeat - 1]);
     bytes.reserve(values.len() * width / 8 + values.len() / 256 + 32);
     while let Some(first) = values.first() {
         if starts_repeat(values) {
             let length = values.iter().take_while(|value| *value == first).count();
-            write_repeat(*first, length, width, bytes);
+            write_repeat((*first).into(), length, width, bytes);
             values = &values[length..];
             continue;
         }
@@ -184,7 +183,7 @@ fn write_runs(mut values: &[u16], width: usize, bytes: &mut Vec<u8>) {
     }
 }
 
-fn write_repeat(value: u16, length: usize, width: usize, bytes: &mut Vec<u8>) {
+fn write_repeat(value: u32, length: usize, width: usize, bytes: &mut Vec<u8>) {
     let mut header = length << 1;
     while header >= 0x80 {
         bytes.push(header as u8 | 0x80);
@@ -194,12 +193,19 @@ fn write_repeat(value: u16, length: usize, width: usize, bytes: &mut Vec<u8>) {
     bytes.extend_from_slice(&value.to_le_bytes()[..width.div_ceil(8)]);
 }
 
-/// Up to eight values in `width` bytes.
+/// Up to eight values in `width` bytes, which is at most 17.
 #[inline(always)]
-fn write_packed(group: &[u16], width: usize, bytes: &mut Vec<u8>) {
-    let group: [u16; 8] =
-        group.try_into().unwrap_or_else(|_| std::array::from_fn(|index| group.get(index).copied().unwrap_or(0)));
-    let half = |values: &[u16]| values.iter().rev().fold(0, |packed, value| packed << width | u64::from(*value));
+fn write_packed<T: Copy + Into<u32>>(group: &[T], width: usize, bytes: &mut Vec<u8>) {
+    let group: [u32; 8] = match group.first_chunk() {
+        Some(full) => full.map(T::into),
+        None => std::array::from_fn(|index| group.get(index).map_or(0, |value| (*value).into())),
+    };
+    if width == 17 {
+        let all_but_a_byte = group.iter().rev().fold(0, |packed, value| packed << 17 | u128::from(*value));
+        bytes.extend_from_slice(&all_but_a_byte.to_le_bytes());
+        return bytes.push((group[7] >> 9) as u8);
+    }
+    let half = |values: &[u32]| values.iter().rev().fold(0, |packed, value| packed << width | u64::from(*value));
     let packed = u128::from(half(&group[..4])) | u128::from(half(&group[4..])) << (4 * width);
     bytes.extend_from_slice(&packed.to_le_bytes());
     bytes.truncate(bytes.len() - 16 + width);

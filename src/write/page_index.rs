@@ -58,12 +58,12 @@ impl PageIndex {
     /// Entries are numbered as they come, so the values of a page that is worth skipping are mostly the newest ones.
     fn bounds_of_indices(
         &mut self,
-        indices: &[u16],
+        indices: &[u32],
         dictionary: &Dictionary,
         descriptor: &ColumnDescriptor,
     ) -> Option<Bounds> {
         let new_entries = dictionary.entries() - std::mem::replace(&mut self.entries_seen, dictionary.entries());
-        let used = indices.iter().copied().min()?..=indices.iter().copied().max()?;
+        let used = indices.iter().copied().min()?..indices.iter().copied().max()? + 1;
         (used.len() <= 2 * new_entries + FEW_ENTRIES).then(|| {
             let mut plain = Vec::new();
             dictionary.write_plain(used, descriptor.physical_type() == Physical::BYTE_ARRAY, &mut plain);
