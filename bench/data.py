@@ -1,4 +1,4 @@
-"""Makes a workload's file from a fixed seed. Usage: data.py NAME FOLDER"""
+"""Makes a workload's file from a fixed seed, and a hundredth of it in small/. Usage: data.py NAME FOLDER"""
 
 import gzip
 import subprocess
@@ -103,7 +103,8 @@ def long_rows(rows: int) -> Any:
 def main(name: str, folder: Path) -> None:
     workload = BY_NAME[name]
     if name == "lineitem":
-        subprocess.run(["tpchgen-cli", "csv", "-s", "0.33", "--tables", name, "--output-dir", folder], check=True)
+        for scale, place in (("0.33", folder), ("0.0033", folder / "small")):
+            subprocess.run(["tpchgen-cli", "csv", "-s", scale, "--tables", name, "--output-dir", place], check=True)
         return
     makers = {
         "mixed": lambda: mixed(31),
@@ -123,9 +124,11 @@ def main(name: str, folder: Path) -> None:
         "cp932": lambda: japanese(340_000),
         "zstd": lambda: mixed(31, 830_000),
     }
-    text = makers[name]().write_csv(separator=workload.delimiter, datetime_format="%Y-%m-%d %H:%M:%S")
-    content = text.encode(workload.encoding)
-    workload.file(folder).write_bytes(gzip.compress(content, 6) if workload.suffix.endswith(".gz") else content)
+    rows = makers[name]()
+    for part, place in ((rows, folder), (rows.head(len(rows) // 100), folder / "small")):
+        text = part.write_csv(separator=workload.delimiter, datetime_format="%Y-%m-%d %H:%M:%S")
+        content = text.encode(workload.encoding)
+        workload.file(place).write_bytes(gzip.compress(content, 6) if workload.suffix.endswith(".gz") else content)
 
 
 if __name__ == "__main__":

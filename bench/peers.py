@@ -1,4 +1,4 @@
-"""Converts a workload with a peer, and prints the seconds taken after its import.
+"""Converts a workload with a peer, and prints the processor's and the clock's seconds after its import.
 
 Usage: peers.py PEER NAME FOLDER OUT THREADS, or peers.py digest NAME OUT
 """
@@ -110,9 +110,9 @@ def main(peer: str, name: str, *arguments: str) -> None:
     folder, out, threads = arguments
     prepare = {"polars": with_polars, "duckdb": with_duckdb, "pyarrow": with_pyarrow, "chdb": with_chdb}[peer]
     convert = prepare(BY_NAME[name], BY_NAME[name].file(Path(folder)), Path(out), int(threads))
-    started = time.perf_counter()
+    processor, clock = time.process_time(), time.perf_counter()
     convert()
-    print(time.perf_counter() - started)
+    print(time.process_time() - processor, time.perf_counter() - clock)
 
 
 if __name__ == "__main__":

@@ -2,14 +2,13 @@
 
 Usage: run.py TARGET [speed] [scale] [encoder] [function] [formats] [tables] [memory] [cost] [scans]
 
+PATHS in the environment names some of the paths that `speed` takes.
 This process imports nothing large, since a child's peak memory starts from its parent's.
 """
 
-import json
 import os
 import resource
 import shutil
-import statistics
 import subprocess
 import sys
 import time
@@ -23,7 +22,6 @@ RELEASE = Path(sys.argv[1]).resolve() / "release"
 FOLDER = RELEASE.parent / "bench"
 OUT = FOLDER / "out"
 SCHEMA = FOLDER / "schema.parquet"
-PEERS = ["polars", "duckdb", "pyarrow", "chdb"]
 ROUNDS = 5
 
 
@@ -31,7 +29,6 @@ ROUNDS = 5
 class Result:
     seconds: float
     peak_mb: float
-    output_mb: float
 
 
 def script(name: str, *arguments: object) -> list[str]:
@@ -46,69 +43,33 @@ def measure(tool: str, workload: Workload, cores: int, file: Path | None = None)
         "hivedrop": [f"{RELEASE}/hivedrop", "convert", str(file), f"--ddl={ddl}", f"--out={OUT}", f"--threads={cores}"],
         "check": [f"{RELEASE}/hivedrop", "check", str(file), f"--ddl={ddl}", f"--threads={cores}"],
         "arrow-rs": [f"{RELEASE}/examples/arrow_baseline", str(file), str(SCHEMA), f"{OUT}/0.parquet"],
-    }.get(tool, script("peers.py", tool, workload.name, FOLDER, OUT, cores))
+    }[tool]
 
     def confine() -> None:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
         resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
 
     started = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, preexec_fn=confine) as process:
-        said = process.stdout.read() if process.stdout else b""
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, preexec_fn=confine) as process:
         _, status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - started
     if status:
         sys.exit(f"{tool} failed on {workload.name}")
-    output = sum(path.stat().st_size for path in OUT.rglob("*.parquet"))
-    return Result(float(said) if tool in PEERS else seconds, usage.ru_maxrss * 1024 / 1e6, output / 1e6)
+    return Result(seconds, usage.ru_maxrss * 1024 / 1e6)
 
 
 def best(results: list[Result]) -> Result:
     """A virtual machine's pauses only ever add time, and are as long as the shorter runs."""
     seconds = min(result.seconds for result in results)
-    return Result(seconds, max(result.peak_mb for result in results), results[0].output_mb)
+    return Result(seconds, max(result.peak_mb for result in results))
 
 
 def row(*cells: object) -> None:
     print("|", " | ".join(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
 
 
-def compare(workload: Workload, cores: int) -> dict[str, Result]:
-    """Leaves out a peer that cannot read the file's encoding, and runs only once one that is far behind."""
-    tools = ["hivedrop", *(PEERS if workload.encoding == "utf-8" else ["polars", "pyarrow"])]
-    rounds: dict[str, list[Result]] = {}
-    digests = {}
-    for tool in tools:
-        rounds[tool] = [measure(tool, workload, cores)]
-        if cores == 1 or tool in ("hivedrop", "polars"):
-            digests[tool] = subprocess.check_output(script("peers.py", "digest", workload.name, OUT))
-    if len(set(digests.values())) != 1:
-        sys.exit(f"the outputs of {workload.name} differ: {digests}")
-    fastest = min(rounds[peer][0].seconds for peer in tools[1:])
-    for tool in [tool for tool in tools if rounds[tool][0].seconds < 1.5 * fastest or tool == "hivedrop"] * (
-        ROUNDS - 1
-    ):
-        rounds[tool].append(measure(tool, workload, cores))
-    return {tool: best(results) for tool, results in rounds.items()}
-
-
 def speed() -> None:
-    chart = {}
-    for cores in (1, 2):
-        row(f"{cores} core(s): seconds, peak MB, output MB", "hivedrop", *PEERS, "fastest peer / hivedrop")
-        ratios = []
-        for workload in COMPARED:
-            results = compare(workload, cores)
-            ratios.append(min(results[peer].seconds for peer in PEERS if peer in results) / results["hivedrop"].seconds)
-            cells = {tool: f"{it.seconds:.2f}, {it.peak_mb:.0f}, {it.output_mb:.1f}" for tool, it in results.items()}
-            title = f"{workload.title}, {workload.file(FOLDER).stat().st_size / 1e6:.0f} MB"
-            row(title, *(cells.get(tool, "-") for tool in ["hivedrop", *PEERS]), ratios[-1])
-            if cores == 1 and workload in MAIN:
-                chart[workload.title] = {tool: result.seconds for tool, result in results.items()}
-        print(f"geometric mean: {statistics.geometric_mean(ratios):.2f}\n")
-    subprocess.run(
-        script("chart.py", HERE.parent / "docs" / "speed.svg"), input=json.dumps(chart), text=True, check=True
-    )
+    subprocess.run(script("paths.py", RELEASE / "hivedrop", FOLDER, *os.environ.get("PATHS", "").split()), check=True)
 
 
 def repeated(workload: Workload, times: int) -> Path:
@@ -181,10 +142,10 @@ def scans() -> None:
 
 
 def main() -> None:
-    FOLDER.mkdir(exist_ok=True)
+    (FOLDER / "small").mkdir(parents=True, exist_ok=True)
     for workload in COMPARED + EXTREME:
         (FOLDER / f"{workload.name}.sql").write_text(workload.ddl())
-        if not workload.file(FOLDER).exists():
+        if not workload.file(FOLDER / "small").exists():
             subprocess.run(script("data.py", workload.name, FOLDER), check=True)
     for part in (speed, scale, encoder, function, formats, tables, memory, cost, scans):
         if part.__name__ in sys.argv[2:] or not sys.argv[2:]:

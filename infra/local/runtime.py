@@ -85,6 +85,10 @@ class Function:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
+    def processor_seconds(self) -> float:
+        # What clock_getcpuclockid returns on Linux, which Python does not wrap.
+        return time.clock_gettime(~self.process.pid << 3 | 2)
+
     def kill(self) -> None:
         self.process.kill()
         self.process.wait()
