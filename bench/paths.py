@@ -13,9 +13,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-import stack
 from path_list import FORMATS, SETTINGS, SQL, Way
-from runtime import Function, s3_event
 from workloads import COMPARED, Workload
 
 HERE = Path(__file__).resolve().parent
@@ -114,7 +112,10 @@ def compare(case: Case, file: Path, cores: int) -> dict[str, Timing]:
 
 
 def in_function(case: Case, moto: str) -> list[float]:
-    """The processor's seconds in a function of one core: for its start and the small file, and then for the large."""
+    """The processor's seconds in a function of one core: for the large file, and before it its start and the small."""
+    import stack
+    from runtime import Function, s3_event
+
     s3, environment = stack.client("s3", moto), stack.environment(moto) | {"HIVEDROP_DATABASES": case.database}
     subprocess.run([BINARY, "create", case.ddl_option()], env=environment, check=True, capture_output=True)
     if case.has_lookup:
@@ -127,10 +128,19 @@ def in_function(case: Case, moto: str) -> list[float]:
         answer = function.invoke(s3_event("lake", key))
         if [load["outcome"] for load in answer.get("loads", [])] != ["loaded"]:
             sys.exit(f"the function failed on {case.name}: {answer}")
-        spent.append(function.processor_seconds() - sum(spent))
+        spent.insert(0, function.processor_seconds() - sum(spent))
         s3.delete_object(Bucket="lake", Key=key)
     function.kill()
     return spent
+
+
+def all_in_function(cases: list[Case]) -> dict[str, list[float]]:
+    # Imported only now, since a child's peak memory and the cost of starting it grow with its parent's.
+    import stack
+
+    with stack.moto() as moto:
+        stack.client("s3", moto).create_bucket(Bucket="lake")
+        return {case.name: in_function(case, moto) for case in cases if case.ddl}
 
 
 def row(*cells: object) -> None:
@@ -141,9 +151,8 @@ def figures(numbers: list[float], places: int = 2) -> str:
     return " / ".join(f"{number:.{places}f}" for number in numbers)
 
 
-def report(case: Case, moto: str) -> list[float]:
+def report(case: Case, trials: list[dict[str, Timing]], function: list[float] | None) -> list[float]:
     """Prints its row, and returns its ratios."""
-    trials = [compare(case, case.large, 1), compare(case, case.large, 2), compare(case, case.small, 1)]
     ratios = [min(trial[peer].seconds for peer in case.peers) / trial["hivedrop"].seconds for trial in trials]
     ours, fastest = trials[0]["hivedrop"], min(case.peers, key=lambda peer: trials[0][peer])
     smallest = min(trials[0][peer].output_bytes for peer in case.peers if peer in ("duckdb", "polars"))
@@ -152,7 +161,7 @@ def report(case: Case, moto: str) -> list[float]:
         f"{ours.seconds * 1000:.0f}",
         f"{trials[0][fastest].seconds * 1000:.0f} {PEER_NAMES[fastest]}",
         figures(ratios),
-        figures([seconds * 1000 for seconds in reversed(in_function(case, moto))], 0) if case.ddl else "None",
+        figures([seconds * 1000 for seconds in function], 0) if function else "Needs a table",
         f"{max(trial['hivedrop'].peak_mb for trial in trials):.0f}",
         f"{ours.output_bytes / smallest:.2f}",
     )
@@ -169,15 +178,19 @@ def main(names: list[str]) -> None:
         "Other formats": [of_way(way) for way in FORMATS],
         "SQL": [of_way(way) for way in SQL],
     }
+    cases = [case for group in groups.values() for case in group if case.name in names or not names]
+    trials = {}
+    for case in cases:
+        print(case.name, end=" ", file=sys.stderr, flush=True)
+        trials[case.name] = [compare(case, case.large, 1), compare(case, case.large, 2), compare(case, case.small, 1)]
+    function, chart = all_in_function(cases), {}
+    print(file=sys.stderr)
     row("", "hivedrop", "Fastest peer", "Ratio: one core / two / small", "Function: large / small", "Peak MB", "Output")
-    chart = {}
-    with stack.moto() as moto:
-        stack.client("s3", moto).create_bucket(Bucket="lake")
-        for group, cases in groups.items():
-            if ratios := [report(case, moto) for case in cases if case.name in names or not names]:
-                means = [statistics.geometric_mean(trial) for trial in zip(*ratios, strict=True)]
-                row(f"**{group}**, the geometric mean", "", "", f"**{figures(means)}**", "", "", "")
-                chart[group] = [one_core for one_core, *_ in ratios]
+    for title, group in groups.items():
+        if ratios := [report(case, trials[case.name], function.get(case.name)) for case in group if case in cases]:
+            means = [statistics.geometric_mean(trial) for trial in zip(*ratios, strict=True)]
+            row(f"**{title}**, the geometric mean", "", "", f"**{figures(means)}**", "", "", "")
+            chart[title] = [one_core for one_core, *_ in ratios]
     if not names:
         picture = HERE.parent / "docs" / "speed.svg"
         subprocess.run(script("chart.py", picture), input=json.dumps(chart), text=True, check=True)

@@ -18,7 +18,7 @@ use datafusion::{
 };
 use rayon::prelude::*;
 
-use super::{plan::Operators, rows::Rows, scalar::BATCH_ROWS, watch::Watch};
+use super::{lineage::LINE, plan::Operators, rows::Rows, scalar::BATCH_ROWS, watch::Watch};
 use crate::{error::Error, read::columnar::batch_weight};
 
 /// Results may be far larger than their rows. Beyond this, each waits until it is wanted.
@@ -63,7 +63,7 @@ impl RowWise {
     }
 
     fn run(&self, rows: &RecordBatch) -> Answer {
-        let mut watch = Watch::of(rows);
+        let mut watch = Watch::of(rows.column_by_name(LINE));
         Answer { rows: watch.during(|| apply(&*self.0, rows)), failures: watch.failures }
     }
 }

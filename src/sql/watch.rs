@@ -7,7 +7,7 @@ use std::{
 };
 
 use arrow::{
-    array::{ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, RecordBatch},
+    array::{ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder},
     compute::min,
     datatypes::{DataType, Int64Type},
 };
@@ -16,7 +16,6 @@ use datafusion::{
     logical_expr::{ColumnarValue, Expr, Volatility, create_udf},
 };
 
-use super::lineage::LINE;
 use crate::error::{Error, Result};
 
 thread_local! {
@@ -62,9 +61,9 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// For only these rows of the file, in a query with no join.
-    pub fn of(rows: &RecordBatch) -> Self {
-        let first = rows.column_by_name(LINE).and_then(|lines| min(lines.as_primitive::<Int64Type>()));
+    /// For only these lines of the file, in a query with no join.
+    pub fn of(lines: Option<&ArrayRef>) -> Self {
+        let first = lines.and_then(|lines| min(lines.as_primitive::<Int64Type>()));
         Self { failed: Lines { first: first.unwrap_or(0) as usize, ..Lines::default() }, ..Self::default() }
     }
 

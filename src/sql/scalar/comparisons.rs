@@ -1,10 +1,11 @@
-//! `= < >` and their kin, and `IN`.
+//! `= < >` and their kin, `IN`, and the functions that compare.
 
 use std::{cmp::Ordering, hash::BuildHasher};
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 
 use super::{
+    call::{Call, Function},
     casts::{cast, unify, widen},
     cells, conditions,
     failure::{Checked, Refusable},
@@ -13,6 +14,12 @@ use super::{
     value::Value,
     values::Values,
 };
+
+pub const FUNCTIONS: &[Function] = &[
+    ("nullif", nullif),
+    ("least", |call| extreme(call, Ordering::Less)),
+    ("greatest", |call| extreme(call, Ordering::Greater)),
+];
 
 /// Text that is compared with an integer, a float or a date is cast.
 fn cast_text(node: Node, other: &Ty, context: &Context) -> Refusable<Node> {
@@ -122,6 +129,28 @@ pub fn is_distinct(left: Node, right: Node, context: &Context) -> Refusable<Node
                 (Value::Null, other) | (other, Value::Null) => !other.is_null(),
                 (a, b) => !(is_equal(&a, &b)? || (a.is_nan() && b.is_nan())),
             }))
+        })
+    }))
+}
+
+fn nullif(call: Call) -> Refusable<Node> {
+    let context = call.context;
+    let [value, unwanted] = call.exactly()?;
+    value.once(|value| {
+        let is_unwanted = compare(value.clone(), unwanted, Ordering::is_eq, context)?;
+        conditions::case(vec![(is_unwanted, Node::constant(value.ty.clone(), Value::Null))], value, context)
+    })
+}
+
+fn extreme(call: Call, wanted: Ordering) -> Refusable<Node> {
+    let mismatch = call.mismatch();
+    let (arguments, ty) = unify(call.arguments, call.context)?;
+    if arguments.is_empty() || matches!(ty, Ty::Nested(_)) {
+        return Err(mismatch);
+    }
+    Ok(Node::strict(arguments, ty, move |values| {
+        (1..values.all.len()).map(|index| values.value(index)).try_fold(values.value(0), |best, value| {
+            Ok(if best.is_nan() || value.compare(&best)? == Some(wanted) { value } else { best })
         })
     }))
 }

@@ -1,11 +1,8 @@
 //! Logic, and the forms that choose among values.
 
-use std::cmp::Ordering;
-
 use super::{
     call::{Call, Function},
     casts::{unify, widen},
-    comparisons::compare,
     failure::Refusable,
     node::{Context, Node},
     ty::Ty,
@@ -21,9 +18,6 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     ("try", |call| call.exactly().map(|[node]| or_null(node))),
     ("coalesce", coalesce),
-    ("nullif", nullif),
-    ("least", |call| extreme(call, Ordering::Less)),
-    ("greatest", |call| extreme(call, Ordering::Greater)),
 ];
 
 fn without(rows: &Rows, unwanted: &Rows) -> Rows {
@@ -95,27 +89,5 @@ fn coalesce(call: Call) -> Refusable<Node> {
             choices.push((chosen, values));
         }
         scope.merge(&ty, choices, rows)
-    }))
-}
-
-fn nullif(call: Call) -> Refusable<Node> {
-    let context = call.context;
-    let [value, unwanted] = call.exactly()?;
-    value.once(|value| {
-        let is_unwanted = compare(value.clone(), unwanted, Ordering::is_eq, context)?;
-        case(vec![(is_unwanted, Node::constant(value.ty.clone(), Value::Null))], value, context)
-    })
-}
-
-fn extreme(call: Call, wanted: Ordering) -> Refusable<Node> {
-    let mismatch = call.mismatch();
-    let (arguments, ty) = unify(call.arguments, call.context)?;
-    if arguments.is_empty() || matches!(ty, Ty::Nested(_)) {
-        return Err(mismatch);
-    }
-    Ok(Node::strict(arguments, ty, move |values| {
-        (1..values.all.len()).map(|index| values.value(index)).try_fold(values.value(0), |best, value| {
-            Ok(if best.is_nan() || value.compare(&best)? == Some(wanted) { value } else { best })
-        })
     }))
 }

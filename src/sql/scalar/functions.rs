@@ -2,7 +2,7 @@
 
 use super::{
     call::{Call, Function},
-    collections, conditions, encodings,
+    collections, comparisons, conditions, encodings,
     failure::Refusable,
     maths,
     node::{Context, Node},
@@ -15,6 +15,7 @@ const CLOCKS: [&str; 7] =
 fn all() -> impl Iterator<Item = &'static Function> {
     [
         conditions::FUNCTIONS,
+        comparisons::FUNCTIONS,
         maths::FUNCTIONS,
         text::FUNCTIONS,
         patterns::FUNCTIONS,
