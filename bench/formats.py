@@ -1,11 +1,10 @@
-"""Other formats at two sizes, awkward files in a small function, and refusals.
+"""Awkward files in a small function, and refusals.
 
 Usage: formats.py BINARY FOLDER
 """
 
 import os
 import resource
-import statistics
 import subprocess
 import sys
 import time
@@ -73,10 +72,6 @@ def in_small_function(moto: str) -> None:
 def main() -> None:
     if not FOLDER.exists():
         subprocess.run([sys.executable, Path(__file__).with_name("awkward.py"), FOLDER], check=True)
-    for name in (f"{size}.{suffix}" for suffix in ("zip", "jsonl", "xlsx") for size in ("small", "large")):
-        seconds, peaks, errors = zip(*(convert(name, ORDINARY) for _ in range(3)), strict=True)
-        size = (FOLDER / name).stat().st_size / 1e6
-        print(f"| {name}, {size:.0f} MB | {statistics.median(seconds):.2f} s | {max(peaks):.0f} MB | {errors[0]} |")
     for name in PAST_LIMITS:
         print("| {} | {:.2f} s | {:.0f} MB | {} |".format(name, *convert(name, "s string")), flush=True)
     with stack.moto() as moto:
