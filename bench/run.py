@@ -1,6 +1,6 @@
 """`make bench`, on Linux.
 
-Usage: run.py TARGET [speed] [scale] [encoder] [function] [formats] [tables] [memory] [cost] [scans]
+Usage: run.py TARGET [speed] [scale] [function] [formats] [tables] [memory] [cost] [scans]
 
 PATHS in the environment names some of the paths that `speed` takes.
 This process imports nothing large, since a child's peak memory starts from its parent's.
@@ -41,7 +41,6 @@ def measure(tool: str, workload: Workload, cores: int, file: Path | None = None)
     file, ddl = file or workload.file(FOLDER), FOLDER / f"{workload.name}.sql"
     command = {
         "hivedrop": [f"{RELEASE}/hivedrop", "convert", str(file), f"--ddl={ddl}", f"--out={OUT}", f"--threads={cores}"],
-        "check": [f"{RELEASE}/hivedrop", "check", str(file), f"--ddl={ddl}", f"--threads={cores}"],
         "arrow-rs": [f"{RELEASE}/examples/arrow_baseline", str(file), str(SCHEMA), f"{OUT}/0.parquet"],
     }[tool]
 
@@ -102,21 +101,6 @@ def scale() -> None:
         row(f"1 GB of lineitem, {tool}", result.seconds, round(result.peak_mb))
 
 
-def encoder() -> None:
-    """What `convert` takes beyond `check` is encoding and writing. ArrowWriter gets the same rows, in memory."""
-    row("1 core: seconds", "our encoder", "ArrowWriter")
-    for workload in [workload for workload in MAIN if not workload.partition]:
-        checked, whole = (
-            best([measure(tool, workload, 1) for _ in range(ROUNDS)]).seconds for tool in ("check", "hivedrop")
-        )
-        command = [f"{RELEASE}/examples/arrow_baseline", str(next(OUT.glob("*.parquet"))), str(SCHEMA)]
-        row(
-            workload.title,
-            whole - checked,
-            min(float(subprocess.check_output(command)) for _ in range(ROUNDS)),
-        )
-
-
 def tables() -> None:
     subprocess.run(script("tables.py", RELEASE / "hivedrop", FOLDER), check=True)
 
@@ -147,7 +131,7 @@ def main() -> None:
         (FOLDER / f"{workload.name}.sql").write_text(workload.ddl())
         if not workload.file(FOLDER / "small").exists():
             subprocess.run(script("data.py", workload.name, FOLDER), check=True)
-    for part in (speed, scale, encoder, function, formats, tables, memory, cost, scans):
+    for part in (speed, scale, function, formats, tables, memory, cost, scans):
         if part.__name__ in sys.argv[2:] or not sys.argv[2:]:
             part()
 
