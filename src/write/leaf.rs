@@ -217,8 +217,7 @@ impl Leaf {
         if self.totals.has_indexed_pages {
             self.raw_pages.push(RawPage::dictionary(dictionary));
         } else {
-            let is_prefixed = self.descriptor.physical_type() == Physical::BYTE_ARRAY;
-            dictionary.write_plain(std::mem::take(&mut self.indices).into_iter(), is_prefixed, &mut self.plain);
+            dictionary.write_plain(std::mem::take(&mut self.indices).into_iter(), self.is_text, &mut self.plain);
         }
     }
 

@@ -78,7 +78,7 @@ impl<'a> Builder<'a> {
 
     fn set_other(&mut self, row: usize, value: Value<'a>) -> Checked<()> {
         match (value, &mut self.slots) {
-            (Value::Null, _) => self.filled.set_bit(row, false),
+            (Value::Null, _) => self.set_null(row),
             (Value::Zoned(micros, zone), Slots::Zoned(slots)) => slots[row] = (micros, zone),
             (Value::Bytes(bytes), Slots::Bytes(slots)) => {
                 check_size(bytes.len())?;
